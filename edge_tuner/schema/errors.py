@@ -1,0 +1,29 @@
+"""Errors whose message is written for the user. Anything else that is raised is a bug."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class EdgeTunerError(Exception):
+    """Something failed that was not wrong with the input."""
+
+    exit_status = 1
+
+
+class BadInputError(EdgeTunerError):
+    """A file, name or value that the user gave cannot be used."""
+
+    exit_status = 2
+
+
+class DoesNotFitError(EdgeTunerError):
+    """The plan needs more memory than the device has."""
+
+    exit_status = 3
+
+
+def suggest(unknown: str, known: Iterable[str]) -> str:
+    """A sentence to follow "no such name": the nearest name if one is near, else all of them."""
+    names = list(known)
+    nearest = get_close_matches(unknown.lower(), names, n=1, cutoff=0.7)
+    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(names)}."

@@ -1,0 +1,56 @@
+"""What a checkpoint needs: weights, KV geometry, stages."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+DTYPE_BYTES = {"bfloat16": 2, "float16": 2, "float32": 4}
+
+_Positive = Annotated[int, Meta(gt=0)]
+_Count = Annotated[int, Meta(ge=0)]
+
+
+class Geometry(Struct, frozen=True, kw_only=True):
+    layers: _Positive
+    kv_heads: _Positive
+    head_dim: _Positive
+
+
+class StageWeights(Struct, frozen=True, kw_only=True):
+    float_parameters: _Count = 0  # these take the size of the dtype that they are loaded in
+    fixed_bytes: _Count = 0  # quantized and integer tensors, which are loaded as stored
+
+    def loaded_bytes(self, dtype: str) -> int:
+        return self.float_parameters * DTYPE_BYTES[dtype] + self.fixed_bytes
+
+
+class ModelProfile(Struct, frozen=True, kw_only=True):
+    format: int = 1
+    name: str
+    source: str = ""  # where the figures come from
+    hub_id: str = ""
+    subfolder: str = ""  # of the Hub repository
+    folder: str = ""  # for a model that is not from the Hub
+    model_type: str = ""
+    geometry: Geometry | None = None
+    max_positions: _Count = 0
+    file_bytes: _Count = 0  # every safetensors file, duplicates included
+    stages: Annotated[tuple[StageWeights, ...], Meta(min_length=1, max_length=2)] = (StageWeights(),)
+    needs_remote_code: bool = False
+
+    @property
+    def speech(self) -> bool:
+        return len(self.stages) > 1
+
+    @property
+    def location(self) -> str:
+        return self.folder or self.hub_id
+
+    @property
+    def stage_names(self) -> tuple[str, ...]:
+        return ("talker", "decoder") if self.speech else ("model",)
+
+    def kv_bytes_per_token(self, dtype: str) -> int:
+        if self.geometry is None:
+            return 8192
+        return 2 * self.geometry.layers * self.geometry.kv_heads * self.geometry.head_dim * DTYPE_BYTES[dtype]

@@ -1,0 +1,135 @@
+"""A project: device, model, engine kind, tuning, workload and targets."""
+
+from typing import Annotated
+
+from msgspec import Struct, structs
+
+from edge_tuner.schema.class_table import ClassConstants
+from edge_tuner.schema.errors import BadInputError, suggest
+from edge_tuner.schema.tunables import SHARE, Tunable, Value, tunables_of
+from edge_tuner.schema.workload import Load
+
+THIS_MACHINE = "this-machine"
+AUTO = "auto"
+
+
+class Tuning(Struct, frozen=True, kw_only=True):
+    rules: Annotated[
+        str,
+        Tunable(
+            "Rules",
+            "Fitted values are corrected for what engines really do; class values are the baseline.",
+            choices={"fit": "Fitted", "class": "Class rules"},
+        ),
+    ] = "fit"
+    engines: Annotated[int, Tunable("Engines", "How many copies of the model serve side by side.", 1, 16)] = 1
+    max_cpus: Annotated[
+        int,
+        Tunable(
+            "Cores used", "How many physical cores engines get, fastest first.", 0, 4096, zero_means="automatic"
+        ),
+    ] = 0
+    cpus: Annotated[
+        tuple[int, ...],
+        Tunable("Chosen cores", "Use the cores of exactly these CPUs.", zero_means="automatic"),
+    ] = ()
+    cpu_share_engine0: Annotated[
+        float,
+        Tunable(
+            "Engine split",
+            "The first engine's share of the cores; the others divide the rest evenly.",
+            0,
+            1,
+            unit=SHARE,
+            zero_means="even",
+        ),
+    ] = 0.0
+    cpu_share_stage0: Annotated[
+        float, Tunable("Talker : decoder", "The first stage's share of an engine's cores.", 0, 1, unit=SHARE)
+    ] = 2 / 3
+    dtype: Annotated[
+        str,
+        Tunable(
+            "Precision",
+            "The number type of weights and KV cache; one that you choose is never changed.",
+            choices={AUTO: "Automatic", "bfloat16": "bfloat16", "float16": "float16", "float32": "float32"},
+        ),
+    ] = AUTO
+    pin_max_num_seqs: Annotated[
+        bool, Tunable("Keep every user", "Never lower the users per engine to make the plan fit.")
+    ] = False
+
+
+class Routing(Struct, frozen=True, kw_only=True):
+    policy: Annotated[
+        str,
+        Tunable(
+            "Policy",
+            "How the engine for a request is chosen.",
+            choices={"least_inflight": "Least inflight", "round_robin": "Round robin"},
+        ),
+    ] = "least_inflight"
+    max_inflight_per_engine: Annotated[
+        int,
+        Tunable(
+            "Inflight per engine",
+            "Requests beyond this many on every engine wait in the queue.",
+            0,
+            100_000,
+            zero_means="no limit",
+        ),
+    ] = 0
+    queue_size: Annotated[
+        int, Tunable("Queue length", "A request that finds this many waiting is rejected.", 0, 1_000_000)
+    ] = 256
+    queue_deadline_s: Annotated[
+        float,
+        Tunable("Longest wait", "A request that has waited this long is rejected.", 0.001, 86_400, unit="s"),
+    ] = 60.0
+
+
+def _target(label: str, what: str) -> Tunable:
+    return Tunable(label, f"The longest acceptable {what}.", 0, 3_600_000, unit="ms", zero_means="none")
+
+
+class Targets(Struct, frozen=True, kw_only=True):
+    ttfb_ms: Annotated[float, _target("TTFB target", "wait for the first output")] = 500.0
+    tpot_ms: Annotated[float, _target("TPOT target", "time for each token after the first")] = 0.0
+    e2e_ms: Annotated[float, _target("Total time target", "time for a whole reply")] = 0.0
+
+
+class Project(Struct, frozen=True, kw_only=True):
+    device: str = THIS_MACHINE  # or a profile file
+    model: str = "smollm2-135m-instruct"  # a bundled name, a folder or a Hub id
+    engine: str = AUTO
+    endpoints: tuple[str, ...] = ()
+    trust_remote_code: bool = False
+    tuning: Tuning = Tuning()
+    class_table: dict[str, dict[str, float]] = {}  # by class, only the constants that were edited
+    routing: Routing = Routing()
+    workload: Load = Load()
+    targets: Targets = Targets()
+
+
+SECTIONS: dict[str, type] = {"tuning": Tuning, "routing": Routing, "workload": Load, "targets": Targets}
+_SECTION_OF = {key: name for name, section in SECTIONS.items() for key in tunables_of(section)}
+CONSTANTS = tunables_of(ClassConstants)
+TUNABLES = {**CONSTANTS, **{key: tunables_of(SECTIONS[name])[key] for key, name in _SECTION_OF.items()}}
+
+
+def tunable(key: str) -> Tunable:
+    if key not in TUNABLES:
+        raise BadInputError(f"There is no setting {key!r}. {suggest(key, TUNABLES)}")
+    return TUNABLES[key]
+
+
+def value_of(project: Project, key: str) -> Value:
+    """A tunable that is not a class constant."""
+    value: Value = getattr(getattr(project, _SECTION_OF[key]), key)
+    return value
+
+
+def with_value(project: Project, key: str, value: Value) -> Project:
+    """The project with a tunable changed that is not a class constant."""
+    name = _SECTION_OF[key]
+    return structs.replace(project, **{name: structs.replace(getattr(project, name), **{key: value})})

@@ -1,0 +1,108 @@
+"""What the worker and its client say to each other: one JSON object a line, tagged with its type.
+
+Nothing here assumes a shared disk. A workload travels whole, and paths are the worker's own.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from edge_tuner.schema.plan import LaunchSpec, Plan
+from edge_tuner.schema.project import Project
+from edge_tuner.schema.records import RequestRecord, RunInfo, Sample
+from edge_tuner.schema.workload import Workload
+
+VERSION = 1
+
+EngineState = Literal["waiting", "starting", "serving", "stopped", "failed"]
+
+
+class Endpoint(Struct, frozen=True):
+    url: str
+    api_key: str = ""
+
+
+class SessionOrder(Struct, frozen=True, kw_only=True):
+    """The engines to start from `specs`, or to attach to."""
+
+    kind: str
+    plan: Plan
+    specs: tuple[LaunchSpec, ...] = ()
+    program: str = ""
+    endpoints: tuple[Endpoint, ...] = ()
+    memory_floor_bytes: int = 0
+    force: bool = False  # start even if memory looks too short
+
+    @property
+    def size(self) -> int:
+        return len(self.endpoints or self.specs)
+
+    def starts_same_engines(self, other: "SessionOrder") -> bool:
+        def identity(order: SessionOrder) -> object:
+            return order.kind, order.specs, order.program, order.endpoints, order.plan.model
+
+        return identity(self) == identity(other)
+
+
+class StartRun(Struct, frozen=True, kw_only=True, tag=True):
+    session: SessionOrder
+    project: Project
+    workload: Workload
+    folder: str = ""  # empty for a new folder among the user's runs
+
+
+class StopRun(Struct, frozen=True, tag=True):
+    """Ends the replay, or the start that leads to it. Engines that are serving stay warm."""
+
+
+class StopEngines(Struct, frozen=True, tag=True):
+    """Ends any run, and then the engines."""
+
+
+Command = StartRun | StopRun | StopEngines
+
+
+class Hello(Struct, frozen=True, tag=True):
+    version: int
+
+
+class Downloading(Struct, frozen=True, tag=True):
+    done_bytes: int
+    total_bytes: int
+
+
+class EngineStatus(Struct, frozen=True, kw_only=True, tag=True):
+    engine: int
+    state: EngineState
+    phase: str
+    kv_tokens: int | None = None  # as the engine reports it
+
+
+class ReplayStarted(Struct, frozen=True, kw_only=True, tag=True):
+    requests: int
+    duration_s: float | None  # of the arrivals, where that is known beforehand
+    reshaping: tuple[str, ...]
+
+
+class LogLine(Struct, frozen=True, array_like=True):
+    engine: int
+    text: str
+
+
+class Progress(Struct, frozen=True, kw_only=True, tag=True):
+    """What changed since the last one. A client that reads too slowly misses some of it."""
+
+    now_s: float | None = None
+    records: tuple[RequestRecord, ...] = ()
+    samples: tuple[Sample, ...] = ()
+    log: tuple[LogLine, ...] = ()
+
+
+class RunEnded(Struct, frozen=True, kw_only=True, tag=True):
+    run: RunInfo | None = None  # None if it could not be stored
+    folder: str = ""
+    error: str = ""
+    exit_status: int = 0
+
+
+Event = Hello | Downloading | EngineStatus | ReplayStarted | Progress | RunEnded

@@ -1,0 +1,114 @@
+"""What a run measures and stores. Times ending in `_s` are offsets from the start of the replay."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from edge_tuner.schema.plan import Plan
+from edge_tuner.schema.project import Project
+
+Outcome = Literal["completed", "failed", "rejected", "cancelled"]
+RequestState = Literal["queued", "dispatched", "streaming", "completed", "failed", "rejected", "cancelled"]
+RunState = Literal["running", "finished", "stopped", "failed"]
+
+
+class RequestRecord(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    id: int
+    state: RequestState
+    arrival_s: float
+    input_tokens: int
+    asked_tokens: int  # the reply length that was forced
+    warmup: bool = False
+    late_s: float = 0.0  # how long after `arrival_s` the replayer got to it
+    engine: int | None = None
+    dispatched_s: float | None = None
+    first_output_s: float | None = None
+    last_output_s: float | None = None
+    ended_s: float | None = None
+    output_tokens: int = 0
+    engine_input_tokens: int | None = None  # the engine's own count of the prompt
+    error: str = ""
+
+    def _ms_until(self, moment_s: float | None) -> float | None:
+        return None if moment_s is None else (moment_s - self.arrival_s) * 1000
+
+    @property
+    def ttfb_ms(self) -> float | None:
+        return self._ms_until(self.first_output_s)
+
+    @property
+    def e2e_ms(self) -> float | None:
+        return self._ms_until(self.ended_s)
+
+    @property
+    def queued_ms(self) -> float | None:
+        return None if self.dispatched_s is None else self._ms_until(self.dispatched_s - self.late_s)
+
+    @property
+    def tpot_ms(self) -> float | None:
+        if self.first_output_s is None or self.last_output_s is None or self.output_tokens < 2:
+            return None
+        return (self.last_output_s - self.first_output_s) * 1000 / (self.output_tokens - 1)
+
+
+class Sample(Struct, frozen=True, kw_only=True):
+    at_s: float
+    ram_available_bytes: int
+    engine_memory_bytes: tuple[int | None, ...]  # each tree's PSS; None where it cannot be read
+
+
+class Percentiles(Struct, frozen=True):
+    p50: float | None = None
+    p95: float | None = None
+    p99: float | None = None
+
+
+class Counts(Struct, frozen=True, kw_only=True):
+    total: int = 0
+    completed: int = 0
+    failed: int = 0
+    rejected: int = 0
+    cancelled: int = 0
+
+
+class EngineSummary(Struct, frozen=True, kw_only=True):
+    completed: int
+    peak_inflight: int
+    peak_memory_bytes: int | None
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    requests: Counts
+    duration_s: float
+    output_tokens: int
+    output_tokens_per_s: float
+    requests_per_s: float
+    goodput_per_s: float
+    attainment: float | None
+    ttfb_ms: Percentiles
+    e2e_ms: Percentiles
+    tpot_ms: Percentiles
+    queued_ms: Percentiles
+    late_ms: Percentiles
+    engines: tuple[EngineSummary, ...]
+    warnings: tuple[str, ...]
+
+
+class RunInfo(Struct, frozen=True, kw_only=True):
+    """The content of `run.json`."""
+
+    format: int = 1
+    version: str
+    started: str
+    state: RunState
+    engine: str
+    simulated: bool
+    project: Project
+    plan: Plan | None  # None for attached engines, which no plan of ours describes
+    reshaping: tuple[str, ...] = ()
+    summary: Summary | None = None
+    error: str = ""
+
+    @property
+    def partial(self) -> bool:
+        return self.state != "finished"

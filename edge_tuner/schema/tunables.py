@@ -1,0 +1,125 @@
+"""How a tunable is declared: once, as the annotation of its field.
+
+The window's control, `--set`, validation and the reference page all come from that declaration.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
+
+from edge_tuner.schema.errors import BadInputError, suggest
+from edge_tuner.schema.units import GIB, format_cpus, parse_cpus, parse_size
+
+Value = bool | int | float | str | tuple[int, ...]
+
+# Units that change how a value is typed and shown. Any other unit is only a suffix.
+BYTES = "bytes"
+BYTES_PER_S = "bytes/s"
+SHARE = "share"
+
+_SWITCH_WORDS = {
+    **dict.fromkeys(("true", "yes", "on", "1"), True),
+    **dict.fromkeys(("false", "no", "off", "0"), False),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Tunable:
+    label: str
+    help: str
+    low: float = 0
+    high: float = 0
+    unit: str = ""
+    zero_means: str = ""
+    choices: Mapping[str, str] = field(default_factory=dict)  # stored value: label
+    speech_label: str = ""
+    # Filled in from the annotated field.
+    key: str = ""
+    value_type: type = int
+
+    def parse(self, raw: object) -> Value:
+        """The value of text typed after `--set`, or of a YAML scalar or list."""
+        text = ",".join(map(str, raw)) if isinstance(raw, list | tuple) else str(raw).strip()
+        try:
+            return self._parse(text)
+        except (ValueError, KeyError, OverflowError, ZeroDivisionError):
+            given = "nothing" if raw is None or not text else repr(text[:60])
+            raise BadInputError(f"{self.key} must be {self.accepts()}, not {given}.") from None
+
+    def _parse(self, text: str) -> Value:
+        if self.choices:
+            return {choice: choice for choice in self.choices}[text.lower().replace("-", "_")]
+        if self.value_type is bool:
+            return _SWITCH_WORDS[text.lower()]
+        if self.value_type is tuple:
+            return parse_cpus(text)
+        number = self._parse_number(text)
+        if not (math.isfinite(number) and self.low <= number <= self.high):
+            raise ValueError(text)
+        if self.value_type is int and number != int(number):
+            raise ValueError(text)
+        return int(number) if self.value_type is int else float(number)
+
+    def _parse_number(self, text: str) -> float:
+        if self.unit in (BYTES, BYTES_PER_S):
+            return parse_size(text)
+        if self.unit == SHARE and text.endswith("%"):
+            return float(text[:-1]) / 100
+        if self.unit == SHARE and "/" in text:
+            above, below = text.split("/")
+            return float(above) / float(below)
+        return float(text)
+
+    def accepts(self) -> str:
+        if self.choices:
+            return "one of " + ", ".join(self.choices)
+        if self.value_type is bool:
+            return "true or false"
+        if self.value_type is tuple:
+            return "a CPU list such as 0-3,6"
+        if self.unit in (BYTES, BYTES_PER_S):
+            return f"a size from {self._amount(self.low)} to {self._amount(self.high)}"
+        kind = "a whole number" if self.value_type is int else "a number"
+        return f"{kind} from {self.low:,.10g} to {self.high:,.10g}"
+
+    def show(self, value: Value) -> str:
+        if isinstance(value, str):
+            return self.choices[value]
+        if isinstance(value, bool):
+            return "on" if value else "off"
+        if not value and self.zero_means:
+            return self.zero_means
+        return format_cpus(value) if isinstance(value, tuple) else self._amount(value)
+
+    def _amount(self, number: float) -> str:
+        return f"{round(number / self.display_scale, 3):,.10g}{self.suffix}"
+
+    @property
+    def display_scale(self) -> float:
+        """How many stored units make one shown unit."""
+        return {BYTES: GIB, BYTES_PER_S: 1e9, SHARE: 0.01}.get(self.unit, 1)
+
+    @property
+    def suffix(self) -> str:
+        special = {BYTES: " GiB", BYTES_PER_S: " GB/s", SHARE: "%", "×": "×", "": ""}
+        return special.get(self.unit, f" {self.unit}")
+
+
+@cache
+def tunables_of(section: type) -> Mapping[str, Tunable]:
+    """The tunables that a struct declares, by key and in their order."""
+    found = {}
+    for key, hint in get_type_hints(section, include_extras=True).items():
+        if get_origin(hint) is Annotated:
+            value_type, declared = get_args(hint)
+            found[key] = replace(declared, key=key, value_type=get_origin(value_type) or value_type)
+    return found
+
+
+def parse_value(section: type, key: str, raw: object) -> Any:
+    declared = tunables_of(section)
+    if key not in declared:
+        raise BadInputError(f"There is no setting {key!r}. {suggest(key, declared)}")
+    return declared[key].parse(raw)

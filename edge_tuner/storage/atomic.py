@@ -1,0 +1,49 @@
+"""Writes that either happen whole or leave the old file as it was."""
+
+import os
+import secrets
+import stat
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from edge_tuner.schema.errors import BadInputError, EdgeTunerError
+
+_WRONG_PATH = (FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError)
+
+
+def write_files(contents: Mapping[Path, str], *, mode: int = 0o666) -> None:
+    """Stages every file before replacing any, so that a full disk does not leave a mixed set."""
+    staged: dict[Path, Path] = {}
+    path = Path()
+    try:
+        for path, text in contents.items():
+            target = Path(os.path.realpath(path))  # a link stays a link
+            staged[target] = target.parent / f".edge-tuner-{secrets.token_hex(4)}.tmp"
+            _stage(staged[target], target, text, mode)
+        for path, temporary in staged.items():
+            temporary.replace(path)
+    except OSError as error:
+        kind = BadInputError if isinstance(error, _WRONG_PATH) else EdgeTunerError
+        reason = "part of its path is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise kind(f"Cannot write {path}: {reason}.") from error
+    finally:
+        for temporary in staged.values():
+            with suppress(OSError):
+                temporary.unlink()
+
+
+def _stage(temporary: Path, target: Path, text: str, mode: int) -> None:
+    if target.is_dir():
+        raise IsADirectoryError(0, "it is a folder")
+    if target.exists() and not target.is_file():
+        raise FileNotFoundError(0, "it is not an ordinary file")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(0, "it is read-only")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with os.fdopen(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        file.write(text.encode(errors="surrogateescape"))
+        file.flush()
+        os.fsync(file.fileno())
+    if target.exists():
+        temporary.chmod(stat.S_IMODE(target.stat().st_mode) & (mode | 0o111))

@@ -1,0 +1,100 @@
+"""YAML and JSON documents that can say which line a mistake is on."""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import yaml
+
+from edge_tuner.schema.errors import BadInputError
+from edge_tuner.storage.text import read_text
+
+FORMAT = 1
+
+T = TypeVar("T")
+
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+
+
+class _Loader(yaml.SafeLoader):
+    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+        node = super().compose_node(parent, index)
+        if isinstance(node, yaml.MappingNode):
+            seen = set()
+            for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+                if key.value in seen:  # PyYAML would silently keep the last one
+                    raise yaml.MarkedYAMLError(None, None, f"{key.value} is given twice", key.start_mark)
+                seen.add(key.value)
+        return node
+
+
+@dataclass(frozen=True)
+class Document:
+    path: Path
+    text: str
+    data: dict[Any, Any]
+
+    def error(self, keys: tuple[object, ...], message: object) -> BadInputError:
+        line = self._line_of(keys)
+        return BadInputError(f"{self.path}{f', line {line}' if line else ''}: {message}")
+
+    def _line_of(self, keys: tuple[object, ...]) -> int | None:
+        line = None
+        with suppress(yaml.YAMLError, StopIteration):
+            node = yaml.compose(self.text, yaml.SafeLoader)
+            for wanted in keys:
+                if not isinstance(node, yaml.MappingNode):
+                    break
+                key, node = next(pair for pair in node.value if pair[0].value == str(wanted))
+                line = key.start_mark.line + 1
+        return line
+
+    def convert(self, into: type[T], data: object = None) -> T:
+        try:
+            return msgspec.convert(self.data if data is None else data, into, strict=False)
+        except msgspec.ValidationError as error:
+            problem, _, place = str(error).replace("`", "").partition(" - at $.")
+            message = f"{place}: {problem[0].lower()}{problem[1:]}." if place else f"{problem}."
+            raise self.error(tuple(re.findall(r"\w+", place)), message) from None
+
+
+def read_document(path: Path) -> Document:
+    """A file of keys and values. One from a later release is refused rather than half understood."""
+    text = read_text(path)
+    try:
+        data = _parse(text)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        tab = "found character '\\t'" in (error.problem or "")
+        problem = "YAML is indented with spaces, not tabs" if tab else error.problem
+        raise BadInputError(f"{path}, line {mark.line + 1 if mark else 1}: {problem}.") from None
+    except RecursionError:
+        raise BadInputError(f"{path}: nested too deeply.") from None
+    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:  # the last two from bad tags
+        raise BadInputError(f"{path}: not valid YAML ({str(error).splitlines()[0]}).") from None
+    if not isinstance(data, dict):
+        found = "the file is empty" if data is None else "expected lines of the form key: value"
+        raise BadInputError(f"{path}: {found}.")
+    document = Document(path, text, data)
+    if str(data.get("format", FORMAT)) != str(FORMAT):
+        message = f"this release reads format {FORMAT}, not {data['format']!r}. A newer Edge Tuner may open it."
+        raise document.error(("format",), message)
+    return document
+
+
+def _parse(text: str) -> object:
+    if text.lstrip().startswith("{"):
+        with suppress(ValueError):
+            return json.loads(text)  # JSON may be indented with tabs, which YAML forbids
+    documents = [found for found in yaml.load_all(text, _Loader) if found is not None]
+    if len(documents) > 1:
+        raise yaml.YAMLError("it holds several documents")
+    return documents[0] if documents else None
+
+
+def to_yaml(data: object) -> str:
+    return yaml.dump(data, Dumper=_DUMPER, sort_keys=False, allow_unicode=True, width=1000)

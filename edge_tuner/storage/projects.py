@@ -1,0 +1,91 @@
+"""Project files. Paths are absolute in memory, and relative on disk when they lie beside the file."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from edge_tuner.schema.class_table import HARDWARE_CLASSES, ClassConstants
+from edge_tuner.schema.errors import BadInputError, suggest
+from edge_tuner.schema.project import SECTIONS, THIS_MACHINE, Project
+from edge_tuner.schema.tunables import parse_value
+from edge_tuner.storage.atomic import write_files
+from edge_tuner.storage.document import FORMAT, Document, read_document, to_yaml
+
+
+def read_project(path: Path) -> Project:
+    document = read_document(path)
+    for key in document.data:
+        if key not in ("format", *Project.__struct_fields__):
+            hint = suggest(str(key), Project.__struct_fields__)
+            raise document.error((key,), f"a project has no key {key!r}. {hint}")
+    plain = {key: value for key, value in document.data.items() if key not in (*SECTIONS, "class_table")}
+    project = document.convert(Project, {key: value for key, value in plain.items() if value is not None})
+    sections = {name: kind(**read_section(document, kind, name)) for name, kind in SECTIONS.items()}
+    project = replace(project, class_table=read_class_table(document, "class_table"), **sections)
+    return with_absolute_paths(project, path.absolute().parent)
+
+
+def read_class_table(document: Document, under: str) -> dict[str, dict[str, float]]:
+    table = {}
+    for name in _mapping(document, (under,)):
+        if name not in HARDWARE_CLASSES:
+            hint = suggest(str(name), HARDWARE_CLASSES)
+            raise document.error((under, name), f"there is no hardware class {name!r}. {hint}")
+        table[name] = read_section(document, ClassConstants, under, name)
+    return table
+
+
+def read_section(document: Document, section: type, *keys: str) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, raw in _mapping(document, keys).items():
+        try:
+            if key == "source" and keys == ("workload",):
+                values[key] = str(raw or "")
+            else:
+                values[key] = parse_value(section, str(key), raw)
+        except BadInputError as error:
+            raise document.error((*keys, key), error) from None
+    return values
+
+
+def _mapping(document: Document, keys: tuple[str, ...]) -> dict[Any, Any]:
+    found = document.data
+    for key in keys:
+        found = {} if found.get(key) is None else found[key]
+        if not isinstance(found, dict):
+            raise document.error(keys, f"{key} must hold lines of the form key: value.")
+    return found
+
+
+def with_absolute_paths(project: Project, base: Path) -> Project:
+    def absolute(reference: str, *, may_be_name: bool = True) -> str:
+        path = base / os.path.expanduser(reference)  # noqa: PTH111 (pathlib raises for an unknown user)
+        is_path = not may_be_name or reference.startswith((".", "~")) or os.path.exists(path)  # noqa: PTH110
+        return os.path.normpath(path) if reference and is_path else reference
+
+    return replace(
+        project,
+        device=project.device if project.device == THIS_MACHINE else absolute(project.device),
+        model=absolute(project.model),
+        workload=replace(project.workload, source=absolute(project.workload.source, may_be_name=False)),
+    )
+
+
+def write_project(project: Project, path: Path) -> None:
+    base = Path(os.path.normpath(path.absolute().parent))
+
+    def relative(reference: str) -> str:
+        inside = Path(reference).is_relative_to(base)
+        return f"./{Path(reference).relative_to(base).as_posix()}" if inside else reference
+
+    stored = replace(
+        project,
+        device=relative(project.device),
+        model=relative(project.model),
+        workload=replace(project.workload, source=relative(project.workload.source)),
+    )
+    # Defaults are written too, so that a later release's defaults cannot change a saved project.
+    write_files({path: to_yaml({"format": FORMAT, **msgspec.to_builtins(stored)})})

@@ -1,0 +1,36 @@
+"""The user's own settings. Programs, keys and consent live here, so that no shared file can carry them."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from edge_tuner.schema.units import MIB
+from edge_tuner.storage.atomic import write_files
+from edge_tuner.storage.document import read_document, to_yaml
+from edge_tuner.storage.places import config_folder
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    format: int = 1
+    theme: Literal["system", "light", "dark"] = "system"
+    programs: dict[str, str] = {}  # by engine kind
+    api_keys: dict[str, str] = {}  # by endpoint URL
+    trusted_endpoints: tuple[str, ...] = ()
+    trusted_models: tuple[str, ...] = ()  # whose remote code may run
+    memory_floor_bytes: Annotated[int, msgspec.Meta(ge=0)] = 128 * MIB
+
+
+def settings_path() -> Path:
+    return config_folder() / "settings.yaml"
+
+
+def read_settings() -> Settings:
+    return read_document(settings_path()).convert(Settings) if settings_path().exists() else Settings()
+
+
+def change_settings(**changes: object) -> Settings:
+    """Changes the stored settings, keeping what another copy of the app has written since."""
+    settings = msgspec.structs.replace(read_settings(), **changes)
+    write_files({settings_path(): to_yaml(msgspec.to_builtins(settings))}, mode=0o600)
+    return settings
