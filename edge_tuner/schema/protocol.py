@@ -39,7 +39,8 @@ class SessionOrder(Struct, frozen=True, kw_only=True):
 
     def starts_same_engines(self, other: "SessionOrder") -> bool:
         def identity(order: SessionOrder) -> object:
-            return order.kind, order.specs, order.program, order.endpoints, order.plan.model
+            target = order.plan.model, order.plan.device.title
+            return order.kind, order.specs, order.program, order.endpoints, target
 
         return identity(self) == identity(other)
 

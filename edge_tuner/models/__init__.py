@@ -1,0 +1,1 @@
+"""Reads a checkpoint's config and headers, never its weights or its code."""

@@ -1,0 +1,66 @@
+"""A checkpoint in a local folder."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from edge_tuner.models.checkpoint import Tensor, read_checkpoint
+from edge_tuner.schema.errors import BadInputError
+from edge_tuner.schema.model import ModelProfile
+from edge_tuner.storage.text import read_text
+
+_MAX_HEADER_BYTES = 100_000_000  # the safetensors format's own limit
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class _Entry(msgspec.Struct):
+    dtype: str
+    shape: list[_Count]
+    data_offsets: tuple[_Count, _Count]
+
+
+class FolderCheckpoint:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @cached_property
+    def files(self) -> dict[str, int]:
+        # Checkpoints are shallow, and a wrongly chosen home folder is not.
+        paths = (path for depth in ("*", "*/*", "*/*/*") for path in self._folder.glob(depth))
+        return {
+            path.relative_to(self._folder).as_posix(): path.stat().st_size
+            for path in paths
+            if path.suffix in (".json", ".safetensors") and not path.name.startswith("._") and os.path.isfile(path)  # noqa: PTH113
+        }
+
+    def describe(self, name: str) -> str:
+        return str(self._folder / name)
+
+    def text(self, name: str) -> str:
+        return read_text(self._folder / name)
+
+    def tensors(self, name: str) -> list[Tensor]:
+        path = self._folder / name
+        try:
+            with path.open("rb") as file:
+                prefix = file.read(8)
+                if prefix == b"version ":
+                    raise BadInputError(f"{path} is a Git LFS pointer, not the weights. Run: git lfs pull")
+                length = int.from_bytes(prefix, "little")
+                header = file.read(length) if length <= _MAX_HEADER_BYTES else b""
+            raw = msgspec.json.decode(header, type=dict[str, msgspec.Raw])
+            entries = [msgspec.json.decode(raw[key], type=_Entry) for key in raw if key != "__metadata__"]
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            raise BadInputError(f"{path} is not a safetensors file: its header is damaged.") from None
+        except OSError as error:
+            raise BadInputError(f"{path}: cannot be read ({error.strerror}).") from None
+        if 8 + length + max((entry.data_offsets[1] for entry in entries), default=0) > self.files[name]:
+            raise BadInputError(f"{path} is shorter than its header says. Download it again.")
+        return [Tensor(entry.dtype, entry.shape, entry.data_offsets[1] - entry.data_offsets[0]) for entry in entries]
+
+
+def read_folder(folder: Path) -> ModelProfile:
+    return msgspec.structs.replace(read_checkpoint(FolderCheckpoint(folder), folder.name), folder=str(folder))

@@ -1,0 +1,1 @@
+"""Chooses an engine for each request. State machines that are told the time."""
