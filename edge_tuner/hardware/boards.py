@@ -31,7 +31,9 @@ def unified_board(root: Sysroot, gpu_name: str) -> Board | None:
     compatible = _device_tree(root, "compatible").split("\0")
     release = root.text("etc/nv_tegra_release")
     if release or any(entry.startswith("nvidia,tegra") for entry in compatible):
-        by_chip = next((_CAPABILITY_BY_CHIP[entry] for entry in compatible if entry in _CAPABILITY_BY_CHIP), None)
+        by_chip = next(
+            (_CAPABILITY_BY_CHIP[entry] for entry in compatible if entry in _CAPABILITY_BY_CHIP), None
+        )
         return Board(board_name(root) or "NVIDIA Jetson", by_chip or _CAPABILITY_BY_RELEASE.get(release[:5]))
     if "GB10" in gpu_name.split() or root.text("sys/class/dmi/id/product_name") == "NVIDIA_DGX_Spark":
         return Board("NVIDIA GB10", (12, 1))

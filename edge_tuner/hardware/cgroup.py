@@ -11,11 +11,15 @@ _V2_MEMORY = ("memory.max", "memory.current", "")
 
 def _folders(root: Sysroot, controller: str) -> Iterator[str]:
     """This process's group and those above it, in every hierarchy that may hold the controller."""
-    groups = dict(line.split(":", 2)[1:] for line in root.text("proc/self/cgroup").splitlines() if line.count(":") > 1)
+    groups = dict(
+        line.split(":", 2)[1:] for line in root.text("proc/self/cgroup").splitlines() if line.count(":") > 1
+    )
     v1_group = next((path for names, path in groups.items() if controller in names.split(",")), None)
     fallback = root.text("proc/self/cpuset") if controller == "cpuset" else ""
     mounts = [line.split() for line in root.text("proc/mounts").splitlines()]
-    for _, mount, kind, options, *_ in [row for row in mounts if len(row) > 3] or [["", "sys/fs/cgroup", "cgroup2", ""]]:
+    for _, mount, kind, options, *_ in [row for row in mounts if len(row) > 3] or [
+        ["", "sys/fs/cgroup", "cgroup2", ""]
+    ]:
         if kind == "cgroup" and controller in options.split(","):
             group = PurePosixPath(v1_group or fallback or "/")
         elif kind == "cgroup2":
@@ -40,8 +44,12 @@ def memory_limit(root: Sysroot, ram_total_bytes: int) -> tuple[int, int]:
         for limit_file, usage_file, prefix in (_V2_MEMORY, _V1_MEMORY):
             limit = root.number(f"{folder}/{limit_file}")
             if 0 < limit < ram_total_bytes:
-                stat = dict(line.partition(" ")[::2] for line in root.text(f"{folder}/memory.stat").splitlines())
-                reclaimable = sum(int(stat.get(prefix + name, 0)) for name in ("active_file", "inactive_file"))
+                stat = dict(
+                    line.partition(" ")[::2] for line in root.text(f"{folder}/memory.stat").splitlines()
+                )
+                reclaimable = sum(
+                    int(stat.get(prefix + name, 0)) for name in ("active_file", "inactive_file")
+                )
                 used = max(0, root.number(f"{folder}/{usage_file}") - reclaimable)
                 limits.append((limit, max(0, limit - used)))
     return min((limit for limit, _ in limits), default=0), min((free for _, free in limits), default=0)

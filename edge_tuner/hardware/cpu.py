@@ -91,18 +91,29 @@ def _read_clusters(
     tiers: list[list[int]] = []
     for cpu in sorted(parts, key=lambda cpu: (-kinds[cpu], -khz[cpu])):
         leader = tiers[-1][0] if tiers else None
-        if leader is not None and kinds[cpu] == kinds[leader] and (not khz[cpu] or khz[cpu] >= _SAME_TIER * khz[leader]):
+        if (
+            leader is not None
+            and kinds[cpu] == kinds[leader]
+            and (not khz[cpu] or khz[cpu] >= _SAME_TIER * khz[leader])
+        ):
             tiers[-1].append(cpu)
         else:
             tiers.append([cpu])
     return tuple(
-        Cluster(max_khz=khz[tier[0]], cpus=tuple(sorted(tier)), label=_label(parts[tier[0]], rank, len(tiers)))
+        Cluster(
+            max_khz=khz[tier[0]], cpus=tuple(sorted(tier)), label=_label(parts[tier[0]], rank, len(tiers))
+        )
         for rank, tier in enumerate(tiers)
     )
 
 
 def _kinds_of_core(
-    root: Sysroot, cores: tuple[tuple[int, ...], ...], parts: Mapping[int, ArmPart | None], *, intel: bool, has_frequencies: bool
+    root: Sysroot,
+    cores: tuple[tuple[int, ...], ...],
+    parts: Mapping[int, ArmPart | None],
+    *,
+    intel: bool,
+    has_frequencies: bool,
 ) -> dict[int, int]:
     """A rank for each CPU that is higher for a faster design, and the same where nothing tells."""
     if all(parts.values()):

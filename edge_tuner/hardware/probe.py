@@ -70,7 +70,10 @@ def _read_portably() -> DeviceProfile:
     logical = psutil.cpu_count() or 1
     physical = psutil.cpu_count(logical=False) or logical
     paired = min(physical, logical - physical)  # cores with two threads are numbered first
-    cores = [(2 * core, 2 * core + 1) for core in range(paired)], [(cpu,) for cpu in range(2 * paired, logical)]
+    cores = (
+        [(2 * core, 2 * core + 1) for core in range(paired)],
+        [(cpu,) for cpu in range(2 * paired, logical)],
+    )
     memory = psutil.virtual_memory()
     return DeviceProfile(
         host_os=platform.system().lower(),
@@ -96,7 +99,9 @@ def _with_gpu(device: DeviceProfile, root: Sysroot, gpus: list[Gpu]) -> DevicePr
     return replace(
         device,
         accelerator="cuda_unified" if board else "cuda_discrete",
-        accelerators=tuple(Accelerator(kind="gpu", vendor="nvidia", name=each.name, usable=True) for each in gpus),
+        accelerators=tuple(
+            Accelerator(kind="gpu", vendor="nvidia", name=each.name, usable=True) for each in gpus
+        ),
         gpu_name=gpu.name,
         gpu_mem_bytes=gpu.total_bytes,
         gpu_free_bytes=gpu.free_bytes,

@@ -32,4 +32,6 @@ class Sysroot:
     def sizes(self, path: str) -> dict[str, int]:
         """The bytes of each line such as `MemTotal: 8 kB` or `Node 0 MemTotal: 8 kB`."""
         rows = (line.split() for line in self.text(path).splitlines() if line.endswith(" kB"))
-        return {row[-3].rstrip(":"): int(row[-2]) * KIB for row in rows if len(row) > 2 and row[-2].isdecimal()}
+        return {
+            row[-3].rstrip(":"): int(row[-2]) * KIB for row in rows if len(row) > 2 and row[-2].isdecimal()
+        }

@@ -27,7 +27,11 @@ def cached_snapshot(hub_id: str, subfolder: str = "") -> Path | None:
     except (OSError, BadInputError):
         return None
     has_index = not any("-of-" in file for file in checkpoint.files) or any(folder.glob("*.index.json"))
-    return folder if has_weights and has_index and any((folder / name).exists() for name in _TOKENIZER_FILES) else None
+    return (
+        folder
+        if has_weights and has_index and any((folder / name).exists() for name in _TOKENIZER_FILES)
+        else None
+    )
 
 
 def local_folder(model: ModelProfile) -> Path | None:

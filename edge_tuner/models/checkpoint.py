@@ -42,9 +42,13 @@ class Checkpoint(Protocol):
 
 def read_checkpoint(checkpoint: Checkpoint, name: str) -> ModelProfile:
     if CONFIG not in checkpoint.files:
-        raise BadInputError(f"{checkpoint.describe(CONFIG)} is missing, so this is not a model that vLLM reads.")
+        raise BadInputError(
+            f"{checkpoint.describe(CONFIG)} is missing, so this is not a model that vLLM reads."
+        )
     config = _read_json(checkpoint, CONFIG)
-    language = next((config[key] for key in ("talker_config", "text_config") if _has_layers(config.get(key))), config)
+    language = next(
+        (config[key] for key in ("talker_config", "text_config") if _has_layers(config.get(key))), config
+    )
     numbers = _Numbers(language, checkpoint.describe(CONFIG))
     model_type = str(config.get("model_type", ""))
     return ModelProfile(
@@ -62,7 +66,9 @@ def read_checkpoint(checkpoint: Checkpoint, name: str) -> ModelProfile:
 def weight_files(checkpoint: Checkpoint) -> list[list[str]]:
     """For each stage, the files that an engine loads: each shard once, and no second copy."""
     decoder = _DECODER_FOLDERS.get(str(_read_json(checkpoint, CONFIG).get("model_type")))
-    return [_weight_files(checkpoint, PurePosixPath(folder)) for folder in ("", decoder) if folder is not None]
+    return [
+        _weight_files(checkpoint, PurePosixPath(folder)) for folder in ("", decoder) if folder is not None
+    ]
 
 
 def _weight_files(checkpoint: Checkpoint, folder: PurePosixPath) -> list[str]:
@@ -127,4 +133,8 @@ def _geometry(numbers: _Numbers) -> Geometry | None:
     heads = numbers.first("num_attention_heads", "n_head")
     kv_heads = numbers.first("num_key_value_heads", "multi_query_group_num") or heads
     head_dim = numbers.first("head_dim") or (heads and numbers.first("hidden_size", "n_embd") // heads)
-    return Geometry(layers=layers, kv_heads=kv_heads, head_dim=head_dim) if layers and kv_heads and head_dim else None
+    return (
+        Geometry(layers=layers, kv_heads=kv_heads, head_dim=head_dim)
+        if layers and kv_heads and head_dim
+        else None
+    )

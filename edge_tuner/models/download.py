@@ -53,10 +53,16 @@ def download(hub_id: str, subfolder: str) -> None:
     ]
     # Weights come last, so that a snapshot which has them is whole.
     wanted = {checkpoint.prefix + file: checkpoint.files[file] for file in (*support, *weights)}
-    missing = {file: size for file, size in wanted.items() if not isinstance(try_to_load_from_cache(hub_id, file), str)}
+    missing = {
+        file: size
+        for file, size in wanted.items()
+        if not isinstance(try_to_load_from_cache(hub_id, file), str)
+    }
     total_bytes = sum(missing.values())
     if total_bytes > (free := shutil.disk_usage(cache_folder()).free):
-        raise EdgeTunerError(f"{hub_id} needs {format_bytes(total_bytes)}; {cache_folder()} has {format_bytes(free)} free.")
+        raise EdgeTunerError(
+            f"{hub_id} needs {format_bytes(total_bytes)}; {cache_folder()} has {format_bytes(free)} free."
+        )
     progress = _Progress(total_bytes)
     progress.add(0)
 

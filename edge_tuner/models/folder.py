@@ -33,7 +33,9 @@ class FolderCheckpoint:
         return {
             path.relative_to(self._folder).as_posix(): path.stat().st_size
             for path in paths
-            if path.suffix in (".json", ".safetensors") and not path.name.startswith("._") and os.path.isfile(path)  # noqa: PTH113
+            if path.suffix in (".json", ".safetensors")
+            and not path.name.startswith("._")
+            and os.path.isfile(path)  # noqa: PTH113
         }
 
     def describe(self, name: str) -> str:
@@ -59,7 +61,10 @@ class FolderCheckpoint:
             raise BadInputError(f"{path}: cannot be read ({error.strerror}).") from None
         if 8 + length + max((entry.data_offsets[1] for entry in entries), default=0) > self.files[name]:
             raise BadInputError(f"{path} is shorter than its header says. Download it again.")
-        return [Tensor(entry.dtype, entry.shape, entry.data_offsets[1] - entry.data_offsets[0]) for entry in entries]
+        return [
+            Tensor(entry.dtype, entry.shape, entry.data_offsets[1] - entry.data_offsets[0])
+            for entry in entries
+        ]
 
 
 def read_folder(folder: Path) -> ModelProfile:

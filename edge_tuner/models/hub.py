@@ -39,7 +39,9 @@ def hub_errors(hub_id: str) -> Iterator[None]:
         status = getattr(getattr(error, "response", None), "status_code", None)
         if status in (401, 403, 404):
             advice = "Check its spelling and your access to it."
-            raise BadInputError(f"{hub_id} is no folder, and Hugging Face refuses it (HTTP {status}). {advice}") from None
+            raise BadInputError(
+                f"{hub_id} is no folder, and Hugging Face refuses it (HTTP {status}). {advice}"
+            ) from None
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise EdgeTunerError(f"Cannot fetch {hub_id} from Hugging Face: {cause}") from error
 

@@ -15,7 +15,7 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s_]+", "-", name.strip().lower())
 
 
-def resolve_model(reference: str) -> ModelProfile:
+def resolve_model(reference: str, *, use_hub: bool = True) -> ModelProfile:
     for key, model in bundled_models().items():
         if _plain(reference) in (key, _plain(model.name), _plain(model.hub_id)):
             return model
@@ -26,7 +26,7 @@ def resolve_model(reference: str) -> ModelProfile:
         if path.suffix in (".json", ".safetensors") and os.path.isfile(path):  # noqa: PTH113
             return read_folder(path.parent)
         raise BadInputError(f"{path} is not a model folder.")
-    if HUB_ID.fullmatch(reference):
+    if use_hub and HUB_ID.fullmatch(reference):
         return read_hub_model(reference)
     hint = suggest(reference, bundled_models())
     raise BadInputError(f"The model {reference!r} is not bundled, a folder, or a Hugging Face id. {hint}")

@@ -22,7 +22,9 @@ class Ledger:
 
     def dispatch(self, request_id: int, engine: int, now: float) -> RequestRecord:
         self.inflight[engine] += 1
-        return self._keep(replace(self.active[request_id], state="dispatched", engine=engine, dispatched_s=now))
+        return self._keep(
+            replace(self.active[request_id], state="dispatched", engine=engine, dispatched_s=now)
+        )
 
     def first_output(self, request_id: int, now: float) -> None:
         if (record := self.active.get(request_id)) and record.state == "dispatched":

@@ -33,7 +33,9 @@ class Router:
             self._reject(record.id, now, "The queue was full.")
         return dispatched
 
-    def finish(self, request_id: int, outcome: Outcome, now: float, **measured: object) -> list[RequestRecord]:
+    def finish(
+        self, request_id: int, outcome: Outcome, now: float, **measured: object
+    ) -> list[RequestRecord]:
         self._deadlines.pop(request_id, None)
         self.ledger.close(request_id, outcome, now, **measured)
         return self.advance(now)
@@ -58,7 +60,9 @@ class Router:
                 self._reject(request_id, now, f"It waited {self._routing.queue_deadline_s:g} s in the queue.")
             elif free := [engine for engine in self._serving if self.ledger.inflight[engine] < limit]:
                 del self._deadlines[request_id]
-                dispatched.append(self.ledger.dispatch(request_id, self._policy.pick(free, self.ledger.inflight), now))
+                dispatched.append(
+                    self.ledger.dispatch(request_id, self._policy.pick(free, self.ledger.inflight), now)
+                )
             else:
                 break
         return dispatched

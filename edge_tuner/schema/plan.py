@@ -125,7 +125,6 @@ class LaunchSpec(Struct, frozen=True, kw_only=True):
     environment: dict[str, str]
     unset: tuple[str, ...] = ()  # inherited variables that would override the plan
     cpus: tuple[int, ...] = ()
-    remarks: tuple[str, ...] = ()
 
     def local_arguments(self, *, model: str, config: str, port: int) -> list[str]:
         local = {MODEL: model, CONFIG: config, PORT: str(port)}

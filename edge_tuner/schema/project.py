@@ -26,7 +26,11 @@ class Tuning(Struct, frozen=True, kw_only=True):
     max_cpus: Annotated[
         int,
         Tunable(
-            "Cores used", "How many physical cores engines get, fastest first.", 0, 4096, zero_means="automatic"
+            "Cores used",
+            "How many physical cores engines get, fastest first.",
+            0,
+            4096,
+            zero_means="automatic",
         ),
     ] = 0
     cpus: Annotated[

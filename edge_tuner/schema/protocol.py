@@ -14,7 +14,7 @@ from edge_tuner.schema.workload import Workload
 
 VERSION = 1
 
-EngineState = Literal["waiting", "starting", "serving", "stopped", "failed"]
+EngineState = Literal["waiting", "starting", "serving", "stopping", "stopped", "failed"]
 
 
 class Endpoint(Struct, frozen=True):

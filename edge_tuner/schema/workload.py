@@ -37,7 +37,16 @@ class Load(Struct, frozen=True, kw_only=True):
     concurrency: Annotated[
         int, Tunable("At once", "How many requests concurrency mode keeps going.", 1, 10_000)
     ] = 4
-    requests: Annotated[int, Tunable("Requests", "How many synthetic requests to make.", 1, 1_000_000)] = 30
+    requests: Annotated[
+        int,
+        Tunable(
+            "Requests",
+            "How many synthetic requests to make; with 0, enough for the duration.",
+            0,
+            1_000_000,
+            zero_means="to the end",
+        ),
+    ] = 30
     input_tokens: Annotated[
         int, Tunable("Prompt length", "Tokens in each synthetic prompt.", 1, 1_000_000, unit="tok")
     ] = 128

@@ -21,7 +21,7 @@ _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
 class _Loader(yaml.SafeLoader):
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         node = super().compose_node(parent, index)
         if isinstance(node, yaml.MappingNode):
             seen = set()
@@ -81,7 +81,9 @@ def read_document(path: Path) -> Document:
         raise BadInputError(f"{path}: {found}.")
     document = Document(path, text, data)
     if str(data.get("format", FORMAT)) != str(FORMAT):
-        message = f"this release reads format {FORMAT}, not {data['format']!r}. A newer Edge Tuner may open it."
+        message = (
+            f"this release reads format {FORMAT}, not {data['format']!r}. A newer Edge Tuner may open it."
+        )
         raise document.error(("format",), message)
     return document
 

@@ -14,7 +14,7 @@ from edge_tuner.storage.places import config_folder
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     format: int = 1
     theme: Literal["system", "light", "dark"] = "system"
-    programs: dict[str, str] = {}  # by engine kind
+    programs: dict[str, str] = {}  # the path of each program, by its name
     api_keys: dict[str, str] = {}  # by endpoint URL
     trusted_endpoints: tuple[str, ...] = ()
     trusted_models: tuple[str, ...] = ()  # whose remote code may run

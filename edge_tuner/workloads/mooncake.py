@@ -35,7 +35,9 @@ def read_mooncake(path: Path) -> Workload:
     rows.sort(key=lambda row: row.timestamp)
     start = rows[0].timestamp
     requests = tuple(
-        Request((row.timestamp - start) / 1000, row.input_length or 1, row.output_length or 1, row.hash_ids or ())
+        Request(
+            (row.timestamp - start) / 1000, row.input_length or 1, row.output_length or 1, row.hash_ids or ()
+        )
         for row in rows
     )
     empty = sum(not (row.input_length and row.output_length) for row in rows)

@@ -41,7 +41,9 @@ class PromptWriter:
         return "".join(blocks) + self._block(f"own {request_id}", left)
 
     def _block(self, name: str, tokens: int) -> str:
-        digits = int.from_bytes(hashlib.blake2b(f"{self._salt} {name}".encode(), digest_size=16).digest(), "big")
+        digits = int.from_bytes(
+            hashlib.blake2b(f"{self._salt} {name}".encode(), digest_size=16).digest(), "big"
+        )
         digits, start = divmod(digits, _STREAM_WORDS)
         head = []
         for _ in range(min(tokens, _UNIQUE_WORDS)):

@@ -75,4 +75,6 @@ def _scale(request: Request, context_tokens: int) -> Request:
 def _clip(request: Request, context_tokens: int) -> Request:
     """Keeps the reply, unless that would leave the prompt less than half of the context."""
     prompt = min(request.input_tokens, max(context_tokens // 2, context_tokens - request.output_tokens))
-    return replace(request, input_tokens=prompt, output_tokens=min(request.output_tokens, context_tokens - prompt))
+    return replace(
+        request, input_tokens=prompt, output_tokens=min(request.output_tokens, context_tokens - prompt)
+    )

@@ -1,0 +1,3 @@
+from edge_tuner.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The use cases that both the window and the command line call."""

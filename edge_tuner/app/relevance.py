@@ -1,0 +1,32 @@
+"""Which controls have no effect on a set-up, and why."""
+
+from edge_tuner.app.setup import Setup
+
+_SPEECH_ONLY = (
+    "max_model_len_stage1",
+    "chunk_min_frames",
+    "chunk_safety_margin_ms",
+    "enforce_eager_stage1",
+    "cpu_share_stage0",
+)
+
+
+def why_unused(setup: Setup, key: str) -> str:
+    """Empty for a tunable that has an effect."""
+    model, tuning = setup.plan.model, setup.project.tuning
+    if key in _SPEECH_ONLY and not model.speech:
+        return f"{model.name} is a text model, with one stage."
+    if key == "kv_fraction_stage0" and not model.speech and tuning.rules == "fit":
+        return "A text model's fitted cache is sized to need, not as a share."
+    if key == "small_vram_bytes" and not setup.plan.device.cuda:
+        return "This device has no NVIDIA GPU."
+    if key in ("cpu_share_engine0", "dtype", "pin_max_num_seqs") and tuning.rules == "class":
+        return "The class rules do not use this."
+    if (
+        key in ("cpu_share_engine0", "policy")
+        and len(setup.project.endpoints if setup.kind.attached else setup.plan.engines) < 2
+    ):
+        return "There is only one engine."
+    if key in ("queue_size", "queue_deadline_s") and not setup.project.routing.max_inflight_per_engine:
+        return "Nothing waits in the queue until inflight requests are limited."
+    return ""

@@ -1,0 +1,72 @@
+"""The slow inputs of a plan, which are read once and then kept: the machine, the device and the model."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from edge_tuner.engines.programs import Program, find_program
+from edge_tuner.hardware.probe import probe
+from edge_tuner.kinds.kind import RealKind
+from edge_tuner.kinds.stand_ins import Attached
+from edge_tuner.kinds.table import KINDS
+from edge_tuner.models.cache import local_folder
+from edge_tuner.models.resolve import resolve_model
+from edge_tuner.schema.device import DeviceProfile
+from edge_tuner.schema.errors import BadInputError
+from edge_tuner.schema.model import ModelProfile
+from edge_tuner.schema.project import AUTO, THIS_MACHINE, Project
+from edge_tuner.storage.profiles import read_device
+from edge_tuner.storage.settings import Settings, read_settings
+
+
+@dataclass(frozen=True)
+class Host:
+    """This machine as it was probed. A live figure would flicker, and count our own engines against us."""
+
+    device: DeviceProfile
+    settings: Settings
+    programs: dict[str, Program]  # by engine kind
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a project's names for a device and a model stand for."""
+
+    other_device: DeviceProfile | None
+    model: ModelProfile
+    weights_here: bool
+
+
+def read_host(device: DeviceProfile | None = None, settings: Settings | None = None) -> Host:
+    settings = settings or read_settings()
+    programs = {
+        name: find_program(kind, settings) for name, kind in KINDS.items() if isinstance(kind, RealKind)
+    }
+    return Host(device or probe(), settings, programs)
+
+
+def is_attached(project: Project) -> bool:
+    return project.engine == Attached.name or (project.engine == AUTO and bool(project.endpoints))
+
+
+def read_subject(project: Project) -> Subject:
+    model = _read_model(project)
+    return Subject(_read_device(project.device), model, bool(model.location and local_folder(model)))
+
+
+def _read_device(reference: str) -> DeviceProfile | None:
+    if reference == THIS_MACHINE:
+        return None
+    if not os.path.exists(reference):  # noqa: PTH110
+        advice = "Make one on the device with: edge-tuner probe --json > device.json"
+        raise BadInputError(f"There is no device profile {reference}. {advice}")
+    return read_device(Path(reference))
+
+
+def _read_model(project: Project) -> ModelProfile:
+    try:
+        return resolve_model(project.model, use_hub=not is_attached(project))
+    except BadInputError:
+        if is_attached(project):  # then it is only the name by which the server knows its model
+            return ModelProfile(name=project.model, hub_id=project.model)
+        raise

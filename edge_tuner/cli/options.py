@@ -1,0 +1,188 @@
+"""The groups of options that several commands share, and the set-up that they describe."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, is_dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from msgspec.structs import replace
+
+from edge_tuner.app.consent import allow
+from edge_tuner.app.edits import edited, parse_endpoint
+from edge_tuner.app.setup import Setup, set_up
+from edge_tuner.app.sources import read_host, read_subject
+from edge_tuner.kinds.stand_ins import Attached
+from edge_tuner.kinds.table import KINDS, kind_named
+from edge_tuner.schema.errors import BadInputError, suggest
+from edge_tuner.schema.project import AUTO, Project, Targets, tunable
+from edge_tuner.schema.tunables import Value, tunables_of
+from edge_tuner.storage.projects import read_project, with_absolute_paths
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Force = Annotated[bool, typer.Option("--force", help="Go ahead even if the plan does not fit.")]
+_Text = str | None
+
+
+def _option(flag: str, metavar: str, help_text: str = "") -> Any:
+    """An option that is named for a tunable takes its help from the declaration."""
+    return typer.Option(flag, metavar=metavar, help=help_text or tunable(_key(flag)).help)
+
+
+def _key(flag: str) -> str:
+    return {"--duration": "duration_s"}.get(flag, flag[2:].replace("-", "_"))
+
+
+@dataclass(frozen=True)
+class PlanOptions:
+    project: Annotated[
+        Path | None, typer.Argument(metavar="[PROJECT]", help="A project file to start from.")
+    ] = None
+    device: Annotated[_Text, _option("--device", "FILE", "Plan for the device in this profile.")] = None
+    model: Annotated[_Text, _option("--model", "NAME|FOLDER|HUB_ID", "The model to serve.")] = None
+    engine: Annotated[_Text, _option("--engine", "KIND", f"One of {', '.join(KINDS)}.")] = None
+    endpoint: Annotated[
+        list[str] | None, _option("--endpoint", "URL", "Attach to a running engine. Repeatable.")
+    ] = None
+    engines: Annotated[_Text, _option("--engines", "N")] = None
+    rules: Annotated[_Text, _option("--rules", "fit|class")] = None
+    trust_remote_code: Annotated[
+        bool, typer.Option("--trust-remote-code", help="Let the engine run the model's own code.")
+    ] = False
+    settings: Annotated[
+        list[str] | None,
+        _option("--set", "KEY=VALUE", "Set a class constant or any other setting. Repeatable."),
+    ] = None
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    workload: Annotated[_Text, _option("--workload", "FILE", "A Mooncake JSONL trace.")] = None
+    requests: Annotated[_Text, _option("--requests", "N")] = None
+    input_tokens: Annotated[_Text, _option("--input-tokens", "N")] = None
+    output_tokens: Annotated[_Text, _option("--output-tokens", "N")] = None
+    arrival: Annotated[_Text, _option("--arrival", "poisson|constant")] = None
+    rate: Annotated[_Text, _option("--rate", "PER_SECOND", "Mean requests a second, also for a trace.")] = (
+        None
+    )
+    concurrency: Annotated[_Text, _option("--concurrency", "N", "Keep this many requests going instead.")] = (
+        None
+    )
+    speed: Annotated[_Text, _option("--speed", "FACTOR")] = None
+    warmup: Annotated[_Text, _option("--warmup", "N")] = None
+    seed: Annotated[_Text, _option("--seed", "N")] = None
+    duration: Annotated[_Text, _option("--duration", "SECONDS")] = None
+    max_requests: Annotated[_Text, _option("--max-requests", "N")] = None
+    target: Annotated[
+        list[str] | None, _option("--target", "KEY=VALUE", "ttfb_ms, tpot_ms or e2e_ms. Repeatable.")
+    ] = None
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer the fields of each dataclass parameter, and gives the command the dataclass."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)
+    }
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @functools.wraps(command)
+    def flattened(**values: object) -> None:
+        gathered = {
+            name: group(**{field: values.pop(field) for field in fields[name]})
+            for name, group in groups.items()
+        }
+        command(**gathered, **values)
+
+    parameters = [field for name, each in own.items() for field in fields.get(name, {name: each}).values()]
+    flattened.__signature__ = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in parameters])  # type: ignore[attr-defined]
+    flattened.__annotations__ = {each.name: each.annotation for each in parameters}
+    return flattened
+
+
+def build_setup(plan: PlanOptions, load: LoadOptions | None = None, *, saving: bool = False) -> Setup:
+    project = _with_names(read_project(plan.project) if plan.project else Project(), plan)
+    values = _flags(plan, "--engines", "--rules")
+    if load:
+        project, load_values = _with_load(project, load, from_file=plan.project is not None)
+        values |= load_values
+    values |= _pairs("--set", plan.settings or ())
+    host, subject = read_host(), read_subject(project)
+    if plan.endpoint or plan.trust_remote_code:
+        models = (subject.model.location,) if plan.trust_remote_code else ()
+        host = allow(
+            host,
+            endpoints=tuple(plan.endpoint or ()),
+            models=models,
+            remember=saving or plan.project is not None,
+        )
+    hardware_class = (subject.other_device or host.device).hardware_class
+    return set_up(edited(project, hardware_class, **values), host, subject)
+
+
+def _with_names(project: Project, options: PlanOptions) -> Project:
+    names = {name: value for name in ("device", "model") if (value := getattr(options, name)) is not None}
+    given = with_absolute_paths(replace(Project(), **names), Path.cwd())
+    project = replace(project, **{name: getattr(given, name) for name in names})
+    if options.engine is not None:
+        project = replace(project, engine=AUTO if options.engine == AUTO else kind_named(options.engine).name)
+    if options.endpoint:
+        project = replace(
+            project, engine=Attached.name, endpoints=tuple(map(parse_endpoint, options.endpoint))
+        )
+    return replace(project, trust_remote_code=project.trust_remote_code or options.trust_remote_code)
+
+
+def _with_load(
+    project: Project, options: LoadOptions, *, from_file: bool
+) -> tuple[Project, dict[str, Value]]:
+    synthetic = _flags(options, "--requests", "--input-tokens", "--output-tokens", "--arrival")
+    values = synthetic | _flags(
+        options, "--rate", "--concurrency", "--speed", "--warmup", "--seed", "--duration", "--max-requests"
+    )
+    if "rate" in values and "concurrency" in values:
+        raise BadInputError("Give --rate or --concurrency, not both.")
+    if options.workload is not None and synthetic:
+        flag = "--" + next(iter(synthetic)).replace("_", "-")
+        raise BadInputError(
+            f"{flag} is for synthetic load, not for --workload. --max-requests limits a trace."
+        )
+    if options.workload is not None or synthetic:
+        source = "" if synthetic else str(Path(options.workload or "").absolute())
+        project = replace(project, workload=replace(project.workload, source=source))
+    if "rate" in values or "concurrency" in values:
+        values["mode"] = "trace" if "rate" in values else "concurrency"
+    if project.workload.source and "rate" in values:
+        values["trace_rate"] = values.pop("rate")
+    if not from_file and (values.get("duration_s") or values.get("max_requests")):
+        values.setdefault("requests", 0)
+    for text in options.target or ():
+        if (key := text.partition("=")[0].strip()) not in tunables_of(Targets):
+            raise BadInputError(
+                f"--target {text}: there is no target {key!r}. {suggest(key, tunables_of(Targets))}"
+            )
+    return project, values | _pairs("--target", options.target or ())
+
+
+def _flags(options: object, *flags: str) -> dict[str, Value]:
+    given = {flag: getattr(options, flag[2:].replace("-", "_")) for flag in flags}
+    return {_key(flag): _parse(flag, _key(flag), text) for flag, text in given.items() if text is not None}
+
+
+def _pairs(flag: str, texts: Iterable[str]) -> dict[str, Value]:
+    values = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise BadInputError(f"{flag} takes KEY=VALUE, not {text!r}.")
+        values[key.strip()] = _parse(flag, key.strip(), value)
+    return values
+
+
+def _parse(flag: str, key: str, text: str) -> Value:
+    try:
+        return tunable(key).parse(text)
+    except BadInputError as error:
+        raise BadInputError(f"{flag}: {error}") from None

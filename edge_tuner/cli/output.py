@@ -1,0 +1,38 @@
+"""Results go to standard output, and everything else to standard error. Text is never read as markup."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+
+def _printable(text: str) -> str:
+    """Keeps terminal codes in a file or an engine's reply from reaching the terminal."""
+    return "".join(char if char.isprintable() or char == "\n" else " " for char in text)
+
+
+def say(text: str = "") -> None:
+    print(_printable(text), flush=True)
+
+
+def tell(text: str) -> None:
+    print(_printable(text), file=sys.stderr, flush=True)
+
+
+def print_json(content: object) -> None:
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(content)) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def print_table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(*header, box=None, show_header=bool(header), pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(_printable(cell)) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else 120)
+    with console.capture() as captured:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))

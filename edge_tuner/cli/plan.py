@@ -1,0 +1,141 @@
+"""`edge-tuner plan` and `edge-tuner export`."""
+
+import shlex
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from edge_tuner.app.setup import Setup
+from edge_tuner.app.verdict import lacks_remote_code, misfit_message, remote_code_message, verdict
+from edge_tuner.cli.options import Force, Json, PlanOptions, build_setup
+from edge_tuner.cli.output import print_json, print_table, say, tell
+from edge_tuner.deploy.native import write_native
+from edge_tuner.planning.planner import class_result
+from edge_tuner.schema.errors import DoesNotFitError
+from edge_tuner.schema.units import count_of, format_bytes
+from edge_tuner.storage.projects import write_project
+
+
+class ExportFormat(str, Enum):
+    native = "native"
+
+
+def plan(
+    options: PlanOptions,
+    save: Annotated[
+        Path | None, typer.Option(metavar="PROJECT", help="Also save these settings as a project.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Say whether a model fits, and with what settings."""
+    setup = build_setup(options, saving=save is not None)
+    if save:
+        write_project(setup.project, save)
+        tell(f"Saved {save}")
+    if as_json:
+        print_json(_plan_json(setup))
+    else:
+        _print_plan(setup)
+    require_fit(setup)
+
+
+def export(
+    options: PlanOptions,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="PATH", help="A .yaml file, or a folder.")
+    ],
+    _format: Annotated[
+        ExportFormat, typer.Option("--format", help="The engine's own file.")
+    ] = ExportFormat.native,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Write the file that each engine starts from."""
+    setup = build_setup(options)
+    paths = write_native(setup.plan, setup.specs(), output) if setup.plan.fits or force else []
+    if as_json:
+        print_json({"files": list(map(str, paths)), **_plan_json(setup)})
+    else:
+        for path in paths:
+            say(f"Wrote {path} for {setup.inputs.kind.label}. Its header has the launch line.")
+        for warning in warnings_of(setup):
+            tell(f"Warning: {warning}")
+    if not force:
+        require_fit(setup, can_force=True)
+
+
+def require_fit(setup: Setup, *, can_force: bool = False) -> None:
+    if setup.plan.fits:
+        return
+    remedies = [
+        f"\n  {each.label}: --set {shlex.quote(f'{each.key}={each.value}')}" for each in setup.plan.remedies
+    ]
+    offer = f" Any one of these makes it fit:{''.join(remedies)}" if remedies else ""
+    raise DoesNotFitError(misfit_message(setup) + offer + ("\n--force tries it anyway." if can_force else ""))
+
+
+def warnings_of(setup: Setup) -> list[str]:
+    consent = f"{remote_code_message(setup.plan.model.name)} --trust-remote-code allows that."
+    return [*setup.plan.warnings, *([consent] if lacks_remote_code(setup) else [])]
+
+
+def _plan_json(setup: Setup) -> dict[str, object]:
+    derived = setup.plan
+    return {
+        "hardware_class": setup.hardware_class,
+        "engine": setup.kind.name,
+        "fits": derived.fits,
+        "verdict": verdict(setup).text,
+        "shortfall_bytes": derived.shortfall_bytes,
+        "predicted_bytes": derived.predicted_bytes,
+        "warnings": warnings_of(setup),
+        "remedies": derived.remedies,
+        "engines": [
+            {
+                "predicted_bytes": engine.footprint.total_bytes,
+                "kv_tokens": engine.kv_tokens,
+                "stages": [
+                    {key: value for key, value in msgspec.to_builtins(stage).items() if key in _STAGE_KEYS}
+                    for stage in engine.stages
+                ],
+            }
+            for engine in derived.engines
+        ],
+        "class_rules": class_result(setup.inputs).to_json(),
+    }
+
+
+_STAGE_KEYS = {
+    "dtype",
+    "max_num_seqs",
+    "max_model_len",
+    "enforce_eager",
+    "kv_cache_memory_bytes",
+    "gpu_memory_utilization",
+    "cpus",
+}
+
+
+def _print_plan(setup: Setup) -> None:
+    derived = setup.plan
+    engines = count_of(len(derived.engines), f"{setup.inputs.kind.label} engine")
+    say(f"{derived.model.name} on {derived.device.title} ({setup.hardware_class}), {engines}")
+    if setup.kind.simulated:
+        say("A run would use the simulated engine.")
+    predicted, total = format_bytes(derived.predicted_bytes), format_bytes(derived.pool.total_bytes)
+    say(f"{verdict(setup).text}. Predicted: {predicted} of {total}.")
+    for engine in derived.engines:
+        say(
+            f"\nEngine {engine.index}"
+            + (" (the class rules' column applies)" if derived.rules == "class" else "")
+        )
+        rows = [
+            row for row in engine.overrides if engine.index == 0 or row not in derived.engines[0].overrides
+        ]
+        if rows:
+            print_table(map(msgspec.structs.astuple, rows), ("Setting", "Class rules", "Fitted", "Why"))
+    for warning in warnings_of(setup):
+        tell(f"Warning: {warning}")

@@ -1,0 +1,1 @@
+"""Writes a plan as the files that its engines start from."""

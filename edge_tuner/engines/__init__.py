@@ -1,0 +1,1 @@
+"""Finds, starts, guards and stops engines, and streams from them."""

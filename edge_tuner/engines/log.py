@@ -1,0 +1,65 @@
+"""Reads an engine's phase, and the cause of its death, from its log."""
+
+import re
+import signal
+from collections import deque
+
+from edge_tuner.engines.guardian import LOW_MEMORY_STATUS
+from edge_tuner.kinds.kind import EngineKind
+
+_KEPT_LINES = 3000
+_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f]")
+_PREFIX = re.compile(r"(\(\w+ pid=\d+\) ?)?([A-Z]+ [\d-]+ [\d:]+ \[[^\]]*\] ?)?")
+_EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\b: ?.|[\w .-]+: error: .")
+# Raised by a parent process because its child died; the child's own exception is further up.
+_CONSEQUENCE = re.compile(r"initialization failed|See (root cause|stack trace)|EngineDeadError|BrokenPipe")
+
+
+class EngineLog:
+    def __init__(self, kind: EngineKind) -> None:
+        self._kind = kind
+        self._later_phases = list(kind.phases.items())
+        self.lines: deque[str] = deque(maxlen=_KEPT_LINES)
+        self.phase = "Starting"
+        self.kv_tokens: int | None = None
+
+    def add(self, raw: str) -> str:
+        """Returns the line without its terminal codes."""
+        line = _ESCAPE.sub("", raw)
+        self.lines.append(line)
+        for position, (pattern, phase) in enumerate(self._later_phases):
+            if re.search(pattern, line):
+                self.phase = phase
+                del self._later_phases[: position + 1]
+                break
+        if (
+            self.kv_tokens is None
+            and self._kind.kv_tokens_pattern
+            and (size := re.search(self._kind.kv_tokens_pattern, line))
+        ):
+            self.kv_tokens = int(size[1].replace(",", ""))
+        return line
+
+    def cause_of_exit(self, status: int) -> str:
+        if status == LOW_MEMORY_STATUS:
+            return "Available memory fell below the floor, so it was stopped before the device could freeze."
+        if status in (128 + signal.SIGKILL, -signal.SIGKILL):
+            return "It was killed by signal 9, which usually means that the system ran out of memory."
+        lines = [_PREFIX.sub("", line, count=1) for line in self.lines]
+        # Warnings may quote exceptions that the engine survived.
+        errors = [text for text, line in zip(lines, self.lines, strict=True) if "WARNING" not in line[:60]]
+        for failure in self._kind.failures:
+            if known := next((line for line in reversed(errors) if re.search(failure.pattern, line)), None):
+                return f"{known.strip()}\n{failure.remedy}"
+        causes = [
+            index
+            for index, line in enumerate(errors)
+            if _EXCEPTION.match(line) and not _CONSEQUENCE.search(line)
+        ]
+        if causes:
+            first = errors[causes[-1]]
+            # Pydantic puts what is wrong on the next line.
+            detail = errors[causes[-1] + 1 :][:1] if "validation error" in first else []
+            return " ".join(line.strip() for line in (first, *detail))[:1000]
+        last = f" Its last words: {lines[-1].strip()[:500]}" if lines else ""
+        return f"It exited with status {status}.{last}"

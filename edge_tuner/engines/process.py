@@ -1,0 +1,97 @@
+"""One program's process tree, under its guardian."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from edge_tuner.engines import guardian
+from edge_tuner.schema.errors import EdgeTunerError
+
+_LONGEST_LINE = 4000
+
+
+class GuardedProcess:
+    def __init__(self, process: asyncio.subprocess.Process, on_line: Callable[[str], None]) -> None:
+        self._process = process
+        self.ended = asyncio.create_task(self._follow(on_line))  # its result is the exit status
+
+    @classmethod
+    async def start(
+        cls,
+        command: Sequence[str],
+        on_line: Callable[[str], None],
+        *,
+        environment: Mapping[str, str] | None = None,
+        cpus: Sequence[int] = (),
+        memory_floor_bytes: int = 0,
+        folder: Path | None = None,
+    ) -> "GuardedProcess":
+        if os.name != "posix":
+            raise EdgeTunerError(
+                "Starting engines is not available on Windows. Attach to a running one instead."
+            )
+        limits = str(memory_floor_bytes), ",".join(map(str, cpus))
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-I", "-S", guardian.__file__, *limits, *command),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+            env=environment,
+            cwd=folder,
+            start_new_session=True,
+        )
+        return cls(process, on_line)
+
+    async def stop(self) -> None:
+        assert self._process.stdin is not None
+        self._process.stdin.close()
+        await asyncio.shield(self.ended)
+
+    def memory_bytes(self) -> int | None:
+        """The tree's proportional set size. Reading it takes some milliseconds: call it off the loop."""
+        sizes = []
+        for member in self._members():
+            if member.pid != self._process.pid:
+                with suppress(psutil.Error, AttributeError):  # only Linux has PSS
+                    sizes.append(member.memory_full_info().pss)
+        return sum(sizes) if sizes and not self.ended.done() else None
+
+    def _members(self) -> list[psutil.Process]:
+        """Everything in the guardian's session, orphans included. No other process can join it."""
+        members = []
+        for pid in psutil.pids():
+            with suppress(OSError, psutil.Error):
+                if os.getsid(pid) == self._process.pid:
+                    members.append(psutil.Process(pid))
+        return members
+
+    async def _follow(self, on_line: Callable[[str], None]) -> int:
+        reading = asyncio.create_task(self._read_lines(on_line))
+        # `wait()` would also wait for the output to close, which a surviving grandchild holds open.
+        while self._process.returncode is None:
+            await asyncio.sleep(0.05)
+        for straggler in await asyncio.to_thread(self._members):
+            with suppress(psutil.Error):
+                straggler.send_signal(signal.SIGKILL)
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(reading, 2)
+        assert self._process.stdin is not None
+        self._process.stdin.close()
+        return self._process.returncode
+
+    async def _read_lines(self, on_line: Callable[[str], None]) -> None:
+        assert self._process.stdout is not None
+        rest = b""
+        while chunk := await self._process.stdout.read(65536):
+            *lines, rest = (rest + chunk).replace(b"\r", b"\n").split(b"\n")  # progress bars end in \r
+            rest = rest[:_LONGEST_LINE]
+            for line in filter(bytes.strip, lines):
+                on_line(line[:_LONGEST_LINE].decode(errors="replace"))
+        if rest.strip():
+            on_line(rest.decode(errors="replace"))

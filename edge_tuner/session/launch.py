@@ -1,0 +1,53 @@
+"""Fills in what is local in a launch spec: program, port and paths."""
+
+import os
+import socket
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from edge_tuner.deploy.native import file_name, native_file
+from edge_tuner.engines.programs import own_program
+from edge_tuner.schema.protocol import SessionOrder
+from edge_tuner.simulation.cost import simulated_engine
+from edge_tuner.storage.atomic import write_files
+from edge_tuner.storage.places import data_folder
+
+
+class Launch(NamedTuple):
+    command: list[str]
+    port: int
+    cpus: tuple[int, ...]
+    environment: dict[str, str] | None = None
+    folder: Path | None = None
+
+
+def session_folder() -> Path:
+    """Where real engines run. Only the holder of the lock in it writes there."""
+    return data_folder() / "session"
+
+
+def real_launch(order: SessionOrder, index: int, model_folder: Path) -> Launch:
+    spec, port, config = order.specs[index], _free_port(), session_folder() / file_name(index)
+    write_files({config: native_file(order.plan, index, spec)})
+    inherited = {name: value for name, value in os.environ.items() if name not in spec.unset}
+    arguments = spec.local_arguments(model=str(model_folder), config=str(config), port=port)
+    return Launch([order.program, *arguments], port, spec.cpus, inherited | spec.environment, config.parent)
+
+
+def simulated_launch(order: SessionOrder, index: int) -> Launch:
+    port, cpus = _free_port(), order.specs[index].cpus
+    engine = msgspec.json.encode(simulated_engine(order.plan, order.plan.engines[index])).decode()
+    here = hasattr(os, "sched_getaffinity") and os.sched_getaffinity(0).issuperset(
+        cpus
+    )  # it may be another device's
+    return Launch(
+        [*own_program("edge_tuner.simulation.server"), str(port), engine], port, cpus if here else ()
+    )
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])

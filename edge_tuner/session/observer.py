@@ -1,0 +1,20 @@
+"""Whoever watches a session. Every call comes on the event loop and must return at once."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from edge_tuner.schema.protocol import Event
+from edge_tuner.schema.records import RequestRecord, Sample
+
+
+class Observer(Protocol):
+    def follow_clock(self, clock: Callable[[], float] | None) -> None:
+        """The replay's clock, for as long as there is one."""
+
+    def announce(self, event: Event) -> None: ...
+
+    def add_record(self, record: RequestRecord) -> None: ...
+
+    def add_sample(self, sample: Sample) -> None: ...
+
+    def add_log_line(self, engine: int, line: str) -> None: ...

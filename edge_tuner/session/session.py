@@ -1,0 +1,88 @@
+"""The running engines of a plan. They stay warm for as long as their settings are unchanged."""
+
+import asyncio
+from contextlib import ExitStack
+
+from edge_tuner.hardware.probe import probe
+from edge_tuner.kinds.table import kind_named
+from edge_tuner.planning.memory import memory_pool
+from edge_tuner.schema.errors import DoesNotFitError, EdgeTunerError
+from edge_tuner.schema.plan import Plan
+from edge_tuner.schema.protocol import SessionOrder
+from edge_tuner.schema.units import format_bytes
+from edge_tuner.session.engine import Engine
+from edge_tuner.session.launch import real_launch, session_folder, simulated_launch
+from edge_tuner.session.observer import Observer
+from edge_tuner.session.weights import fetch_weights
+
+
+class Session:
+    def __init__(self, observer: Observer) -> None:
+        self.engines: list[Engine] = []
+        self._observer = observer
+        self._order: SessionOrder | None = None
+        self._held = ExitStack()
+
+    async def ensure(self, order: SessionOrder) -> None:
+        """When this returns, the order's engines are serving. If it raises, none is left running."""
+        warm = all(engine.status.state == "serving" for engine in self.engines)
+        if warm and self._order and self._order.starts_same_engines(order) and not order.endpoints:
+            for engine in self.engines:
+                self._observer.announce(engine.status)
+                for line in engine.log.lines:
+                    self._observer.add_log_line(engine.index, line)
+            return
+        await self.stop()
+        self.engines = [Engine(index, order, self._observer) for index in range(order.size)]
+        for engine in self.engines:
+            self._observer.announce(engine.status)
+        try:
+            await self._start(order)
+        except BaseException:
+            await self.stop()
+            raise
+        self._order = order
+
+    async def stop(self) -> None:
+        self._order = None
+        await asyncio.gather(*(engine.stop() for engine in self.engines))
+        self.engines = []
+        self._held.close()
+
+    async def _start(self, order: SessionOrder) -> None:
+        kind = kind_named(order.kind)
+        if kind.attached:
+            for engine, endpoint in zip(self.engines, order.endpoints, strict=True):
+                await engine.attach(endpoint)
+        elif kind.simulated:
+            for engine in self.engines:
+                await engine.start(simulated_launch(order, engine.index))
+        else:
+            self._take_lock()
+            weights = await fetch_weights(order.plan.model, self._observer.announce)
+            if not order.force:
+                await asyncio.to_thread(_check_free_memory, order.plan)
+            for engine in self.engines:  # in turn: engines that start together mis-size their caches
+                await engine.start(await asyncio.to_thread(real_launch, order, engine.index, weights))
+
+    def _take_lock(self) -> None:
+        from filelock import FileLock, Timeout
+
+        try:
+            self._held.enter_context(FileLock(session_folder() / "lock", blocking=False))
+        except Timeout:
+            raise EdgeTunerError(
+                "Another copy of Edge Tuner is running real engines. Stop them first."
+            ) from None
+        except OSError as error:
+            raise EdgeTunerError(f"Cannot write in {session_folder()}: {error.strerror}.") from None
+
+
+def _check_free_memory(plan: Plan) -> None:
+    """The plan rests on an earlier probe. This session's old engines have gone, so they do not count."""
+    free = memory_pool(probe(), headroom_bytes=0).usable_bytes
+    if plan.predicted_bytes > free:
+        raise DoesNotFitError(
+            f"The engines need {format_bytes(plan.predicted_bytes)}, and only {format_bytes(max(0, free))} "
+            "is free now. Close other programs, or probe again on the Device page."
+        )

@@ -1,0 +1,1 @@
+"""The worker process, which owns the session, and its client."""
