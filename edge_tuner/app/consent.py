@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from edge_tuner.app.edits import parse_endpoint
 from edge_tuner.app.sources import Host
+from edge_tuner.schema.endpoints import parse_endpoint
 from edge_tuner.storage.settings import change_settings, read_settings
 
 

@@ -1,11 +1,8 @@
 """Reads and changes a project's tunables by key, class constants included."""
 
-from urllib.parse import urlsplit
-
 from msgspec.structs import replace
 
 from edge_tuner.schema.class_table import ClassConstants
-from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.project import CONSTANTS, Project, value_of, with_value
 from edge_tuner.schema.tunables import Value
 from edge_tuner.storage.profiles import class_table
@@ -42,21 +39,3 @@ def edited(project: Project, hardware_class: str, **values: Value) -> Project:
         else:
             project = with_value(project, key, value)
     return project
-
-
-def parse_endpoint(text: str) -> str:
-    """The server's root, whether or not the URL was given with its `/v1`."""
-    try:
-        url = urlsplit(text.strip())
-        valid = (
-            url.scheme in ("http", "https") and url.hostname and url.port != 0 and text.strip().isprintable()
-        )
-    except ValueError:
-        valid = False
-    if not valid:
-        raise BadInputError(f"{text!r} is not an engine's URL, such as http://127.0.0.1:8000")
-    if url.username or url.password or url.query:
-        raise BadInputError(
-            f"The URL of {url.hostname} holds a login or a query. Put keys under api_keys in the settings."
-        )
-    return f"{url.scheme}://{url.netloc}{url.path.rstrip('/').removesuffix('/v1')}"

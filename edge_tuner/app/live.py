@@ -2,6 +2,7 @@
 
 from collections import deque
 
+from edge_tuner.kinds.table import kind_named
 from edge_tuner.results.metrics import summarize
 from edge_tuner.schema.protocol import (
     Downloading,
@@ -23,6 +24,7 @@ class LiveRun:
     def __init__(self, order: StartRun) -> None:
         self.session = order.session
         self.project = order.project
+        self.simulated = kind_named(order.session.kind).simulated
         self.engines: dict[int, EngineStatus] = {}
         self.download: Downloading | None = None
         self.replay: ReplayStarted | None = None
@@ -70,6 +72,15 @@ class LiveRun:
         if self.ended and self.ended.run and self.ended.run.summary:
             return self.ended.run.summary
         return summarize(self.closed, self.samples, self.session.size, self.project.targets)
+
+    def status_line(self) -> str:
+        if not self.ended:
+            return "Simulating" if self.simulated else "Measuring on real engines"
+        return (
+            f"{'Simulated run' if self.simulated else 'Run'} stored in {self.ended.folder}"
+            if self.ended.folder
+            else ""
+        )
 
     def progress(self) -> tuple[str, str, float | None]:
         """What is being done, how far it is in words, and as a share where that is known."""

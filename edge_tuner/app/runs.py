@@ -4,9 +4,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from edge_tuner.app.edits import parse_endpoint
 from edge_tuner.app.setup import Setup
 from edge_tuner.app.verdict import blocker, misfit_message
+from edge_tuner.schema.endpoints import parse_endpoint
 from edge_tuner.schema.errors import BadInputError, DoesNotFitError, EdgeTunerError
 from edge_tuner.schema.protocol import Endpoint, SessionOrder, StartRun
 from edge_tuner.schema.units import count_of, format_seconds

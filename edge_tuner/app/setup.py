@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from edge_tuner.app.edits import constants_of
 from edge_tuner.app.sources import Host, Subject, is_attached
 from edge_tuner.deploy.native import native_file
 from edge_tuner.kinds.kind import EngineKind
 from edge_tuner.kinds.stand_ins import Attached, Simulated
 from edge_tuner.kinds.table import kind_named, planned_kind, real_kinds
+from edge_tuner.planning.cores import usable_tiers
 from edge_tuner.planning.inputs import PlanInputs
 from edge_tuner.planning.planner import make_plan
 from edge_tuner.schema.errors import BadInputError
@@ -60,6 +63,16 @@ def set_up(project: Project, host: Host, subject: Subject) -> Setup:
         trust_remote_code=project.trust_remote_code and model.location in host.settings.trusted_models,
     )
     return Setup(project, host, subject, kind, inputs, make_plan(inputs))
+
+
+def retargeted(project: Project, host: Host, subject: Subject) -> Setup:
+    """As `set_up`, after a change of device or model: what no longer applies gives way instead of failing."""
+    if project.engine != AUTO and not kind_named(project.engine).serves(subject.model):
+        project = replace(project, engine=real_kinds(subject.model)[0].name)
+    tiers = usable_tiers(subject.other_device or host.device)
+    if not {cpu for tier in tiers for core in tier.cores for cpu in core}.issuperset(project.tuning.cpus):
+        project = replace(project, tuning=replace(project.tuning, cpus=()))
+    return set_up(project, host, subject)
 
 
 def _choose_kind(project: Project, host: Host, subject: Subject) -> EngineKind:

@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-from edge_tuner.app.edits import parse_endpoint
 from edge_tuner.app.setup import Setup
+from edge_tuner.schema.endpoints import parse_endpoint
 from edge_tuner.schema.units import format_bytes
 
 Tone = Literal["good", "caution", "bad", "plain"]
@@ -24,7 +24,7 @@ class Blocker(NamedTuple):
 
 
 def blocker(setup: Setup) -> Blocker | None:
-    kind, model = setup.inputs.kind, setup.plan.model
+    kind = setup.inputs.kind
     if setup.kind.attached:
         return _endpoint_blocker(setup)
     if setup.kind.simulated:
@@ -43,17 +43,14 @@ def blocker(setup: Setup) -> Blocker | None:
         )
     if not (program := setup.host.programs[kind.name]).path:
         return Blocker(f"{kind.label} was not found", program.note, "simulate")
-    if lacks_remote_code(setup):
-        return Blocker("needs its remote code", remote_code_message(model.name), "allow_remote_code")
-    return None
+    return remote_code_blocker(setup)
 
 
-def lacks_remote_code(setup: Setup) -> bool:
-    return setup.plan.model.needs_remote_code and not setup.plan.trust_remote_code
-
-
-def remote_code_message(model_name: str) -> str:
-    return f"{model_name} starts only if the engine may run code from the model's own files."
+def remote_code_blocker(setup: Setup) -> Blocker | None:
+    if setup.plan.trust_remote_code or not setup.plan.model.needs_remote_code:
+        return None
+    message = f"{setup.plan.model.name} starts only if the engine may run code from the model's own files."
+    return Blocker("needs its remote code", message, "allow_remote_code")
 
 
 def _endpoint_blocker(setup: Setup) -> Blocker | None:

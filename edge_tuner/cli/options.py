@@ -11,11 +11,12 @@ import typer
 from msgspec.structs import replace
 
 from edge_tuner.app.consent import allow
-from edge_tuner.app.edits import edited, parse_endpoint
+from edge_tuner.app.edits import edited
 from edge_tuner.app.setup import Setup, set_up
 from edge_tuner.app.sources import read_host, read_subject
 from edge_tuner.kinds.stand_ins import Attached
 from edge_tuner.kinds.table import KINDS, kind_named
+from edge_tuner.schema.endpoints import parse_endpoint
 from edge_tuner.schema.errors import BadInputError, suggest
 from edge_tuner.schema.project import AUTO, Project, Targets, tunable
 from edge_tuner.schema.tunables import Value, tunables_of

@@ -9,7 +9,7 @@ import msgspec
 import typer
 
 from edge_tuner.app.setup import Setup
-from edge_tuner.app.verdict import lacks_remote_code, misfit_message, remote_code_message, verdict
+from edge_tuner.app.verdict import misfit_message, remote_code_blocker, verdict
 from edge_tuner.cli.options import Force, Json, PlanOptions, build_setup
 from edge_tuner.cli.output import print_json, print_table, say, tell
 from edge_tuner.deploy.native import write_native
@@ -78,8 +78,8 @@ def require_fit(setup: Setup, *, can_force: bool = False) -> None:
 
 
 def warnings_of(setup: Setup) -> list[str]:
-    consent = f"{remote_code_message(setup.plan.model.name)} --trust-remote-code allows that."
-    return [*setup.plan.warnings, *([consent] if lacks_remote_code(setup) else [])]
+    needed = remote_code_blocker(setup)
+    return [*setup.plan.warnings, *([f"{needed.message} --trust-remote-code allows that."] if needed else [])]
 
 
 def _plan_json(setup: Setup) -> dict[str, object]:

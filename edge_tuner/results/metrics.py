@@ -8,6 +8,7 @@ from edge_tuner.schema.project import Targets
 from edge_tuner.schema.records import Counts, EngineSummary, Percentiles, RequestRecord, Sample, Summary
 from edge_tuner.schema.units import count_of, format_ms
 
+_SHORTEST = "None can be shorter than its chat template."
 # Lateness matters when it is above this, and above this share of the median TTFB.
 _NOTABLE_LATENESS_MS = 5
 _NOTABLE_LATENESS_SHARE = 0.05
@@ -102,6 +103,8 @@ def _warnings(ended: Sequence[RequestRecord], ttfb: Percentiles, lateness: Perce
     if differing := sum(
         record.engine_input_tokens not in (None, record.input_tokens) for record in completed
     ):
-        yield f"For {count_of(differing, 'request')}, the prompt was not of the length asked for."
+        yield (
+            f"For {count_of(differing, 'request')}, the prompt was not of the length asked for. " + _SHORTEST
+        )
     if (lateness.p99 or 0) > max(_NOTABLE_LATENESS_MS, _NOTABLE_LATENESS_SHARE * (ttfb.p50 or 0)):
         yield f"The replayer sent 1% of requests {format_ms(lateness.p99)} or more late. TTFB includes that."

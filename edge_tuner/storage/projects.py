@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from edge_tuner.schema.class_table import HARDWARE_CLASSES, ClassConstants
+from edge_tuner.schema.endpoints import parse_endpoint
 from edge_tuner.schema.errors import BadInputError, suggest
 from edge_tuner.schema.project import SECTIONS, THIS_MACHINE, Project
 from edge_tuner.schema.tunables import parse_value
@@ -23,6 +24,11 @@ def read_project(path: Path) -> Project:
             raise document.error((key,), f"a project has no key {key!r}. {hint}")
     plain = {key: value for key, value in document.data.items() if key not in (*SECTIONS, "class_table")}
     project = document.convert(Project, {key: value for key, value in plain.items() if value is not None})
+    for url in project.endpoints:
+        try:
+            parse_endpoint(url)
+        except BadInputError as error:
+            raise document.error(("endpoints",), error) from None
     sections = {name: kind(**read_section(document, kind, name)) for name, kind in SECTIONS.items()}
     project = replace(project, class_table=read_class_table(document, "class_table"), **sections)
     return with_absolute_paths(project, path.absolute().parent)

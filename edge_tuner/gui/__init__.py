@@ -1,0 +1,1 @@
+"""The window. Widgets lay out and forward; decisions are made in `app`."""

@@ -1,0 +1,48 @@
+"""Questions to the user."""
+
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
+
+YAML_FILES = "YAML files (*.yaml *.yml);;All files (*)"
+
+
+def choose_file(parent: QWidget, title: str, kinds: str = "") -> Path | None:
+    name, _ = QFileDialog.getOpenFileName(parent, title, "", kinds)
+    return Path(name) if name else None
+
+
+def choose_folder(parent: QWidget, title: str) -> Path | None:
+    name = QFileDialog.getExistingDirectory(parent, title)
+    return Path(name) if name else None
+
+
+def choose_new_yaml(parent: QWidget, title: str, suggestion: Path) -> Path | None:
+    name, _ = QFileDialog.getSaveFileName(parent, title, str(suggestion), YAML_FILES)
+    if not name or name.endswith((".yaml", ".yml")):
+        return Path(name) if name else None
+    path = Path(f"{name}.yaml")  # not the name that the dialog asked about replacing
+    return path if may_replace(parent, [path]) else None
+
+
+def may_replace(parent: QWidget, paths: list[Path]) -> bool:
+    taken = [path.name for path in paths if path.exists()]
+    return not taken or ask(parent, f"Replace {', '.join(taken)}?", "Replace") is not None
+
+
+def ask_text(parent: QWidget, title: str, question: str, text: str = "") -> str | None:
+    answer, accepted = QInputDialog.getText(parent, title, question, text=text)
+    return answer.strip() if accepted and answer.strip() else None
+
+
+def ask(parent: QWidget, question: str, *answers: str) -> str | None:
+    """One of the answers, or None for Cancel."""
+    box = QMessageBox(
+        QMessageBox.Icon.NoIcon, "Edge Tuner", question, QMessageBox.StandardButton.Cancel, parent
+    )
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    buttons = {box.addButton(answer, QMessageBox.ButtonRole.AcceptRole): answer for answer in answers}
+    box.exec()
+    box.deleteLater()
+    return next((answer for pressed, answer in buttons.items() if pressed is box.clickedButton()), None)

@@ -1,0 +1,174 @@
+"""The open project: its set-up, its file, and its undo history."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from msgspec.structs import replace
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtGui import QUndoCommand, QUndoStack
+
+from edge_tuner.app.consent import allow
+from edge_tuner.app.edits import edited
+from edge_tuner.app.example import example
+from edge_tuner.app.setup import Setup, retargeted, set_up
+from edge_tuner.app.sources import Host, Subject, read_host, read_subject
+from edge_tuner.gui.background import Background
+from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.schema.model import ModelProfile
+from edge_tuner.schema.project import Project
+from edge_tuner.schema.tunables import Value
+from edge_tuner.storage.projects import read_project, write_project
+from edge_tuner.storage.settings import change_settings
+
+T = TypeVar("T")
+
+_READING = "reading"
+
+
+class _Change(QUndoCommand):
+    def __init__(self, show: Callable[[Setup], None], before: Setup, after: Setup, gesture: object) -> None:
+        super().__init__()
+        self._show, self._before, self.after, self.gesture = show, before, after, gesture
+
+    def redo(self) -> None:
+        self._show(self.after)
+
+    def undo(self) -> None:
+        self._show(self._before)
+
+    def id(self) -> int:
+        return -1 if self.gesture is None else 1
+
+    def mergeWith(self, other: QUndoCommand) -> bool:
+        if isinstance(other, _Change) and other.gesture is self.gesture:
+            self.after = other.after
+            return True
+        return False
+
+
+class Document(QObject):
+    changed = Signal()
+    failed = Signal(str)
+    reading = Signal(str)  # what is being read; empty when that is over
+
+    def __init__(self, setup: Setup, parent: QObject) -> None:
+        super().__init__(parent)
+        self.setup = setup
+        self.path: Path | None = None
+        self.history = QUndoStack(self)
+        self._background = Background(self)
+        self._gesture: object = None
+
+    @property
+    def project(self) -> Project:
+        return self.setup.project
+
+    @property
+    def modified(self) -> bool:
+        return not self.history.isClean()
+
+    def set_dragging(self, dragging: bool) -> None:
+        """The changes of one drag are undone together."""
+        self._gesture = object() if dragging else None
+
+    def edit(self, hardware_class: str = "", **values: Value) -> None:
+        self.change(edited(self.project, hardware_class or self.setup.hardware_class, **values))
+
+    def change(self, project: Project) -> None:
+        """For a project with the same device and model."""
+        if project != self.project:
+            self._attempt(lambda: self._push(set_up(project, self.setup.host, self.setup.subject)))
+
+    def choose(self, what: str, **names: object) -> None:
+        """Changes the device, the model or the engine, which may mean reading files or the network."""
+
+        def done(subject: Subject) -> None:
+            self._push(retargeted(replace(self.project, **names), self.setup.host, subject))
+
+        wanted = replace(self.project, **names)
+        self._read(what, lambda: read_subject(wanted), done)
+
+    def open(self, path: Path) -> None:
+        def work() -> Setup:
+            project = read_project(path)
+            return set_up(project, self.setup.host, read_subject(project))
+
+        self._read(path.name, work, lambda setup: self._begin(setup, path))
+
+    def new(self) -> None:
+        self._read("the example", lambda: example(self.setup.host), lambda setup: self._begin(setup, None))
+
+    def save(self, path: Path) -> bool:
+        saved = self._attempt(lambda: write_project(self.project, path))
+        if saved:
+            self.path = path
+            self.history.setClean()
+            self.changed.emit()
+        return saved
+
+    def probe_again(self) -> None:
+        self._read("this machine", read_host, self._rehost)
+
+    def note_weights_here(self, model: ModelProfile) -> None:
+        if model == self.setup.plan.model and not self.setup.subject.weights_here:
+            subject = dataclasses.replace(self.setup.subject, weights_here=True)
+            self._show(dataclasses.replace(self.setup, subject=subject))
+
+    def change_settings(self, **changes: object) -> None:
+        self._attempt(lambda: self._rehost(read_host(self.setup.host.device, change_settings(**changes))))
+
+    def allow_remote_code(self) -> None:
+        if self._attempt(
+            lambda: self._rehost(allow(self.setup.host, models=(self.setup.plan.model.location,)))
+        ):
+            self.change(replace(self.project, trust_remote_code=True))
+
+    def allow_endpoints(self, endpoints: tuple[str, ...]) -> bool:
+        return self._attempt(lambda: self._rehost(allow(self.setup.host, endpoints=endpoints)))
+
+    def cancel_reading(self) -> None:
+        self._background.cancel(_READING)
+        self.reading.emit("")
+
+    def _read(self, what: str, work: Callable[[], T], on_done: Callable[[T], None]) -> None:
+        def done(result: T) -> None:
+            self.reading.emit("")
+            self._attempt(lambda: on_done(result))
+
+        def failed(message: str) -> None:
+            self.reading.emit("")
+            self.failed.emit(message)
+
+        self.reading.emit(what)
+        self._background.start(_READING, work, done, failed)
+
+    def _attempt(self, action: Callable[[], object]) -> bool:
+        try:
+            action()
+        except EdgeTunerError as error:
+            self.failed.emit(str(error))
+            self.changed.emit()  # controls go back to what is in force
+            return False
+        return True
+
+    def _begin(self, setup: Setup, path: Path | None) -> None:
+        self.path = path
+        self.history.clear()
+        self._show(setup)
+
+    def _rehost(self, host: Host) -> None:
+        self.setup = retargeted(self.project, host, self.setup.subject)
+        self.changed.emit()
+
+    def _push(self, setup: Setup) -> None:
+        if setup.project != self.project:
+            self.history.push(_Change(self._show, self.setup, setup, self._gesture))
+        else:
+            self._show(setup)
+
+    def _show(self, setup: Setup) -> None:
+        host = self.setup.host  # settings and probes are not part of the history
+        self.setup = setup if setup.host is host else retargeted(setup.project, host, setup.subject)
+        self.changed.emit()

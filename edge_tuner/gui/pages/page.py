@@ -1,0 +1,28 @@
+"""What the pages share: each redraws when the document changes, but not while it is hidden."""
+
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QWidget
+
+from edge_tuner.gui.document import Document
+
+
+class Page(QWidget):
+    title = ""
+
+    def __init__(self, document: Document) -> None:
+        super().__init__()
+        self.document = document
+        document.changed.connect(self._refresh_if_shown)
+
+    def refresh(self) -> None:
+        raise NotImplementedError
+
+    def restyle(self) -> None:
+        """After a change of theme, for what the style sheet does not colour."""
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.refresh()
+
+    def _refresh_if_shown(self) -> None:
+        if self.isVisible():
+            self.refresh()

@@ -1,0 +1,89 @@
+"""The Plan page's left column: the CPU split, the class table and how the plan is fitted."""
+
+from msgspec.structs import replace
+from PySide6.QtWidgets import QCheckBox
+
+from edge_tuner.app.edits import default_value
+from edge_tuner.app.splits import Split, cores_used, engine_split, stage_split
+from edge_tuner.gui.document import Document
+from edge_tuner.gui.widgets.basics import Card, button, label, set_tip
+from edge_tuner.gui.widgets.editors import ChoiceEditor
+from edge_tuner.gui.widgets.fields import Form, SliderRow
+from edge_tuner.schema.class_table import HARDWARE_CLASSES
+from edge_tuner.schema.project import CONSTANTS
+
+_SPLITS = {"max_cpus": cores_used, "cpu_share_engine0": engine_split, "cpu_share_stage0": stage_split}
+
+
+class SplitCard(Card):
+    def __init__(self, document: Document) -> None:
+        super().__init__("Engines and CPU split")
+        self._document = document
+        self._splits: dict[str, Split] = {}
+        self.form = Form(document, self, "engines")
+        self.sliders = {key: self._make_slider(key) for key in _SPLITS}
+        self.add(*self.sliders.values())
+
+    def refresh(self) -> None:
+        self.form.refresh()
+        for key, row in self.sliders.items():
+            split = self._splits[key] = _SPLITS[key](self._document.setup)
+            row.slider.show_position(split.position, split.positions)
+            row.reading.setText(split.reading)
+            default = row.tunable.show(default_value(self._document.setup.hardware_class, key))
+            row.describe(row.slider, split.name, default if split.edited else "", split.why_fixed)
+
+    def _make_slider(self, key: str) -> SliderRow:
+        document = self._document
+
+        def reset() -> None:
+            keys = self._splits[key].values_at(self._splits[key].position)
+            document.edit("", **{each: default_value(document.setup.hardware_class, each) for each in keys})
+
+        return SliderRow(
+            key, document, lambda position: document.edit("", **self._splits[key].values_at(position)), reset
+        )
+
+
+class ClassTableCard(Card):
+    def __init__(self, document: Document) -> None:
+        self.classes = ChoiceEditor(
+            {name: name for name in HARDWARE_CLASSES}, lambda _: self.refresh(), "quiet"
+        )
+        self.reset = button(
+            "Reset", "Put this class's constants back to the bundled values.", self._reset, "quiet"
+        )
+        super().__init__("Class table", self.classes, self.reset)
+        self._document = document
+        self._device_class = ""
+        self.classes.setAccessibleName("Hardware class")
+        set_tip(self.classes, "The hardware class whose constants are shown.")
+        self._aside = label(
+            "Not this device's class: edits are saved, and apply on such a device.", "small", wrap=True
+        )
+        self.add(self._aside)
+        self.form = Form(document, self, *CONSTANTS)
+        self.unlock = QCheckBox("Edit unused constants too")
+        set_tip(self.unlock, "Enable the constants that have no effect on this device and model.")
+        self.unlock.toggled.connect(self.refresh)
+        self.add(self.unlock)
+
+    def refresh(self) -> None:
+        setup = self._document.setup
+        if setup.hardware_class != self._device_class:
+            self._device_class = setup.hardware_class
+            self.classes.show_value(self._device_class)
+        shown = self.classes.currentData()
+        self._aside.setVisible(shown != self._device_class)
+        self.unlock.setVisible(shown == self._device_class)
+        self.reset.setEnabled(bool(setup.project.class_table.get(shown)))
+        self.form.refresh(shown, lock_unused=shown == self._device_class and not self.unlock.isChecked())
+
+    def _reset(self) -> None:
+        project, shown = self._document.project, self.classes.currentData()
+        self._document.change(
+            replace(
+                project,
+                class_table={name: edits for name, edits in project.class_table.items() if name != shown},
+            )
+        )

@@ -1,0 +1,67 @@
+"""The table of class values, fitted values and reasons."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import astuple
+from PySide6.QtGui import QColor, QResizeEvent
+from PySide6.QtWidgets import QTableWidget, QTableWidgetItem
+
+from edge_tuner.gui.theme import TEXT_PX, colors, sized_font
+from edge_tuner.gui.widgets.tables import make_plain
+from edge_tuner.schema.plan import Override
+
+_HEADER = ("Setting", "Class rules", "Fitted", "Why")
+_CLASS, _FITTED, _WHY = 1, 2, 3
+_WIDEST_VALUE = 110
+
+
+class OverridesTable(QTableWidget):
+    def __init__(self) -> None:
+        super().__init__(0, len(_HEADER))
+        self.rows: Sequence[Override] = ()
+        self._in_force = _FITTED
+        self.setHorizontalHeaderLabels(_HEADER)
+        self.setMinimumHeight(90)
+        make_plain(self, "Derived overrides")
+
+    def show_rows(self, rows: Sequence[Override], rules: str) -> None:
+        in_force = _FITTED if rules == "fit" else _CLASS
+        before = self.rows if len(rows) == len(self.rows) and in_force == self._in_force else ()
+        self.rows, self._in_force = rows, in_force
+        self.setRowCount(len(rows))
+        changed = [index for index, row in enumerate(rows) if not before or row != before[index]]
+        for index in changed:
+            self._fill(index)
+        widened = self._fit_columns() if changed else False
+        for index in range(len(rows)) if widened else changed:
+            self._fit_row(index)
+
+    def restyle(self) -> None:
+        for index in range(len(self.rows)):
+            self._fill(index)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        for index in range(len(self.rows)):
+            self._fit_row(index)
+
+    def _fill(self, index: int) -> None:
+        row, theme = self.rows[index], colors()
+        for position, text in enumerate(astuple(row)):
+            item = QTableWidgetItem(text)
+            item.setForeground(QColor(theme.text if position in (0, self._in_force) else theme.muted))
+            corrected = position == self._in_force and row.class_value != row.fitted_value
+            item.setFont(sized_font(TEXT_PX - 1 if position == _WHY else TEXT_PX, bold=corrected))
+            self.setItem(index, position, item)
+
+    def _fit_columns(self) -> bool:
+        before = [self.columnWidth(position) for position in range(_WHY)]
+        for position in range(_WHY):
+            width = (
+                max(self.sizeHintForColumn(position), self.horizontalHeader().sectionSizeHint(position)) + 4
+            )
+            self.setColumnWidth(position, min(width, _WIDEST_VALUE) if position else width)
+        return before != [self.columnWidth(position) for position in range(_WHY)]
+
+    def _fit_row(self, index: int) -> None:
+        self.setRowHeight(index, max(26, self.sizeHintForRow(index) + 8))

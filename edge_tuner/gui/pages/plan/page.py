@@ -1,0 +1,121 @@
+"""Lays out the Plan page, and keeps its memory bar, core map, overrides and file in step."""
+
+from PySide6.QtWidgets import QApplication
+
+from edge_tuner.app.setup import Setup
+from edge_tuner.app.splits import toggled_core
+from edge_tuner.app.verdict import blocker, remote_code_blocker
+from edge_tuner.deploy.native import file_name
+from edge_tuner.gui import offers
+from edge_tuner.gui.document import Document
+from edge_tuner.gui.pages.page import Page
+from edge_tuner.gui.pages.plan.controls import ClassTableCard, SplitCard
+from edge_tuner.gui.pages.plan.overrides import OverridesTable
+from edge_tuner.gui.widgets.basics import GAP, Card, button, column, label, row, scrolling, set_tip
+from edge_tuner.gui.widgets.core_map import CoreMap
+from edge_tuner.gui.widgets.editors import ChoiceEditor
+from edge_tuner.gui.widgets.fields import FORM_WIDTH, Form
+from edge_tuner.gui.widgets.memory_bar import MemoryBar
+from edge_tuner.gui.widgets.notices import Message, Notices
+from edge_tuner.gui.widgets.yaml_view import YamlView
+from edge_tuner.schema.errors import BadInputError
+from edge_tuner.schema.units import format_bytes
+
+
+class PlanPage(Page):
+    title = "Plan"
+
+    def __init__(self, document: Document) -> None:
+        super().__init__(document)
+        self._previewed: tuple[Setup, int] | None = None
+        self.split, self.class_table, fitting = SplitCard(document), ClassTableCard(document), Card("Fitting")
+        self.fitting = Form(document, fitting, "rules", "dtype", "pin_max_num_seqs")
+
+        self._memory_total, self.memory_bar = label(role="muted"), MemoryBar()
+        memory = Card("Memory", self._memory_total)
+        memory.add(self.memory_bar)
+        self._core_hint, self.core_map = label(role="muted"), CoreMap(self._toggle_core)
+        cores = Card("Cores", self._core_hint)
+        cores.add(self.core_map)
+        self.notices, self.overrides = Notices(), OverridesTable()
+        self._engines = ChoiceEditor({}, self._show_engine, "quiet")
+        overrides = Card("Derived overrides", self._engines)
+        overrides.add(self.overrides)
+
+        self.files, self.yaml = ChoiceEditor({}, self._show_engine, "title"), YamlView()
+        for chooser in (self._engines, self.files):
+            chooser.setAccessibleName("Engine shown")
+            set_tip(chooser, "The engine whose settings and file are shown.")
+        copy = button(
+            "Copy",
+            "Copy this file.",
+            lambda: QApplication.clipboard().setText(self.yaml.toPlainText()),
+            "quiet",
+        )
+        preview = Card(self.files, copy)
+        preview.add(self.yaml)
+
+        middle = column(memory, cores, self.notices, overrides)
+        middle.setStretch(3, 1)
+        controls = scrolling(column(self.split, self.class_table, fitting, None), FORM_WIDTH)
+        layout = row(controls, scrolling(middle), preview, spacing=GAP)
+        layout.setStretch(1, 16)
+        layout.setStretch(2, 10)
+        self.setLayout(layout)
+
+    def refresh(self) -> None:
+        setup = self.document.setup
+        plan = setup.plan
+        for controls in (self.split, self.class_table, self.fitting):
+            controls.refresh()
+        pool = "" if plan.pool.name == "Memory" else f" {plan.pool.name}"
+        self._memory_total.setText(
+            f"{format_bytes(plan.predicted_bytes)} of {format_bytes(plan.pool.total_bytes)}{pool} · predicted"
+        )
+        self.memory_bar.show_plan(plan)
+        self._core_hint.setText(
+            "click a core to use or spare it" if plan.rules == "fit" else "set by the class rules"
+        )
+        self.core_map.setEnabled(plan.rules == "fit")
+        self.core_map.show_plan(plan)
+        self.notices.show_messages(self._messages(setup))
+        self._engines.offer({str(engine.index): f"Engine {engine.index}" for engine in plan.engines})
+        self.files.offer({str(engine.index): file_name(engine.index) for engine in plan.engines})
+        self._show_engine(self.files.currentData())
+
+    def restyle(self) -> None:
+        self.overrides.restyle()
+        self.yaml.restyle()
+
+    def _messages(self, setup: Setup) -> list[Message]:
+        messages = [] if setup.plan.fits else [offers.misfit(self.document)]
+        if setup.kind.attached:
+            messages.insert(
+                0, Message("plain", "Attached engines keep their own settings. This plan is only for export.")
+            )
+        for blocked in dict.fromkeys(filter(None, (blocker(setup), remote_code_blocker(setup)))):
+            messages.append(offers.blocked(self, self.document, blocked))
+        messages += [Message("caution", warning) for warning in setup.plan.warnings]
+        if setup.download_bytes and not blocker(setup):
+            size = format_bytes(setup.download_bytes)
+            messages.append(Message("plain", f"Run first downloads {setup.plan.model.hub_id}, {size}."))
+        return messages
+
+    def _show_engine(self, chosen: str) -> None:
+        setup, index = self.document.setup, int(chosen)
+        for chooser in (self._engines, self.files):
+            chooser.show_value(chosen)
+        self.overrides.show_rows(setup.plan.engines[index].overrides, setup.plan.rules)
+        before, index_before = self._previewed or (setup, -1)
+        if before is not setup or index_before != index:
+            self._previewed = setup, index
+            try:
+                text = setup.native_file(index)
+            except BadInputError as error:
+                text = f"# {error}\n"
+            self.yaml.show_text(
+                text, mark_changes=index_before == index and before.plan.model == setup.plan.model
+            )
+
+    def _toggle_core(self, cpu: int) -> None:
+        self.document.edit("", **toggled_core(self.document.setup, cpu))

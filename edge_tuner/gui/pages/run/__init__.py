@@ -1,0 +1,1 @@
+"""The Run page: how does it behave?"""

@@ -1,0 +1,131 @@
+"""Labels, buttons and cards. Text is plain: model names and engine output must not be read as markup."""
+
+import html
+from collections.abc import Callable
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QFrame,
+    QHBoxLayout,
+    QLabel,
+    QPushButton,
+    QScrollArea,
+    QVBoxLayout,
+    QWidget,
+)
+
+GAP = 12
+
+
+def label(text: str = "", role: str = "", *, wrap: bool = False) -> QLabel:
+    made = QLabel()
+    made.setTextFormat(Qt.TextFormat.PlainText)
+    made.setText(text)
+    made.setProperty("role", role)
+    if wrap:
+        made.setWordWrap(True)
+        made.setMinimumWidth(1)  # a long path must not widen the window
+        made.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    return made
+
+
+class ElidedLabel(QLabel):
+    """One line that gives way when there is no room for it."""
+
+    def __init__(self, role: str = "", alignment: Qt.AlignmentFlag = Qt.AlignmentFlag.AlignLeft) -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setProperty("role", role)
+        self.setAlignment(alignment | Qt.AlignmentFlag.AlignVCenter)
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(20, super().minimumSizeHint().height())
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        area = self.contentsRect()
+        text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, area.width() + 1)
+        with QPainter(self) as painter:
+            painter.drawText(area, self.alignment(), text)
+
+
+def button(text: str, tip: str, on_click: Callable[[], object], role: str = "") -> QPushButton:
+    made = QPushButton(no_mnemonic(text))
+    made.setProperty("role", role)
+    made.setCursor(Qt.CursorShape.PointingHandCursor)
+    made.clicked.connect(lambda: on_click())
+    set_tip(made, tip)
+    return made
+
+
+def no_mnemonic(text: str) -> str:
+    return text.replace("&", "&&")
+
+
+def as_tip(text: str) -> str:
+    return f"<p>{html.escape(text).replace(chr(10), '<br>')}</p>" if text else ""
+
+
+def set_tip(widget: QWidget, text: str) -> None:
+    widget.setToolTip(as_tip(text))
+
+
+def set_tone(widget: QWidget, tone: str) -> None:
+    if widget.property("tone") != tone:
+        widget.setProperty("tone", tone)
+        widget.style().unpolish(widget)
+        widget.style().polish(widget)
+
+
+def _fill(layout: QBoxLayout, items: tuple[QWidget | QBoxLayout | None, ...], spacing: int) -> None:
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(spacing)
+    for item in items:
+        if item is None:
+            layout.addStretch(1)
+        elif isinstance(item, QWidget):
+            layout.addWidget(item)
+        else:
+            layout.addLayout(item)
+
+
+def row(*items: QWidget | QBoxLayout | None, spacing: int = 6) -> QHBoxLayout:
+    """None is a stretch."""
+    _fill(layout := QHBoxLayout(), items, spacing)
+    return layout
+
+
+def column(*items: QWidget | QBoxLayout | None, spacing: int = GAP) -> QVBoxLayout:
+    _fill(layout := QVBoxLayout(), items, spacing)
+    return layout
+
+
+def scrolling(layout: QBoxLayout, width: int = 0) -> QScrollArea:
+    area, content = QScrollArea(), QWidget()
+    content.setLayout(layout)
+    area.setWidget(content)
+    area.setWidgetResizable(True)
+    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    if width:
+        area.setFixedWidth(width)
+    return area
+
+
+class Card(QFrame):
+    def __init__(self, title: str | QWidget = "", *beside: QWidget) -> None:
+        super().__init__()
+        self.setObjectName("card")
+        self.body = column(spacing=4)
+        self.body.setContentsMargins(14, 10, 14, 12)
+        self.setLayout(self.body)
+        if title:
+            self.body.addLayout(
+                row(label(title, "title") if isinstance(title, str) else title, None, *beside)
+            )
+            self.body.addSpacing(2)
+
+    def add(self, *widgets: QWidget) -> None:
+        for widget in widgets:
+            self.body.addWidget(widget)

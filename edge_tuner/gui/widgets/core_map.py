@@ -1,0 +1,140 @@
+"""The physical cores by speed tier, coloured by the engine that has each."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import (
+    QColor,
+    QFontMetrics,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QPen,
+    QResizeEvent,
+)
+from PySide6.QtWidgets import QWidget
+
+from edge_tuner.app.facts import tier_title
+from edge_tuner.gui.theme import ON_ENGINE, colors, sized_font
+from edge_tuner.planning.cores import Tier, usable_tiers
+from edge_tuner.schema.plan import Plan
+from edge_tuner.schema.units import format_cpus
+
+_SPACE, _TIER_SPACE, _CAPTION_HEIGHT = 4, 14, 20
+_LARGE, _SMALL = (60, 40), (30, 20)
+
+
+class Use(NamedTuple):
+    engine: int
+    stage: int
+    name: str
+
+
+class CoreMap(QWidget):
+    def __init__(self, on_toggle: Callable[[int], object] | None = None) -> None:
+        """Without `on_toggle` it shows only the topology."""
+        super().__init__()
+        self.uses: dict[int, list[Use]] = {}  # by CPU
+        self.tiles: dict[tuple[int, ...], QRectF] = {}  # by the core's CPUs
+        self._on_toggle = on_toggle
+        self._tiers: list[Tier] = []
+        self._captions: list[tuple[str, QRectF]] = []
+        self._cursor = 0
+        self.setAccessibleName("Cores")
+        if on_toggle:
+            self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+            self.setCursor(Qt.CursorShape.PointingHandCursor)
+
+    def show_plan(self, plan: Plan) -> None:
+        self.uses = {}
+        for engine in plan.engines if self._on_toggle else ():
+            for index, stage in enumerate(engine.stages):
+                name = plan.model.stage_names[index] if plan.model.speech else f"engine {engine.index}"
+                for cpu in stage.cpus:
+                    self.uses.setdefault(cpu, []).append(Use(engine.index, index, name))
+        if (tiers := usable_tiers(plan.device)) != self._tiers:
+            self._tiers, self._cursor = tiers, 0
+            self._arrange()
+        self.update()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._arrange()
+
+    def _arrange(self) -> None:
+        self.tiles, self._captions = {}, []
+        width, height = _LARGE if sum(len(tier.cores) for tier in self._tiers) <= 24 else _SMALL
+        caption_width = QFontMetrics(sized_font(11)).horizontalAdvance
+        per_row = max(1, (self.width() + _SPACE) // (width + _SPACE))
+        x = y = bottom = 0
+        for tier in self._tiers:
+            title = tier_title(tier.cluster)
+            # A tier too wide for one row is drawn small, as are the slow cores of a hybrid chip.
+            small = len(tier.cores) > per_row and tier is not self._tiers[0]
+            tile_width, tile_height = _SMALL if small else (width, height)
+            columns = min(len(tier.cores), max(1, (self.width() + _SPACE) // (tile_width + _SPACE)))
+            span = max(columns * (tile_width + _SPACE) - _SPACE, caption_width(title) + 2)
+            if x and x + span > self.width():
+                x, y = 0, bottom + _SPACE
+            for index, core in enumerate(tier.cores):
+                top = y + index // columns * (tile_height + _SPACE)
+                self.tiles[core] = QRectF(
+                    x + index % columns * (tile_width + _SPACE), top, tile_width, tile_height
+                )
+            self._captions.append((title, QRectF(x, top + tile_height, span, _CAPTION_HEIGHT)))
+            x, bottom = x + span + _TIER_SPACE, max(bottom, top + tile_height + _CAPTION_HEIGHT)
+        self.setFixedHeight(bottom or _CAPTION_HEIGHT)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setFont(sized_font(11))
+            for index, (core, box) in enumerate(self.tiles.items()):
+                self._paint_core(painter, core, box, focused=self.hasFocus() and index == self._cursor)
+            painter.setPen(colors().muted)
+            for text, box in self._captions or [("This profile lists no CPUs.", QRectF(self.rect()))]:
+                painter.drawText(box, Qt.AlignmentFlag.AlignVCenter, text)
+
+    def _paint_core(self, painter: QPainter, core: tuple[int, ...], box: QRectF, *, focused: bool) -> None:
+        theme = colors()
+        busy = [cpu for cpu in core if cpu in self.uses]
+        uses = [use for cpu in busy for use in self.uses[cpu]]
+        painter.setPen(
+            QPen(QColor(theme.text), 2)
+            if focused
+            else Qt.PenStyle.NoPen
+            if uses
+            else QPen(QColor(theme.outline))
+        )
+        painter.setBrush(
+            theme.engine(uses[0].engine, 0.68 if uses[0].stage else 1) if uses else QColor(theme.field)
+        )
+        painter.drawRoundedRect(box.adjusted(0.5, 0.5, -0.5, -0.5), 4, 4)
+        painter.setPen(ON_ENGINE if uses else theme.muted)
+        if box.height() == _SMALL[1]:
+            text = str(core[0])
+        elif uses:
+            text = f"{uses[0].name if len(set(uses)) == 1 else 'shared'}\ncpu {format_cpus(busy)}"
+        else:
+            text = f"cpu {format_cpus(core)}" if len(core) == 1 else f"cpu\n{format_cpus(core)}"
+        painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        for core, box in self.tiles.items():
+            if (
+                self._on_toggle
+                and event.button() == Qt.MouseButton.LeftButton
+                and box.contains(event.position())
+            ):
+                self._on_toggle(core[0])
+                return
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if self.tiles and event.key() in (Qt.Key.Key_Left, Qt.Key.Key_Right):
+            self._cursor = (self._cursor + (1 if event.key() == Qt.Key.Key_Right else -1)) % len(self.tiles)
+            self.update()
+        elif self.tiles and self._on_toggle and event.key() in (Qt.Key.Key_Space, Qt.Key.Key_Return):
+            self._on_toggle(list(self.tiles)[self._cursor][0])
+        else:
+            super().keyPressEvent(event)

@@ -1,0 +1,132 @@
+"""The control for each type of tunable. Each tells only of changes that the user made."""
+
+from collections.abc import Callable, Mapping
+
+from PySide6.QtCore import QEvent, QLocale, QSignalBlocker, Qt
+from PySide6.QtGui import QKeyEvent, QKeySequence, QValidator, QWheelEvent
+from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QPushButton, QSlider
+
+from edge_tuner.schema.tunables import Tunable, Value
+
+OnEdit = Callable[[Value], object]
+
+
+class NumberEditor(QDoubleSpinBox):
+    def __init__(self, tunable: Tunable, on_edit: OnEdit) -> None:
+        super().__init__()
+        self._whole = tunable.value_type is int and tunable.display_scale == 1
+        self._scale = tunable.display_scale
+        self._zero_means = tunable.zero_means
+        self.setLocale(QLocale(QLocale.Language.English))  # as every other number in the window
+        self.setDecimals(0 if self._whole else 3)
+        self.setRange(tunable.low / self._scale, tunable.high / self._scale)
+        self.setSingleStep(_step(tunable))
+        self.setSuffix(tunable.suffix)
+        self.setSpecialValueText(tunable.zero_means)
+        self.setButtonSymbols(QDoubleSpinBox.ButtonSymbols.NoButtons)
+        self.setAlignment(Qt.AlignmentFlag.AlignRight)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setCorrectionMode(QDoubleSpinBox.CorrectionMode.CorrectToNearestValue)
+        self.setKeyboardTracking(False)  # "4" on the way to "4096" is no edit
+        as_stored = round if tunable.value_type is int else float
+        self.valueChanged.connect(lambda shown: on_edit(as_stored(shown * self._scale)))
+
+    def show_value(self, value: Value) -> None:
+        assert isinstance(value, int | float)
+        if round(value / self._scale, self.decimals()) != self.value():
+            with QSignalBlocker(self):
+                self.setValue(value / self._scale)
+
+    def textFromValue(self, value: float) -> str:
+        return f"{value:,.0f}" if self._whole else f"{value:.10g}"
+
+    def valueFromText(self, text: str) -> float:
+        number = self._number(text)
+        return self.value() if number is None else min(self.maximum(), max(self.minimum(), number))
+
+    def validate(self, text: str, position: int) -> object:
+        state = QValidator.State.Intermediate if self._number(text) is None else QValidator.State.Acceptable
+        return state, text, position
+
+    def _number(self, text: str) -> float | None:
+        """A comma groups the digits of a whole number, and is a decimal point in any other."""
+        if text == self._zero_means != "":
+            return 0
+        digits = text.removesuffix(self.suffix()).replace(" ", "").replace(",", "" if self._whole else ".")
+        return float(digits) if digits.replace(".", "", 1).isdecimal() else None
+
+    def event(self, event: QEvent) -> bool:
+        undoing = isinstance(event, QKeyEvent) and any(map(event.matches, _HISTORY_KEYS))
+        if undoing and event.type() == QEvent.Type.ShortcutOverride:
+            return False  # the project's undo, not the text box's
+        return super().event(event)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        """Scrolling the page past a control must not change it."""
+        super().wheelEvent(event) if self.hasFocus() else event.ignore()
+
+
+_HISTORY_KEYS = (QKeySequence.StandardKey.Undo, QKeySequence.StandardKey.Redo)
+
+
+def _step(tunable: Tunable) -> float:
+    if tunable.unit == "tok":
+        return 128 if tunable.low > 1 else 8
+    return {"bytes": 0.25, "bytes/s": 0.1, "×": 0.1, "ms": 10}.get(tunable.unit, 1)
+
+
+class ChoiceEditor(QComboBox):
+    def __init__(self, choices: Mapping[str, str], on_edit: Callable[[str], object], role: str = "") -> None:
+        super().__init__()
+        self.setProperty("role", role)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+        self._choices: Mapping[str, str] = {}
+        self.offer(choices)
+        self.currentIndexChanged.connect(lambda: on_edit(self.currentData()))
+
+    def offer(self, choices: Mapping[str, str]) -> None:
+        if choices != self._choices:
+            self._choices, chosen = choices, self.currentData()
+            with QSignalBlocker(self):
+                self.clear()
+                for value, text in choices.items():
+                    self.addItem(text, value)
+                self.setCurrentIndex(max(0, self.findData(chosen)))
+
+    def show_value(self, value: Value) -> None:
+        with QSignalBlocker(self):
+            self.setCurrentIndex(self.findData(value))
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        super().wheelEvent(event) if self.hasFocus() else event.ignore()
+
+
+class SwitchEditor(QPushButton):
+    def __init__(self, on_edit: OnEdit) -> None:
+        super().__init__()
+        self.setProperty("role", "switch")
+        self.setCheckable(True)
+        self.clicked.connect(lambda: on_edit(self.isChecked()))
+
+    def show_value(self, value: Value) -> None:
+        self.setChecked(bool(value))
+        self.setText("on" if value else "off")
+
+
+class Slider(QSlider):
+    def __init__(self, on_edit: Callable[[int], object], on_drag: Callable[[bool], object]) -> None:
+        super().__init__(Qt.Orientation.Horizontal)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setPageStep(1)
+        self.valueChanged.connect(on_edit)
+        self.sliderPressed.connect(lambda: on_drag(True))
+        self.sliderReleased.connect(lambda: on_drag(False))
+
+    def show_position(self, position: int, possible: range) -> None:
+        with QSignalBlocker(self):
+            self.setRange(possible[0], possible[-1])
+            self.setValue(position)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        super().wheelEvent(event) if self.hasFocus() else event.ignore()

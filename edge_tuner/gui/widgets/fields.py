@@ -1,0 +1,115 @@
+"""A tunable's row in a card: its name, a reset once it has been changed, and its control."""
+
+from collections.abc import Callable
+
+from PySide6.QtWidgets import QWidget
+
+from edge_tuner.app.edits import current_value, default_value
+from edge_tuner.app.relevance import why_unused
+from edge_tuner.gui.document import Document
+from edge_tuner.gui.widgets.basics import Card, ElidedLabel, button, column, label, row, set_tip
+from edge_tuner.gui.widgets.editors import ChoiceEditor, NumberEditor, Slider, SwitchEditor
+from edge_tuner.schema.project import TUNABLES
+from edge_tuner.schema.tunables import SHARE, Value
+
+FORM_WIDTH = 290
+CONTROL_HEIGHT = 24
+_CONTROL_WIDTH = 92
+
+
+class _Row(QWidget):
+    def __init__(self, key: str, on_reset: Callable[[], object]) -> None:
+        super().__init__()
+        self.setObjectName(key)
+        self.tunable = TUNABLES[key]
+        self._name = ElidedLabel()
+        self.reset = button("↺", "", on_reset, "quiet")
+        self.reset.setAccessibleName(f"Reset {self.tunable.label}")
+        self._described: object = None
+
+    def describe(self, control: QWidget, name: str, default: str, why_disabled: str) -> None:
+        """`default` is empty while the value is the default."""
+        if self._described == (name, default, why_disabled):
+            return
+        self._described = name, default, why_disabled
+        self._name.setText(name)
+        self.reset.setVisible(bool(default))
+        set_tip(self.reset, f"Reset to {default}.")
+        for part in (self._name, control):
+            part.setEnabled(not why_disabled)
+        control.setAccessibleName(name)
+        set_tip(self, "\n".join(filter(None, (self.tunable.help, self.tunable.key, why_disabled))))
+
+
+class SliderRow(_Row):
+    def __init__(
+        self, key: str, document: Document, on_edit: Callable[[int], object], on_reset: Callable[[], object]
+    ) -> None:
+        super().__init__(key, on_reset)
+        self.slider = Slider(on_edit, document.set_dragging)
+        self.reading = label(role="muted")
+        self.reset.setFixedHeight(18)
+        self._name.setFixedHeight(18)
+        self.setLayout(
+            column(row(self._name, self.reset, None, self.reading, spacing=2), self.slider, spacing=2)
+        )
+
+
+class Field(_Row):
+    def __init__(self, key: str, on_edit: Callable[[Value], object], on_reset: Callable[[], object]) -> None:
+        super().__init__(key, on_reset)
+        self.editor: ChoiceEditor | SwitchEditor | NumberEditor
+        if self.tunable.choices:
+            self.editor = ChoiceEditor(self.tunable.choices, on_edit)
+            self.editor.setMinimumWidth(_CONTROL_WIDTH)
+        else:
+            self.editor = (
+                SwitchEditor(on_edit)
+                if self.tunable.value_type is bool
+                else NumberEditor(self.tunable, on_edit)
+            )
+            self.editor.setFixedWidth(_CONTROL_WIDTH)
+        self.editor.setFixedHeight(CONTROL_HEIGHT)
+        self.setLayout(row(self._name, self.reset, None, self.editor, spacing=2))
+
+
+class Form:
+    """Fields in a card, bound to the document."""
+
+    def __init__(self, document: Document, card: Card, *keys: str) -> None:
+        self.rows: dict[str, Field | SliderRow] = {key: self._make_row(document, key) for key in keys}
+        self._document = document
+        self._hardware_class = ""
+        card.add(*self.rows.values())
+
+    def refresh(self, hardware_class: str = "", *, lock_unused: bool = True) -> None:
+        setup = self._document.setup
+        self._hardware_class = hardware_class or setup.hardware_class
+        for key, field in self.rows.items():
+            tunable, default = field.tunable, default_value(self._hardware_class, key)
+            value = current_value(setup.project, self._hardware_class, key)
+            if isinstance(field, SliderRow):
+                assert isinstance(value, float)
+                field.slider.show_position(
+                    round(value * 100), range(round(tunable.low * 100), round(tunable.high * 100) + 1)
+                )
+                field.reading.setText(tunable.show(value))
+            else:
+                field.editor.show_value(value)
+            field.describe(
+                field.slider if isinstance(field, SliderRow) else field.editor,
+                (setup.plan.model.speech and tunable.speech_label) or tunable.label,
+                "" if value == default else tunable.show(default),
+                why_unused(setup, key) if lock_unused else "",
+            )
+
+    def _make_row(self, document: Document, key: str) -> Field | SliderRow:
+        def edit(value: Value) -> None:
+            document.edit(self._hardware_class, **{key: value})
+
+        def reset() -> None:
+            edit(default_value(self._hardware_class, key))
+
+        if TUNABLES[key].unit == SHARE:
+            return SliderRow(key, document, lambda percent: edit(percent / 100), reset)
+        return Field(key, edit, reset)

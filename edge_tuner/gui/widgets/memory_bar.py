@@ -1,0 +1,121 @@
+"""A plan's memory, to scale: each engine's weights, runtime and KV cache, then spare and held back."""
+
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import NamedTuple
+
+from PySide6.QtCore import QEvent, QRectF, Qt
+from PySide6.QtGui import QBrush, QColor, QHelpEvent, QPainter, QPaintEvent, QPen
+from PySide6.QtWidgets import QToolTip, QWidget
+
+from edge_tuner.gui.theme import ON_ENGINE, colors, sized_font
+from edge_tuner.gui.widgets.basics import as_tip
+from edge_tuner.schema.plan import Plan
+from edge_tuner.schema.units import format_bytes
+
+_BAR_HEIGHT = 32
+
+
+class Segment(NamedTuple):
+    names: tuple[str, ...]  # the longest that fits is drawn
+    size_bytes: int
+    engine: int | None = None
+    strength: float = 1
+
+
+def _segments(plan: Plan) -> Iterator[Segment]:
+    for engine in plan.engines:
+        yield Segment(("weights", "wts"), engine.footprint.weights_bytes, engine.index)
+        yield Segment(("runtime", "run"), engine.footprint.runtime_bytes, engine.index, 0.8)
+        yield Segment(("KV cache", "KV"), engine.footprint.kv_bytes, engine.index, 0.6)
+    yield Segment(("spare",), plan.spare_bytes)
+    yield Segment((plan.pool.held_by,), plan.pool.total_bytes - max(0, plan.pool.usable_bytes))
+
+
+class MemoryBar(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.segments: list[Segment] = []
+        self._plan: Plan | None = None
+        self.setFixedHeight(_BAR_HEIGHT + 20)
+        self.setAccessibleName("Memory")
+
+    def show_plan(self, plan: Plan) -> None:
+        self._plan, self.segments = plan, list(_segments(plan))
+        self.update()
+
+    def _x(self, size_bytes: int) -> float:
+        return self.width() * size_bytes / max(1, sum(segment.size_bytes for segment in self.segments))
+
+    def _boxes(self) -> list[tuple[Segment, QRectF]]:
+        starts = accumulate((segment.size_bytes for segment in self.segments), initial=0)
+        return [
+            (segment, QRectF(self._x(start), 0, max(2, self._x(segment.size_bytes) - 1), _BAR_HEIGHT))
+            for segment, start in zip(self.segments, starts, strict=False)
+            if segment.size_bytes
+        ]
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self._plan is None:
+            return
+        theme = colors()
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setFont(sized_font(11, bold=True))
+            for segment, box in self._boxes():
+                neutral = QColor(theme.field if segment.names == ("spare",) else theme.outline)
+                painter.setPen(Qt.PenStyle.NoPen)
+                painter.setBrush(
+                    neutral if segment.engine is None else theme.engine(segment.engine, segment.strength)
+                )
+                painter.drawRoundedRect(box, 3, 3)
+                fitting = (
+                    name
+                    for name in segment.names
+                    if painter.fontMetrics().horizontalAdvance(name) + 6 < box.width()
+                )
+                painter.setPen(theme.muted if segment.engine is None else ON_ENGINE)
+                painter.drawText(box, Qt.AlignmentFlag.AlignCenter, next(fitting, ""))
+            if self._plan.predicted_bytes > self._plan.pool.usable_bytes:
+                limit = self._x(max(0, self._plan.pool.usable_bytes))
+                painter.setPen(QPen(QColor(theme.bad), 2))
+                painter.setBrush(QBrush(QColor(theme.bad), Qt.BrushStyle.BDiagPattern))
+                painter.drawRect(
+                    QRectF(limit, 1, self._x(self._plan.predicted_bytes) - limit, _BAR_HEIGHT - 2)
+                )
+            self._paint_captions(painter, self._plan)
+
+    def _paint_captions(self, painter: QPainter, plan: Plan) -> None:
+        theme, each = colors(), format_bytes(plan.engines[0].footprint.total_bytes)
+        painter.setFont(sized_font(11))
+        width_of, baseline = painter.fontMetrics().horizontalAdvance, _BAR_HEIGHT + 16
+        held = f"{format_bytes(self.segments[-1].size_bytes)} {plan.pool.held_by}"
+        left = (
+            f"{format_bytes(plan.spare_bytes)} spare"
+            if plan.fits
+            else f"{format_bytes(plan.shortfall_bytes)} short"
+        )
+        captions = [
+            (f"Engine {engine.index} · {each}", theme.engine(engine.index)) for engine in plan.engines
+        ]
+        if sum(width_of(text) + 14 for text, _ in captions) + width_of(left + held) + 14 > self.width():
+            captions = [(f"{len(plan.engines)} × {each}", QColor(theme.text))]
+        x = 0
+        for text, color in (*captions, (left, QColor(theme.muted if plan.fits else theme.bad))):
+            painter.setPen(color)
+            painter.drawText(x, baseline, text)
+            x += width_of(text) + 14
+        painter.setPen(theme.muted)
+        painter.drawText(self.width() - width_of(held), baseline, held)
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent):
+            for segment, box in self._boxes():
+                if box.left() <= event.x() <= box.right() + 1:
+                    owner = "" if segment.engine is None else f"Engine {segment.engine}, "
+                    QToolTip.showText(
+                        event.globalPos(),
+                        as_tip(f"{owner}{segment.names[0]}: {format_bytes(segment.size_bytes)}"),
+                    )
+            return True
+        return super().event(event)

@@ -1,0 +1,67 @@
+"""A button in the top bar that shows a choice under its caption, and opens a menu of the others."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtWidgets import QMenu, QPushButton, QSizePolicy
+
+from edge_tuner.gui.theme import colors, sized_font
+from edge_tuner.gui.widgets.basics import as_tip, no_mnemonic, set_tip
+
+_PADDING = 34
+
+
+class Picker(QPushButton):
+    def __init__(self, caption: str, fill: Callable[["Picker"], None]) -> None:
+        """`fill` adds the choices, each time that the menu opens."""
+        super().__init__()
+        self.value = ""
+        self._caption = caption
+        self._menu = QMenu(self)
+        self._menu.setToolTipsVisible(True)
+        self._menu.aboutToShow.connect(self._menu.clear)
+        self._menu.aboutToShow.connect(lambda: fill(self))
+        self.setMenu(self._menu)
+        self.setSizePolicy(QSizePolicy.Policy.Maximum, QSizePolicy.Policy.Fixed)
+
+    def add(
+        self, text: str, choose: Callable[[], object], *, chosen: bool = False, why_disabled: str = ""
+    ) -> None:
+        action = self._menu.addAction(no_mnemonic(text))
+        action.setCheckable(chosen)
+        action.setChecked(chosen)
+        action.setEnabled(not why_disabled)
+        action.setToolTip(as_tip(why_disabled))
+        action.triggered.connect(lambda: choose())
+
+    def add_separator(self) -> None:
+        self._menu.addSeparator()
+
+    def show_value(self, value: str, tip: str) -> None:
+        set_tip(self, tip)
+        if value != self.value:
+            self.value = value
+            self.setAccessibleName(f"{self._caption}: {value}")
+            self.updateGeometry()
+            self.update()
+
+    def sizeHint(self) -> QSize:
+        return QSize(min(240, max(130, self.fontMetrics().horizontalAdvance(self.value) + _PADDING + 2)), 40)
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(110, 40)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        with QPainter(self) as painter:
+            painter.drawText(
+                11,
+                32,
+                self.fontMetrics().elidedText(
+                    self.value, Qt.TextElideMode.ElideRight, self.width() - _PADDING
+                ),
+            )
+            painter.setFont(sized_font(11))
+            painter.setPen(colors().muted)
+            painter.drawText(11, 15, self._caption)
