@@ -25,7 +25,7 @@ def _size(size: int) -> str:
 
 
 def tier_title(cluster: Cluster) -> str:
-    name = f"{cluster.label} cores" if cluster.label else "Cores"
+    name = f"{cluster.label} cores" if cluster.label else "One speed tier"
     return f"{name} · {cluster.max_khz / 1e6:.1f} GHz" if cluster.max_khz else name
 
 

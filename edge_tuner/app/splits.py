@@ -14,6 +14,7 @@ class Split(NamedTuple):
     name: str
     reading: str
     position: int
+    total: int
     positions: range
     values_at: Callable[[int], dict[str, Value]]
     edited: bool
@@ -36,6 +37,7 @@ def cores_used(setup: Setup) -> Split:
         name,
         f"{used} of {most}",
         used,
+        most,
         range(1, max(1, most) + 1),
         lambda count: {"max_cpus": count, "cpus": ()},
         edited=bool(tuning.max_cpus or tuning.cpus),
@@ -51,6 +53,7 @@ def engine_split(setup: Setup) -> Split:
         "Engine 0 : the others" if len(engines) > 2 else "Engine 0 : engine 1",
         " : ".join(map(str, counts if len(counts) <= 3 else (counts[0], sum(counts[1:])))),
         counts[0],
+        cores,
         positions,
         lambda count: {"cpu_share_engine0": count / max(1, cores)},
         edited=bool(setup.project.tuning.cpu_share_engine0),
@@ -68,6 +71,7 @@ def stage_split(setup: Setup) -> Split:
         if setup.plan.model.speech
         else "one stage",
         len(engine.stages[0].cpus),
+        cores,
         positions,
         lambda count: {"cpu_share_stage0": count / max(1, cores)},
         edited=setup.project.tuning.cpu_share_stage0 != Tuning().cpu_share_stage0,

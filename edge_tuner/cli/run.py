@@ -1,5 +1,6 @@
 """`edge-tuner run`."""
 
+import math
 import queue
 import signal
 import time
@@ -72,7 +73,7 @@ def _engines_in_words(setup: Setup) -> str:
 
 def _follow(order: StartRun) -> RunEnded:
     events: queue.SimpleQueue[Event | WorkerGone] = queue.SimpleQueue()
-    worker, live, reported_at = WorkerClient(events.put), LiveRun(order), time.monotonic()
+    worker, live, reported_at = WorkerClient(events.put), LiveRun(order), -math.inf
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: worker.send(StopRun()))
     try:

@@ -40,9 +40,8 @@ def find_program(kind: RealKind, settings: Settings) -> Program:
     ):
         if found := shutil.which(kind.program, path=folders):
             return Program(str(Path(found).absolute()), origin)
-    return Program(
-        "", f"{kind.program} is not on PATH. Choose it on the Device page, or set {kind.program_variable}."
-    )
+    advice = f"Choose its path on the Device page, or set {kind.program_variable}."
+    return Program("", f"{kind.program} was not found on PATH. {advice}")
 
 
 def own_program(module: str) -> list[str]:

@@ -25,8 +25,12 @@ class SideBar(QFrame):
             )
             entry.setCheckable(True)
             self.pages.addButton(entry, index)
-        menu_button = button("More", "New project, Save as, and the theme.", lambda: None, "page")
-        menu_button.setMenu(more)
+        menu_button: QPushButton = button(
+            "More…",
+            "New project, Save as, and the theme.",
+            lambda: more.popup(menu_button.mapToGlobal(menu_button.rect().topRight())),
+            "page",
+        )
         layout = column(*self.pages.buttons(), None, *map(_button_for, actions), menu_button, spacing=2)
         layout.setContentsMargins(8, 10, 8, 8)
         self.setLayout(layout)

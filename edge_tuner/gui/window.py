@@ -81,8 +81,8 @@ class MainWindow(QMainWindow):
             self._released = True
             self.hide()
             self.document.cancel_reading()
-            self.run_page.release()
             self.runner.shut_down()
+            self.run_page.release()
 
     def _lay_out(self) -> None:
         for page in self._pages:

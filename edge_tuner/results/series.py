@@ -77,7 +77,7 @@ class Series:
 
     def lost(self) -> Floats:
         """The arrivals of failed and rejected requests."""
-        return self._columns.arrival_s[self._columns.lost.astype(bool)]
+        return np.compress(self._columns.lost == 1, self._columns.arrival_s)
 
     def rolling_p95(self) -> Curve:
         counted = ~np.isnan(self._columns.ttfb_ms) & (self._columns.warmup == 0)

@@ -7,13 +7,7 @@ from msgspec import Struct
 from edge_tuner.schema.tunables import BYTES, BYTES_PER_S, SHARE, Tunable
 from edge_tuner.schema.units import GIB
 
-HARDWARE_CLASSES = {
-    "cuda_discrete": "NVIDIA GPU with its own memory",
-    "jetson": "NVIDIA board with unified memory",
-    "x86_cpu": "x86 CPU",
-    "arm64_cpu": "Arm CPU",
-    "npu_phone": "Device with an NPU",
-}
+HARDWARE_CLASSES = ("cuda_discrete", "jetson", "x86_cpu", "arm64_cpu", "npu_phone")
 
 
 class ClassConstants(Struct, frozen=True, kw_only=True):

@@ -1,11 +1,13 @@
 """The hardware. The fields match the vLLM-Omni edge probe's JSON; 0 and empty mean unknown."""
 
+import re
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 _Size = Annotated[int, Meta(ge=0, le=2**60)]
 _Cpu = Annotated[int, Meta(ge=0, le=9999)]
+_CPU_FLOURISHES = re.compile(r"\((R|TM)\)|\d+th Gen |CPU|@.*|\w+-Core Processor.*|w(ith|/) Radeon.*")
 
 
 class Cluster(Struct, frozen=True, kw_only=True):
@@ -60,7 +62,8 @@ class DeviceProfile(Struct, frozen=True, kw_only=True):
 
     @property
     def title(self) -> str:
-        return self.name or self.gpu_name or self.cpu_model or self.arch or "Unknown device"
+        cpu = " ".join(_CPU_FLOURISHES.sub("", self.cpu_model).split())
+        return self.name or self.gpu_name or cpu or self.arch or "Unknown device"
 
     @property
     def hardware_class(self) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFormLayout, QGridLayout, QWidget
 
 from edge_tuner.app.facts import Fact, accelerator_facts, memory_facts, processor_facts
@@ -11,7 +12,6 @@ from edge_tuner.gui.pages.page import Page
 from edge_tuner.gui.widgets.basics import GAP, Card, button, column, label, row, scrolling
 from edge_tuner.gui.widgets.core_map import CoreMap
 from edge_tuner.kinds.vllm import Vllm
-from edge_tuner.schema.class_table import HARDWARE_CLASSES
 
 
 class FactsCard(Card):
@@ -20,6 +20,7 @@ class FactsCard(Card):
         self.facts: Sequence[Fact] = ()
         self._form = QFormLayout()
         self._form.setVerticalSpacing(8)
+        self._form.setLabelAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignTop)
         self._form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
         self.body.addLayout(self._form)
         self.body.addStretch()
@@ -31,7 +32,8 @@ class FactsCard(Card):
                 self._form.removeRow(0)
             for name, value in facts:
                 caption = label(name, "muted")
-                caption.setMinimumWidth(150)
+                caption.setMinimumWidth(160)
+                caption.setAlignment(Qt.AlignmentFlag.AlignTop)
                 self._form.addRow(caption, label(value, wrap=True))
 
 
@@ -77,14 +79,15 @@ class DevicePage(Page):
             grid.addWidget(card, index // 2, index % 2)
             grid.setColumnStretch(index % 2, 1)
         content = column(heading, cores)
-        content.addLayout(grid, 1)
+        content.addLayout(grid)
+        content.addStretch()
         self.setLayout(column(scrolling(content)))
 
     def refresh(self) -> None:
         setup = self.document.setup
         device, (hardware_class, why) = setup.plan.device, setup.plan.device.classify()
         self._name.setText(device.title)
-        self._class.setText(f"{hardware_class} · {HARDWARE_CLASSES[hardware_class]}")
+        self._class.setText(f"Class {hardware_class}")
         origin = f"Read from {setup.project.device}." if setup.subject.other_device else "This machine."
         self._why.setText(f"{origin} {why}")
         self._probe.setVisible(not setup.subject.other_device)

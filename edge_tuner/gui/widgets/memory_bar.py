@@ -26,7 +26,7 @@ class Segment(NamedTuple):
 def _segments(plan: Plan) -> Iterator[Segment]:
     for engine in plan.engines:
         yield Segment(("weights", "wts"), engine.footprint.weights_bytes, engine.index)
-        yield Segment(("runtime", "run"), engine.footprint.runtime_bytes, engine.index, 0.8)
+        yield Segment(("runtime",), engine.footprint.runtime_bytes, engine.index, 0.8)
         yield Segment(("KV cache", "KV"), engine.footprint.kv_bytes, engine.index, 0.6)
     yield Segment(("spare",), plan.spare_bytes)
     yield Segment((plan.pool.held_by,), plan.pool.total_bytes - max(0, plan.pool.usable_bytes))
@@ -74,7 +74,7 @@ class MemoryBar(QWidget):
                     for name in segment.names
                     if painter.fontMetrics().horizontalAdvance(name) + 6 < box.width()
                 )
-                painter.setPen(theme.muted if segment.engine is None else ON_ENGINE)
+                painter.setPen(theme.text if segment.engine is None else ON_ENGINE)
                 painter.drawText(box, Qt.AlignmentFlag.AlignCenter, next(fitting, ""))
             if self._plan.predicted_bytes > self._plan.pool.usable_bytes:
                 limit = self._x(max(0, self._plan.pool.usable_bytes))

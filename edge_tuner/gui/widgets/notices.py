@@ -54,7 +54,7 @@ class _Notice(QFrame):
             old.deleteLater()
         for index, offer in enumerate(self._offers):
             self._buttons.addWidget(
-                button(offer.text, "", partial(self._accept, index)), index // 2, index % 2
+                button(offer.text, f"{offer.text}.", partial(self._accept, index)), index // 2, index % 2
             )
         short = sum(len(offer.text) for offer in self._offers) < 22
         (self._line if short else self._body).addWidget(self._holder)

@@ -3,6 +3,7 @@
 from difflib import SequenceMatcher
 from typing import Any
 
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QSyntaxHighlighter, QTextCursor, QTextFormat, QTextOption
 from PySide6.QtWidgets import QPlainTextEdit, QTextEdit
 
@@ -24,6 +25,7 @@ class YamlView(QPlainTextEdit):
         self._lines: list[str] = []
         self._highlighter = _Highlighter(self.document())
         self.setReadOnly(True)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setUndoRedoEnabled(False)
         self.setFont(code_font())
         self.setWordWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)

@@ -28,7 +28,7 @@ class SplitCard(Card):
         self.form.refresh()
         for key, row in self.sliders.items():
             split = self._splits[key] = _SPLITS[key](self._document.setup)
-            row.slider.show_position(split.position, split.positions)
+            row.slider.show_position(split.position, range(split.total + 1))
             row.reading.setText(split.reading)
             default = row.tunable.show(default_value(self._document.setup.hardware_class, key))
             row.describe(row.slider, split.name, default if split.edited else "", split.why_fixed)
@@ -40,9 +40,15 @@ class SplitCard(Card):
             keys = self._splits[key].values_at(self._splits[key].position)
             document.edit("", **{each: default_value(document.setup.hardware_class, each) for each in keys})
 
-        return SliderRow(
-            key, document, lambda position: document.edit("", **self._splits[key].values_at(position)), reset
-        )
+        def move(position: int) -> None:
+            split = self._splits[key]
+            nearest = min(split.positions[-1], max(split.positions[0], position))
+            if nearest == split.position:
+                self.refresh()  # back from beyond the end
+            else:
+                document.edit("", **split.values_at(nearest))
+
+        return SliderRow(key, document, move, reset)
 
 
 class ClassTableCard(Card):

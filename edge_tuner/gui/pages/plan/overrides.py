@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from msgspec.structs import astuple
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QResizeEvent
 from PySide6.QtWidgets import QTableWidget, QTableWidgetItem
 
@@ -21,7 +22,7 @@ class OverridesTable(QTableWidget):
         self.rows: Sequence[Override] = ()
         self._in_force = _FITTED
         self.setHorizontalHeaderLabels(_HEADER)
-        self.setMinimumHeight(90)
+        self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)  # the page scrolls instead
         make_plain(self, "Derived overrides")
 
     def show_rows(self, rows: Sequence[Override], rules: str) -> None:
@@ -33,8 +34,7 @@ class OverridesTable(QTableWidget):
         for index in changed:
             self._fill(index)
         widened = self._fit_columns() if changed else False
-        for index in range(len(rows)) if widened else changed:
-            self._fit_row(index)
+        self._fit_rows(range(len(rows)) if widened else changed)
 
     def restyle(self) -> None:
         for index in range(len(self.rows)):
@@ -42,8 +42,8 @@ class OverridesTable(QTableWidget):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
-        for index in range(len(self.rows)):
-            self._fit_row(index)
+        if event.size().width() != event.oldSize().width():
+            self._fit_rows(range(len(self.rows)))
 
     def _fill(self, index: int) -> None:
         row, theme = self.rows[index], colors()
@@ -63,5 +63,7 @@ class OverridesTable(QTableWidget):
             self.setColumnWidth(position, min(width, _WIDEST_VALUE) if position else width)
         return before != [self.columnWidth(position) for position in range(_WHY)]
 
-    def _fit_row(self, index: int) -> None:
-        self.setRowHeight(index, max(26, self.sizeHintForRow(index) + 8))
+    def _fit_rows(self, indexes: Sequence[int]) -> None:
+        for index in indexes:
+            self.setRowHeight(index, max(26, self.sizeHintForRow(index) + 8))
+        self.setFixedHeight(self.horizontalHeader().sizeHint().height() + self.verticalHeader().length())

@@ -41,6 +41,7 @@ class PlanPage(Page):
         self._engines = ChoiceEditor({}, self._show_engine, "quiet")
         overrides = Card("Derived overrides", self._engines)
         overrides.add(self.overrides)
+        overrides.body.addStretch()
 
         self.files, self.yaml = ChoiceEditor({}, self._show_engine, "title"), YamlView()
         for chooser in (self._engines, self.files):
@@ -59,7 +60,7 @@ class PlanPage(Page):
         middle.setStretch(3, 1)
         controls = scrolling(column(self.split, self.class_table, fitting, None), FORM_WIDTH)
         layout = row(controls, scrolling(middle), preview, spacing=GAP)
-        layout.setStretch(1, 16)
+        layout.setStretch(1, 17)
         layout.setStretch(2, 10)
         self.setLayout(layout)
 
@@ -93,7 +94,9 @@ class PlanPage(Page):
             messages.insert(
                 0, Message("plain", "Attached engines keep their own settings. This plan is only for export.")
             )
-        for blocked in dict.fromkeys(filter(None, (blocker(setup), remote_code_blocker(setup)))):
+        # An obstacle of the kind itself is in the verdict and in the plan's warnings already.
+        stopped = None if setup.inputs.kind.obstacle(setup.plan.device) else blocker(setup)
+        for blocked in dict.fromkeys(filter(None, (stopped, remote_code_blocker(setup)))):
             messages.append(offers.blocked(self, self.document, blocked))
         messages += [Message("caution", warning) for warning in setup.plan.warnings]
         if setup.download_bytes and not blocker(setup):

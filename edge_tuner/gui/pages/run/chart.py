@@ -1,5 +1,7 @@
 """One plot of the Run page."""
 
+import math
+
 import numpy as np
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor
@@ -14,15 +16,29 @@ from edge_tuner.results.series import Curve, Floats
 
 MOST_DOTS = 4000
 _THIN_ABOVE = 600  # points: a wide, antialiased pen costs twenty times as much
+_FOOT_PX = 10  # below zero, for its label
 _EMPTY = np.array([])
 
 
 class _Axis(pg.AxisItem):  # type: ignore[misc]
-    def __init__(self, orientation: str, suffix: str = "") -> None:
+    def __init__(self, orientation: str, suffix: str = "", least_step: float = 0) -> None:
         super().__init__(orientation, maxTickLength=0)
-        self._suffix = suffix
-        self.setStyle(tickFont=sized_font(11), maxTextLevel=0, maxTickLevel=0, tickTextOffset=6)
+        self._suffix, self._least_step = suffix, least_step
+        self.setStyle(
+            tickFont=sized_font(11),
+            maxTextLevel=0,
+            maxTickLevel=0,
+            tickTextOffset=6,
+            hideOverlappingLabels=False,
+        )
         self.enableAutoSIPrefix(False)
+
+    def tickSpacing(self, low: float, high: float, pixels: float) -> list[tuple[float, float]]:
+        """The smallest round step that leaves each label its room."""
+        room = 90 if self.orientation == "bottom" else 24
+        least = max(self._least_step, abs(high - low) * room / max(1, pixels), 1e-6)
+        power = 10 ** math.floor(math.log10(least))
+        return [(next(step * power for step in (1, 2, 5, 10) if step * power >= least), 0)]
 
     def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
         return [f"{round(value, 6) + 0:,.8g}{self._suffix}" for value in values]
@@ -31,17 +47,19 @@ class _Axis(pg.AxisItem):  # type: ignore[misc]
 class Chart(QWidget):
     """One plot under its title, with a curve or a set of dots for each engine."""
 
-    def __init__(self, title: str, *, least_top: float, dots: bool = False) -> None:
+    def __init__(self, title: str, *, least_top: float, dots: bool = False, counts: bool = False) -> None:
         super().__init__()
         self.items: list[pg.PlotDataItem] = []
         self.curves: list[Curve] = []
-        self._dots, self._least_top = dots, least_top
+        self._dots, self._counts, self._least_top = dots, counts, least_top
         self.plot = pg.PlotWidget(
-            axisItems={"left": _Axis("left"), "bottom": _Axis("bottom", " s")}, enableMenu=False
+            axisItems={"left": _Axis("left", least_step=int(counts)), "bottom": _Axis("bottom", " s")},
+            enableMenu=False,
         )
         self.plot.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.plot.setMinimumHeight(44)
         self.plot.hideButtons()
+        self.plot.getPlotItem().layout.setContentsMargins(0, 2, 14, 6)
         self.plot.setMouseEnabled(x=True, y=False)
         self.plot.getAxis("left").setWidth(52)
         self.plot.showGrid(y=True, alpha=1)
@@ -68,6 +86,7 @@ class Chart(QWidget):
             if self._dots:
                 item.setData(*self._thinned(x, y), brush=color, pen=None)
             else:
+                item.setPos(0, 0.05 * index * self._counts)  # so that equal counts do not hide each other
                 fine = len(x) <= _THIN_ABOVE
                 item.setData(x, y, pen=pg.mkPen(color, width=1.6 if fine else 1), antialias=fine)
 
@@ -81,7 +100,8 @@ class Chart(QWidget):
                 seen[:-1] |= x[1:] >= start
                 seen &= x <= end
             tops.append(y[seen].max(initial=0))
-        self.plot.setYRange(-0.04 * max(tops), 1.12 * max(tops), padding=0)
+        top = 1.12 * max(tops)
+        self.plot.setYRange(-top * _FOOT_PX / max(30, self.plot.getViewBox().height()), top, padding=0)
 
     def restyle(self) -> None:
         theme = colors()

@@ -20,7 +20,7 @@ _EMPTY_SPAN_S = 30
 class Charts(Card):
     def __init__(self) -> None:
         super().__init__()
-        self.inflight = Chart("Inflight requests", least_top=2)
+        self.inflight = Chart("Inflight requests", least_top=2, counts=True)
         self.ttfb = Chart("Time to first byte (ms)", least_top=1, dots=True)
         self.memory = Chart("Engine memory (GiB)", least_top=1)
         self._charts = (self.inflight, self.ttfb, self.memory)
@@ -73,6 +73,7 @@ class Charts(Card):
     def release(self) -> None:
         """A plot that is still alive when the interpreter exits crashes it."""
         for chart in self._charts:
+            chart.plot.setParent(None)  # the pointer must leave it while it is still whole
             chart.plot.close()
 
     def _redraw(self) -> None:
@@ -106,7 +107,7 @@ class Charts(Card):
         self._keys.setText(f'<span style="color:{theme.text}">—</span> rolling p95{lost_key}')
         self.show_all.setVisible(not self.following)
         for chart in self._charts:
-            chart.fit_height(self._target_ms if chart is self.ttfb else 0)
+            chart.fit_height(1.12 * self._target_ms if chart is self.ttfb else 0)
 
     def _share_range(self, _view: object, span: tuple[float, float]) -> None:
         for chart in self._charts:
@@ -170,4 +171,5 @@ def _nearest(curve: Curve, at_s: float) -> tuple[float, float]:
 
 
 def _value_at(curve: Curve, at_s: float) -> float:
-    return float(curve.y[max(0, np.searchsorted(curve.x, at_s, "right") - 1)]) if len(curve.x) else 0
+    before = int(np.searchsorted(curve.x, at_s, "right")) - 1
+    return float(curve.y[max(0, before)]) if len(curve.x) else 0

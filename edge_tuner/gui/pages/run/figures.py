@@ -50,8 +50,8 @@ def _figures(live: LiveRun, summary: Summary) -> list[tuple[str, str]]:
     lost = {"failed": counts.failed, "rejected": counts.rejected, "cancelled": counts.cancelled}
     peak = sum(engine.peak_memory_bytes or 0 for engine in summary.engines)
     plan = live.session.plan
-    if peak and not plan.device.cuda:
-        memory = format_bytes(peak), f"{format_bytes(plan.predicted_bytes)} predicted"
+    if live.simulated or (peak and not plan.device.cuda):
+        memory = format_bytes(peak) if peak else "–", f"{format_bytes(plan.predicted_bytes)} predicted"
     else:
         memory = (format_bytes(peak), "GPU not counted") if peak else ("–", "unavailable")
     return [

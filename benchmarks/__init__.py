@@ -1,0 +1,1 @@
+"""Measurements against the targets. Run each alone: python -m benchmarks.NAME"""

@@ -1,0 +1,57 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.servers import ScriptedEngine
+
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=150,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--engines", action="store_true", help="also run the tests that start real engines")
+
+
+def pytest_collection_modifyitems(config, items):
+    """With --engines nothing is skipped: a missing engine fails its tests."""
+    if not config.getoption("--engines"):
+        for item in items:
+            if item.get_closest_marker("engines"):
+                item.add_marker(pytest.mark.skip(reason="needs scripts/test --engines"))
+
+
+@pytest.fixture(autouse=True)
+def home(request, tmp_path, monkeypatch):
+    """Keeps each test away from the user's settings, runs, engines and models."""
+    monkeypatch.setenv("EDGE_TUNER_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("EDGE_TUNER_VLLM", str(tmp_path / "no-vllm"))
+    monkeypatch.delenv("EDGE_TUNER_COMMAND", raising=False)
+    if not request.node.get_closest_marker("engines"):
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub-cache"))
+        monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the reference data is not beside this checkout")
+    return SHARED
+
+
+@pytest.fixture
+def server():
+    with ScriptedEngine() as engine:
+        yield engine

@@ -1,0 +1,173 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from msgspec.structs import replace
+from PySide6.QtCore import QPoint, QPointF, Qt
+from PySide6.QtGui import QWheelEvent
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
+
+from tests.support.builders import write_checkpoint, write_trace
+from tests.support.processes import alive, descendants, named, write_fake_vllm
+from tests.support.window import click, click_text, pick, said, select, type_into
+
+PATIENCE_MS = 60_000
+
+
+@pytest.fixture
+def page(window):
+    click_text(window.side_bar, "Run")
+    for key, value in (("requests", 10), ("rate", 20), ("input_tokens", 20), ("output_tokens", 4)):
+        type_into(window.run_page.workload.form.rows[key], value)
+    return window.run_page
+
+
+def run_to_the_end(qtbot, window):
+    click(window.top_bar.run)
+    qtbot.waitUntil(lambda: not window.runner.running, timeout=PATIENCE_MS)
+    words = window.runner.live.progress()[1]
+    qtbot.waitUntil(lambda: window.run_page.session.progress.text() == words)
+
+
+def start_a_long_run(qtbot, window):
+    type_into(window.run_page.workload.form.rows["requests"], 5000)
+    click(window.top_bar.run)
+    qtbot.waitUntil(
+        lambda: any(len(curve.x) for curve in window.run_page.charts.ttfb.curves), timeout=PATIENCE_MS
+    )
+    assert window.runner.running
+
+
+def test_a_run_draws_both_engines_and_its_figures(qtbot, window, page):
+    run_to_the_end(qtbot, window)
+    dots = [len(item.getData()[0]) for item in page.charts.ttfb.items]
+    assert (len(dots), sum(dots), min(dots) > 0) == (2, 10, True)
+    assert all(item.getData()[1].max() >= 1 for item in page.charts.inflight.items)
+    assert (len(page.charts.p95.getData()[0]), page.charts.target.value()) == (10, 500)
+    assert page.figures.tiles["TTFB p50"].note.text() == "10 completed"
+    assert page.details.requests.index(0, 0).data() == "10"
+    assert "not measurements" in said(page.notices)
+    click_text(page, "Engine logs")
+    assert "KV cache size" in page.details.log.toPlainText()
+
+
+def test_the_charts_share_crosshair_zoom_and_pan(qtbot, window, page):
+    run_to_the_end(qtbot, window)
+    charts = page.charts
+
+    def spans():
+        inflight, ttfb = (chart.plot.viewRange()[0] for chart in (charts.inflight, charts.ttfb))
+        assert inflight == pytest.approx(ttfb)
+        return ttfb
+
+    whole, view = spans(), charts.ttfb.plot.viewport()
+    middle = view.rect().center()
+    QTest.mouseMove(view, middle - QPoint(5, 0)), QTest.mouseMove(view, middle)
+    qtbot.waitUntil(charts.inflight.crosshair.isVisible)
+    assert 0 < charts.inflight.crosshair.value() == charts.ttfb.crosshair.value() < whole[1]
+    assert "inflight" in charts.inflight.readout.text()
+    plain = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier, Qt.ScrollPhase.NoScrollPhase, False
+    QApplication.sendEvent(
+        view,
+        QWheelEvent(QPointF(middle), QPointF(view.mapToGlobal(middle)), QPoint(), QPoint(0, 360), *plain),
+    )
+    zoomed = spans()
+    assert whole[0] < zoomed[0] < zoomed[1] < whole[1]
+    QTest.keyClick(charts, Qt.Key.Key_Right)
+    assert spans()[0] > zoomed[0]
+    click(charts.show_all)
+    assert spans() == pytest.approx(whole)
+
+
+def test_stop_keeps_the_run_and_the_engines_until_they_are_stopped_too(qtbot, window, page, home):
+    start_a_long_run(qtbot, window)
+    engines = named(descendants(), "simulation.server")
+    assert "Stop" in window.top_bar.run.text()
+    click(window.top_bar.run)
+    qtbot.waitUntil(lambda: "partial run" in said(page.notices), timeout=PATIENCE_MS)
+    assert [json.loads(path.read_text())["state"] for path in home.glob("runs/*/run.json")] == ["stopped"]
+    assert len(alive(engines)) == 2
+    click(page.session.stop_engines)
+    qtbot.waitUntil(
+        lambda: [row.phase.text() for row in page.session.rows] == ["Stopped"] * 2, timeout=PATIENCE_MS
+    )
+    assert not alive(engines)
+
+
+def test_closing_in_mid_run_asks_and_leaves_no_process(qtbot, window, page, answers):
+    start_a_long_run(qtbot, window)
+    started = descendants()
+    answers.append(None)
+    assert not window.close()
+    answers += ["Stop and close", "Discard"]
+    assert window.close()
+    assert (len(started), alive(started)) == (5, [])
+
+
+def test_a_dead_worker_is_reported_and_replaced(qtbot, window, page):
+    start_a_long_run(qtbot, window)
+    named(descendants(), "edge_tuner.worker")[0].kill()
+    qtbot.waitUntil(lambda: "ended unexpectedly" in said(page.notices), timeout=PATIENCE_MS)
+    type_into(page.workload.form.rows["requests"], 2)
+    run_to_the_end(qtbot, window)
+    assert window.runner.live.summary().requests.completed == 2
+
+
+def test_a_trace_is_previewed_and_replayed_on_an_attached_engine(
+    qtbot, window, page, answers, server, tmp_path
+):
+    answers += [write_trace(tmp_path / "t.jsonl", [(0, 9000, 10), (2000, 10, 2)]), server.url]
+    select(page.workload.source, "Open a trace…")
+    qtbot.waitUntil(lambda: "2 requests over 2 s; 1 scaled down" in page.workload.outlook.text())
+    pick(qtbot, window, window.top_bar.engine, "Attached")
+    select(page.workload.form.rows["mode"].editor, "Concurrency")
+    run_to_the_end(qtbot, window)
+    assert len(server.bodies) == 2
+    assert "fit 512 tokens" in said(page.notices)
+
+
+def test_a_broken_trace_is_named_and_starts_nothing(qtbot, window, page, answers, tmp_path):
+    (tmp_path / "t.jsonl").write_text("nonsense")
+    answers.append(tmp_path / "t.jsonl")
+    select(page.workload.source, "Open a trace…")
+    click(window.top_bar.run)
+    qtbot.waitUntil(lambda: "t.jsonl, line 1" in said(window.notices))
+    assert (window.runner.running, descendants()) == (False, [])
+
+
+def test_a_failed_start_shows_its_cause_and_its_log(qtbot, open_app, answers, tmp_path, monkeypatch):
+    monkeypatch.setenv(
+        "EDGE_TUNER_VLLM", str(write_fake_vllm(tmp_path, "raise ValueError('no <b>rope</b>')"))
+    )
+    window = open_app()
+    answers.append(write_checkpoint(tmp_path / "model"))
+    pick(qtbot, window, window.top_bar.model, "From a folder")
+    window.document.change(replace(window.document.project, engine="vllm"))
+    run_to_the_end(qtbot, window)
+    assert "Engine 0 did not start. ValueError: no <b>rope</b>" in said(window.run_page.notices)
+    assert window.run_page.details.log.isVisible()
+    assert "Traceback" in window.run_page.details.log.toPlainText()
+
+
+def test_a_missing_engine_offers_simulation(qtbot, window):
+    pick(qtbot, window, window.top_bar.engine, "vLLM\t")
+    assert "vLLM was not found" in window.top_bar.verdict.text()
+    click(window.top_bar.run)
+    click_text(window.notices, "Simulate")
+    qtbot.waitUntil(lambda: window.top_bar.engine.value == "Simulated")
+
+
+CLOSE_AT_ONCE = """
+from edge_tuner.cli.main import main
+from edge_tuner.gui.window import MainWindow
+from PySide6.QtCore import QTimer
+MainWindow.showEvent = lambda window, _: QTimer.singleShot(0, window.close)
+main()
+"""
+
+
+def test_the_program_exits_cleanly_when_its_window_closes():
+    done = subprocess.run([sys.executable, "-c", CLOSE_AT_ONCE], capture_output=True, text=True, timeout=60)
+    assert (done.returncode, "Traceback" in done.stderr) == (0, False)

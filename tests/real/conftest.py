@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.window import answers, open_app
+
+__all__ = ["answers", "open_app"]
+
+
+@pytest.fixture(autouse=True)
+def engines(home, monkeypatch):
+    """The folder that `scripts/setup-engines` made."""
+    folder = Path(os.environ.get("EDGE_TUNER_TEST_ENGINES", "unset"))
+    assert (folder / "vllm/bin/vllm").exists(), "vLLM is not installed: run scripts/test --engines"
+    monkeypatch.setenv("EDGE_TUNER_VLLM", str(folder / "vllm/bin/vllm"))
+    return folder

@@ -1,0 +1,101 @@
+"""Devices, checkpoints, traces and plans for tests."""
+
+import json
+import math
+
+import msgspec
+from msgspec.structs import replace
+
+from edge_tuner.app.edits import edited
+from edge_tuner.app.setup import set_up
+from edge_tuner.app.sources import Subject, read_host
+from edge_tuner.schema.device import Cluster, DeviceProfile
+from edge_tuner.schema.project import Project
+from edge_tuner.schema.units import GIB
+from edge_tuner.storage.profiles import bundled_models
+
+TEXT, SPEECH = "smollm2-135m-instruct", "qwen3-tts-0.6b"
+
+
+def cpu_device(cores=4, ram=32 * GIB, **fields):
+    described = DeviceProfile(
+        arch="x86_64",
+        n_logical=cores,
+        n_physical=cores,
+        clusters=(Cluster(cpus=tuple(range(cores))),),
+        ram_total_bytes=ram,
+        ram_available_bytes=ram,
+        supports_bf16=True,
+    )
+    return replace(described, **fields)
+
+
+def gpu_device(vram, capability=(8, 6), **fields):
+    gpu = {"gpu_mem_bytes": vram, "gpu_capability": capability, "supports_bf16": capability >= (8, 0)}
+    return cpu_device(**{"accelerator": "cuda_discrete", **gpu, **fields})
+
+
+def jetson(ram, **fields):
+    return gpu_device(ram, (8, 7), ram=ram, cores=6, accelerator="cuda_unified", arch="aarch64", **fields)
+
+
+def hybrid_laptop():
+    """Six cores of two threads, and eight slower ones."""
+    return replace(
+        cpu_device(20, supports_bf16=False, n_physical=14),
+        clusters=(
+            Cluster(cpus=tuple(range(12)), label="Performance"),
+            Cluster(cpus=tuple(range(12, 20)), label="Efficiency"),
+        ),
+        cores=(*((cpu, cpu + 1) for cpu in range(0, 12, 2)), *((cpu,) for cpu in range(12, 20))),
+    )
+
+
+def setup_for(device, model=TEXT, engine="auto", **values):
+    profile = bundled_models()[model] if isinstance(model, str) else model
+    project = edited(Project(engine=engine), device.hardware_class, **values)
+    return set_up(project, read_host(device), Subject(None, profile, True))
+
+
+def plan_for(device, model=TEXT, **values):
+    return setup_for(device, model, **values).plan
+
+
+def write_device(path, device):
+    path.write_bytes(msgspec.json.encode(device))
+    return path
+
+
+CONFIG = {
+    "model_type": "llama",
+    "num_hidden_layers": 2,
+    "num_attention_heads": 8,
+    "num_key_value_heads": 2,
+    "hidden_size": 256,
+    "max_position_embeddings": 1024,
+}
+
+
+def write_safetensors(path, **tensors):
+    """Each tensor is its dtype and its shape."""
+    header, size = {"__metadata__": {"format": "pt"}}, 0
+    for name, (dtype, shape) in tensors.items():
+        end = size + math.prod(shape) * {"F32": 4, "BF16": 2, "F16": 2, "I32": 4, "U8": 1}[dtype]
+        header[name], size = {"dtype": dtype, "shape": shape, "data_offsets": [size, end]}, end
+    encoded = json.dumps(header).encode()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(len(encoded).to_bytes(8, "little") + encoded + bytes(size))
+
+
+def write_checkpoint(folder, config=CONFIG):
+    write_safetensors(folder / "model.safetensors", weight=("BF16", [1000, 256]))
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "tokenizer.json").write_text("{}")
+    return folder
+
+
+def write_trace(path, rows):
+    """Each row is a time in ms, a prompt length, a reply length and, optionally, block ids."""
+    names = ("timestamp", "input_length", "output_length", "hash_ids")
+    path.write_text("".join(json.dumps(dict(zip(names, row, strict=False))) + "\n" for row in rows))
+    return path

@@ -1,0 +1,124 @@
+"""Loopback servers that a test scripts: an engine that misbehaves on demand, and a model hub."""
+
+import hashlib
+import json
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def event(content):
+    return f"data: {json.dumps(content)}\n\n".encode()
+
+
+ROLE = event({"choices": [{"delta": {"role": "assistant", "content": ""}}]})
+WORD = event({"choices": [{"delta": {"content": " word"}}]})
+DONE = b"data: [DONE]\n\n"
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        with suppress(ConnectionError):
+            self.server.handle(self)
+
+    do_POST = do_HEAD = do_GET  # noqa: N815
+
+    def reply(self, status, body=b"", **headers):
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 512
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.closing = threading.Event()
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.02,)).start()
+        return self
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+
+class ScriptedEngine(_Server):
+    """`script(handler, body)` answers each completion. By default it streams a whole reply."""
+
+    def __init__(self):
+        super().__init__()
+        self.script = self.stream
+        self.count_tokens = None
+        self.bodies, self.routes, self.keys = [], [], set()
+
+    def handle(self, handler):
+        self.keys.add(handler.headers.get("Authorization"))
+        if handler.path == "/v1/models":
+            return handler.reply(200, {"data": [{"id": "scripted", "max_model_len": 512}]})
+        body = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))
+        if handler.path == "/tokenize":
+            count = self.count_tokens and self.count_tokens(body)
+            return handler.reply(200, {"count": count}) if count else handler.reply(404)
+        self.bodies.append(body)
+        self.routes.append(handler.path)
+        return self.script(handler, body)
+
+    def stream(self, handler, body):
+        handler.reply(200, ROLE + WORD * body["max_tokens"] + DONE)
+
+    def hang(self, handler, _body):
+        handler.reply(200, ROLE)
+        self.closing.wait()
+
+
+class Hub(_Server):
+    """Serves one folder as the repository `acme/tiny`."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self.folder = folder
+        self.whole_downloads = []
+        self.stalls = False
+
+    def handle(self, handler):
+        files = {
+            path.relative_to(self.folder).as_posix(): path.read_bytes()
+            for path in self.folder.rglob("*")
+            if path.is_file()
+        }
+        if "/acme/gated/" in handler.path:
+            return handler.reply(403, X_Error_Code="GatedRepo")
+        if "/acme/tiny/" not in handler.path:
+            return handler.reply(404, X_Error_Code="RepoNotFound")
+        if "/tree/" in handler.path:
+            return handler.reply(
+                200,
+                [
+                    {"type": "file", "path": name, "size": len(data), "oid": "0"}
+                    for name, data in files.items()
+                ],
+            )
+        name = handler.path.partition("/resolve/")[2].partition("/")[2]
+        data = files[name]
+        headers = {"X_Repo_Commit": "a" * 40, "ETag": f'"{hashlib.sha256(data).hexdigest()}"'}
+        if wanted := handler.headers.get("Range"):
+            start, end = wanted.removeprefix("bytes=").split("-")
+            part = data[int(start) : int(end or len(data)) + 1]
+            return handler.reply(206, part, Content_Length=len(part), **headers)
+        if handler.command == "GET":
+            self.whole_downloads.append(name)
+            if self.stalls and name.endswith(".safetensors"):
+                handler.reply(200, data[:100], Content_Length=len(data), **headers)
+                return self.closing.wait()
+        return handler.reply(200, data, Content_Length=len(data), **headers)

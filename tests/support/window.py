@@ -1,0 +1,87 @@
+"""Opens the window, and works it as a user would: with clicks, keys and answers to its dialogs."""
+
+import pytest
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QPushButton
+
+from edge_tuner.gui import dialogs
+from edge_tuner.gui.main import open_window
+
+
+@pytest.fixture
+def answers(monkeypatch):
+    """What the user answers to the next dialogs, in order. A dialog that was not expected fails the test."""
+    queued = []
+    monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(queued.pop(0)), ""))
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(queued.pop(0)), ""))
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(queued.pop(0)))
+    monkeypatch.setattr(QInputDialog, "getText", lambda *_, **__: (queued.pop(0), True))
+    monkeypatch.setattr(dialogs, "ask", lambda *_: queued.pop(0))
+    yield queued
+    assert not queued
+
+
+@pytest.fixture
+def open_app(qtbot, answers):
+    opened = []
+
+    def open_app(project=None):
+        opened.append(open_window(project))
+        with qtbot.waitActive(opened[-1]):
+            opened[-1].activateWindow()
+        return opened[-1]
+
+    yield open_app
+    for window in opened:
+        window.release()
+        window.deleteLater()
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    assert not [widget for widget in QApplication.topLevelWidgets() if widget.isVisible()]
+
+
+@pytest.fixture
+def window(open_app):
+    return open_app()
+
+
+def click(button):
+    assert button.isVisible()
+    assert button.isEnabled()
+    QTest.mouseClick(button, Qt.MouseButton.LeftButton)
+
+
+def click_text(parent, text):
+    click(
+        next(
+            button
+            for button in parent.findChildren(QPushButton)
+            if button.text() == text and button.isVisible()
+        )
+    )
+
+
+def type_into(field, text):
+    assert field.editor.isVisible()
+    assert field.editor.isEnabled()
+    field.editor.setFocus()
+    field.editor.selectAll()
+    QTest.keyClicks(field.editor, str(text))
+    QTest.keyClick(field.editor, Qt.Key.Key_Return)
+
+
+def select(combo, text):
+    assert combo.findText(text) >= 0
+    combo.setCurrentIndex(combo.findText(text))
+
+
+def pick(qtbot, window, picker, text):
+    """Chooses from a menu of the top bar, and waits until that has been read."""
+    picker.menu().aboutToShow.emit()
+    (action,) = (action for action in picker.menu().actions() if action.text().startswith(text))
+    with qtbot.waitSignal(window.document.reading, check_params_cb=lambda what: not what):
+        action.trigger()
+
+
+def said(notices):
+    return " ".join(message.text for message in notices.messages)
