@@ -53,9 +53,7 @@ def main():
                 with urlopen(f"{url}/truth") as answer:
                     true = median(json.load(answer))
                 errors[name] = reported - true
-                print(
-                    f"{name}: TTFB p50 {reported:.2f} ms reported, {true:.2f} ms true, ratio {reported / true:.3f}"
-                )
+                print(f"{name}: p50 {reported:.2f} ms, truly {true:.2f} ms, ratio {reported / true:.3f}")
         finally:
             server.terminate()
     return judge("Error of TTFB p50", errors["Edge Tuner"], 3, "ms")

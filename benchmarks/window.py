@@ -1,11 +1,12 @@
 """How soon the window is usable, and how long a slider move takes to draw. It needs a display.
 
-The peers are a bare PySide6 window with one pyqtgraph plot, and a repaint of the page with nothing changed.
+The peers are a bare PySide6 window with one pyqtgraph plot, and a repaint of the unchanged window.
 """
 
 import subprocess
 import sys
 import time
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import median, quantiles
@@ -74,10 +75,9 @@ def slider_times(folder):
         ("max_cpus", (6, 8, 10, 14)),
     ):
         slider = page.split.sliders[key].slider
-        times[key] = [
-            drawn_ms(lambda: slider.setValue(position)) for position in islice(cycle(positions), MOVES)
-        ]
-    repaint = median(drawn_ms(page.update) for _ in range(MOVES))
+        moves = islice(cycle(positions), MOVES)
+        times[key] = [drawn_ms(partial(slider.setValue, position)) for position in moves]
+    repaint = median(drawn_ms(window.repaint) for _ in range(MOVES))
     window.release()
     return times, repaint
 
@@ -89,9 +89,8 @@ def main():
         print(f"Start: {app:.2f} s, bare window {bare:.2f} s, ratio {app / bare:.2f}")
         times, repaint = slider_times(folder)
     for key, each in times.items():
-        print(
-            f"{key}: p50 {median(each):.1f} ms, p95 {quantiles(each, n=20)[-1]:.1f} ms, ratio to a repaint {median(each) / repaint:.2f}"
-        )
+        p50, p95 = median(each), quantiles(each, n=20)[-1]
+        print(f"{key}: p50 {p50:.1f} ms, p95 {p95:.1f} ms, ratio to a repaint {p50 / repaint:.2f}")
     slowest = max(quantiles(each, n=20)[-1] for each in times.values())
     return all([judge("Window usable", app, 1.5, "s"), judge("Slowest slider, p95", slowest, 16, "ms")])
 

@@ -9,7 +9,7 @@ from edge_tuner.app.facts import Fact, accelerator_facts, memory_facts, processo
 from edge_tuner.gui import dialogs
 from edge_tuner.gui.document import Document
 from edge_tuner.gui.pages.page import Page
-from edge_tuner.gui.widgets.basics import GAP, Card, button, column, label, row, scrolling
+from edge_tuner.gui.widgets.basics import GAP, Card, button, column, label, row
 from edge_tuner.gui.widgets.core_map import CoreMap
 from edge_tuner.kinds.vllm import Vllm
 
@@ -81,7 +81,7 @@ class DevicePage(Page):
         content = column(heading, cores)
         content.addLayout(grid)
         content.addStretch()
-        self.setLayout(column(scrolling(content)))
+        self.setLayout(content)
 
     def refresh(self) -> None:
         setup = self.document.setup

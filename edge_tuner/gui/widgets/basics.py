@@ -102,14 +102,20 @@ def column(*items: QWidget | QBoxLayout | None, spacing: int = GAP) -> QVBoxLayo
 
 
 def scrolling(layout: QBoxLayout, width: int = 0) -> QScrollArea:
+    """Its scroll bar is the gap to its right, so that nothing moves when the bar appears."""
     area, content = QScrollArea(), QWidget()
     content.setLayout(layout)
     area.setWidget(content)
     area.setWidgetResizable(True)
     area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    area.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
+    bar = area.verticalScrollBar()
+    bar.setEnabled(False)
+    bar.setRange(0, 0)
+    bar.rangeChanged.connect(lambda _, most: bar.setEnabled(most > 0))
     if width:
-        area.setFixedWidth(width)
+        area.setFixedWidth(width + GAP)
     return area
 
 

@@ -48,7 +48,7 @@ class CoreMap(QWidget):
             self.setCursor(Qt.CursorShape.PointingHandCursor)
 
     def show_plan(self, plan: Plan) -> None:
-        self.uses = {}
+        before, self.uses = self.uses, {}
         for engine in plan.engines if self._on_toggle else ():
             for index, stage in enumerate(engine.stages):
                 name = plan.model.stage_names[index] if plan.model.speech else f"engine {engine.index}"
@@ -57,7 +57,10 @@ class CoreMap(QWidget):
         if (tiers := usable_tiers(plan.device)) != self._tiers:
             self._tiers, self._cursor = tiers, 0
             self._arrange()
-        self.update()
+            self.update()
+        for core, box in self.tiles.items():
+            if any(before.get(cpu) != self.uses.get(cpu) for cpu in core):
+                self.update(box.toAlignedRect().adjusted(-1, -1, 1, 1))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._arrange()
@@ -91,7 +94,8 @@ class CoreMap(QWidget):
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setFont(sized_font(11))
             for index, (core, box) in enumerate(self.tiles.items()):
-                self._paint_core(painter, core, box, focused=self.hasFocus() and index == self._cursor)
+                if event.region().intersects(box.toAlignedRect()):
+                    self._paint_core(painter, core, box, focused=self.hasFocus() and index == self._cursor)
             painter.setPen(colors().muted)
             for text, box in self._captions or [("This profile lists no CPUs.", QRectF(self.rect()))]:
                 painter.drawText(box, Qt.AlignmentFlag.AlignVCenter, text)

@@ -12,7 +12,7 @@ from edge_tuner.gui.widgets.editors import ChoiceEditor, NumberEditor, Slider, S
 from edge_tuner.schema.project import TUNABLES
 from edge_tuner.schema.tunables import SHARE, Value
 
-FORM_WIDTH = 290
+FORM_WIDTH = 280
 CONTROL_HEIGHT = 24
 _CONTROL_WIDTH = 92
 

@@ -41,8 +41,10 @@ class MemoryBar(QWidget):
         self.setAccessibleName("Memory")
 
     def show_plan(self, plan: Plan) -> None:
+        before = self.segments, self._plan and self._plan.shortfall_bytes
         self._plan, self.segments = plan, list(_segments(plan))
-        self.update()
+        if before != (self.segments, plan.shortfall_bytes):
+            self.update()
 
     def _x(self, size_bytes: int) -> float:
         return self.width() * size_bytes / max(1, sum(segment.size_bytes for segment in self.segments))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import astuple
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QResizeEvent
+from PySide6.QtGui import QColor, QFontMetrics, QResizeEvent
 from PySide6.QtWidgets import QTableWidget, QTableWidgetItem
 
 from edge_tuner.gui.theme import TEXT_PX, colors, sized_font
@@ -13,7 +13,7 @@ from edge_tuner.schema.plan import Override
 
 _HEADER = ("Setting", "Class rules", "Fitted", "Why")
 _CLASS, _FITTED, _WHY = 1, 2, 3
-_WIDEST_VALUE = 110
+_WIDEST_VALUE, _PADDING = 110, 14
 
 
 class OverridesTable(QTableWidget):
@@ -33,7 +33,7 @@ class OverridesTable(QTableWidget):
         changed = [index for index, row in enumerate(rows) if not before or row != before[index]]
         for index in changed:
             self._fill(index)
-        widened = self._fit_columns() if changed else False
+        widened = self._fit_columns(changed, may_narrow=not before)
         self._fit_rows(range(len(rows)) if widened else changed)
 
     def restyle(self) -> None:
@@ -48,18 +48,22 @@ class OverridesTable(QTableWidget):
     def _fill(self, index: int) -> None:
         row, theme = self.rows[index], colors()
         for position, text in enumerate(astuple(row)):
-            item = QTableWidgetItem(text)
+            if (item := self.item(index, position)) is None:
+                self.setItem(index, position, item := QTableWidgetItem())
+            item.setText(text)
             item.setForeground(QColor(theme.text if position in (0, self._in_force) else theme.muted))
             corrected = position == self._in_force and row.class_value != row.fitted_value
             item.setFont(sized_font(TEXT_PX - 1 if position == _WHY else TEXT_PX, bold=corrected))
-            self.setItem(index, position, item)
 
-    def _fit_columns(self) -> bool:
+    def _fit_columns(self, indexes: Sequence[int], *, may_narrow: bool) -> bool:
+        """Columns that only widen hold still while a slider is dragged. Returns whether any moved."""
+        plain, bold = (QFontMetrics(sized_font(TEXT_PX, bold=each)) for each in (False, True))
         before = [self.columnWidth(position) for position in range(_WHY)]
         for position in range(_WHY):
-            width = (
-                max(self.sizeHintForColumn(position), self.horizontalHeader().sectionSizeHint(position)) + 4
-            )
+            texts = (astuple(self.rows[index])[position] for index in indexes)
+            measure = (bold if position == self._in_force else plain).horizontalAdvance
+            width = max(map(measure, (_HEADER[position], *texts))) + _PADDING
+            width = width if may_narrow else max(width, before[position])
             self.setColumnWidth(position, min(width, _WIDEST_VALUE) if position else width)
         return before != [self.columnWidth(position) for position in range(_WHY)]
 

@@ -11,7 +11,7 @@ from edge_tuner.gui.document import Document
 from edge_tuner.gui.pages.page import Page
 from edge_tuner.gui.pages.plan.controls import ClassTableCard, SplitCard
 from edge_tuner.gui.pages.plan.overrides import OverridesTable
-from edge_tuner.gui.widgets.basics import GAP, Card, button, column, label, row, scrolling, set_tip
+from edge_tuner.gui.widgets.basics import Card, button, column, label, row, scrolling, set_tip
 from edge_tuner.gui.widgets.core_map import CoreMap
 from edge_tuner.gui.widgets.editors import ChoiceEditor
 from edge_tuner.gui.widgets.fields import FORM_WIDTH, Form
@@ -59,7 +59,7 @@ class PlanPage(Page):
         middle = column(memory, cores, self.notices, overrides)
         middle.setStretch(3, 1)
         controls = scrolling(column(self.split, self.class_table, fitting, None), FORM_WIDTH)
-        layout = row(controls, scrolling(middle), preview, spacing=GAP)
+        layout = row(controls, scrolling(middle), preview, spacing=0)
         layout.setStretch(1, 17)
         layout.setStretch(2, 10)
         self.setLayout(layout)

@@ -47,7 +47,7 @@ class RunPage(Page):
         results.setStretch(2, 1)
         settings = scrolling(column(self.workload, self.routing, None), FORM_WIDTH)
         self.session.setFixedWidth(FORM_WIDTH)
-        self.setLayout(row(column(settings, self.session), results, spacing=GAP))
+        self.setLayout(row(column(settings, self.session), results, spacing=0))
         self._timer = QTimer(self)
         self._timer.setSingleShot(True)
         self._timer.timeout.connect(self._redraw)
