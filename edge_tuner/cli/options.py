@@ -104,7 +104,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def build_setup(plan: PlanOptions, load: LoadOptions | None = None, *, saving: bool = False) -> Setup:
-    project = _with_names(read_project(plan.project) if plan.project else Project(), plan)
+    project = _with_names(read_project(plan.project, KINDS) if plan.project else Project(), plan)
     values = _flags(plan, "--engines", "--rules")
     if load:
         project, load_values = _with_load(project, load, from_file=plan.project is not None)

@@ -15,6 +15,7 @@ from edge_tuner.app.example import example
 from edge_tuner.app.setup import Setup, retargeted, set_up
 from edge_tuner.app.sources import Host, Subject, read_host, read_subject
 from edge_tuner.gui.background import Background
+from edge_tuner.kinds.table import KINDS
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.model import ModelProfile
 from edge_tuner.schema.project import Project
@@ -92,7 +93,7 @@ class Document(QObject):
 
     def open(self, path: Path) -> None:
         def work() -> Setup:
-            project = read_project(path)
+            project = read_project(path, KINDS)
             return set_up(project, self.setup.host, read_subject(project))
 
         self._read(path.name, work, lambda setup: self._begin(setup, path))

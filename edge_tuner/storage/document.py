@@ -80,7 +80,7 @@ def read_document(path: Path) -> Document:
         found = "the file is empty" if data is None else "expected lines of the form key: value"
         raise BadInputError(f"{path}: {found}.")
     document = Document(path, text, data)
-    if str(data.get("format", FORMAT)) != str(FORMAT):
+    if data.get("format") not in (None, FORMAT, str(FORMAT)):
         message = (
             f"this release reads format {FORMAT}, not {data['format']!r}. A newer Edge Tuner may open it."
         )

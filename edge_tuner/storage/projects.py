@@ -1,6 +1,7 @@
 """Project files. Paths are absolute in memory, and relative on disk when they lie beside the file."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,14 @@ from msgspec.structs import replace
 from edge_tuner.schema.class_table import HARDWARE_CLASSES, ClassConstants
 from edge_tuner.schema.endpoints import parse_endpoint
 from edge_tuner.schema.errors import BadInputError, suggest
-from edge_tuner.schema.project import SECTIONS, THIS_MACHINE, Project
+from edge_tuner.schema.project import AUTO, SECTIONS, THIS_MACHINE, Project
 from edge_tuner.schema.tunables import parse_value
 from edge_tuner.storage.atomic import write_files
 from edge_tuner.storage.document import FORMAT, Document, read_document, to_yaml
 
 
-def read_project(path: Path) -> Project:
+def read_project(path: Path, engines: Collection[str] = ()) -> Project:
+    """`engines` are the kinds that the file may name, if that is to be checked."""
     document = read_document(path)
     for key in document.data:
         if key not in ("format", *Project.__struct_fields__):
@@ -24,6 +26,11 @@ def read_project(path: Path) -> Project:
             raise document.error((key,), f"a project has no key {key!r}. {hint}")
     plain = {key: value for key, value in document.data.items() if key not in (*SECTIONS, "class_table")}
     project = document.convert(Project, {key: value for key, value in plain.items() if value is not None})
+    project = replace(project, engine=project.engine.lower())
+    if engines and project.engine not in (AUTO, *engines):
+        raise document.error(
+            ("engine",), f"there is no engine {project.engine!r}. {suggest(project.engine, engines)}"
+        )
     for url in project.endpoints:
         try:
             parse_endpoint(url)

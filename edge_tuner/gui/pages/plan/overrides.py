@@ -34,7 +34,7 @@ class OverridesTable(QTableWidget):
         for index in changed:
             self._fill(index)
         widened = self._fit_columns(changed, may_narrow=not before)
-        self._fit_rows(range(len(rows)) if widened else changed)
+        self._fit_rows(range(len(rows)) if widened else changed, may_lower=not before)
 
     def restyle(self) -> None:
         for index in range(len(self.rows)):
@@ -43,7 +43,7 @@ class OverridesTable(QTableWidget):
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
         if event.size().width() != event.oldSize().width():
-            self._fit_rows(range(len(self.rows)))
+            self._fit_rows(range(len(self.rows)), may_lower=True)
 
     def _fill(self, index: int) -> None:
         row, theme = self.rows[index], colors()
@@ -56,7 +56,7 @@ class OverridesTable(QTableWidget):
             item.setFont(sized_font(TEXT_PX - 1 if position == _WHY else TEXT_PX, bold=corrected))
 
     def _fit_columns(self, indexes: Sequence[int], *, may_narrow: bool) -> bool:
-        """Columns that only widen hold still while a slider is dragged. Returns whether any moved."""
+        """Columns and rows that only grow hold still while a slider is dragged. Returns whether any moved."""
         plain, bold = (QFontMetrics(sized_font(TEXT_PX, bold=each)) for each in (False, True))
         before = [self.columnWidth(position) for position in range(_WHY)]
         for position in range(_WHY):
@@ -67,7 +67,8 @@ class OverridesTable(QTableWidget):
             self.setColumnWidth(position, min(width, _WIDEST_VALUE) if position else width)
         return before != [self.columnWidth(position) for position in range(_WHY)]
 
-    def _fit_rows(self, indexes: Sequence[int]) -> None:
+    def _fit_rows(self, indexes: Sequence[int], *, may_lower: bool) -> None:
         for index in indexes:
-            self.setRowHeight(index, max(26, self.sizeHintForRow(index) + 8))
+            least = 26 if may_lower else self.rowHeight(index)
+            self.setRowHeight(index, max(least, self.sizeHintForRow(index) + 8))
         self.setFixedHeight(self.horizontalHeader().sizeHint().height() + self.verticalHeader().length())
