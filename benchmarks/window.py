@@ -31,7 +31,7 @@ def when_usable(kind):
     kind.paintEvent = painted
 """
 APP = f"""{_WHEN_USABLE}
-from edge_tuner.cli.main import main
+from edge_tuner.__main__ import main
 from edge_tuner.gui.widgets.memory_bar import MemoryBar
 when_usable(MemoryBar)
 main()

@@ -25,7 +25,11 @@ def table(*rows):
 
 
 def described(key, tunable):
-    zero = f" 0 is {tunable.zero_means}." if tunable.zero_means and tunable.value_type is not tuple else ""
+    zero = (
+        f" {tunable.low:g} is {tunable.lowest_means}."
+        if tunable.lowest_means and tunable.value_type in (int, float)
+        else ""
+    )
     return f"`{key}`", tunable.label, tunable.help + zero, tunable.accepts()
 
 

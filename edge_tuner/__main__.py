@@ -1,3 +1,16 @@
-from edge_tuner.cli.main import main
+"""The entry point."""
 
-main()
+import sys
+
+
+def main() -> None:
+    try:
+        from edge_tuner.cli.main import dispatch  # here, so that an early Ctrl-C shows no traceback
+
+        dispatch()
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

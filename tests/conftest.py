@@ -36,7 +36,8 @@ def pytest_collection_modifyitems(config, items):
 def home(request, tmp_path, monkeypatch):
     """Keeps each test away from the user's settings, runs, engines and models."""
     monkeypatch.setenv("EDGE_TUNER_HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("EDGE_TUNER_VLLM", str(tmp_path / "no-vllm"))
+    for program in ("VLLM", "LLAMACPP", "DOCKER"):
+        monkeypatch.setenv(f"EDGE_TUNER_{program}", str(tmp_path / "missing"))
     monkeypatch.delenv("EDGE_TUNER_COMMAND", raising=False)
     if not request.node.get_closest_marker("engines"):
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub-cache"))

@@ -39,6 +39,9 @@ def test_plan_has_its_fixed_keys(laptop):
         "kv_cache_memory_bytes": 484_442_112,
         "gpu_memory_utilization": None,
         "cpus": [6],
+        "kv_dtype": "bfloat16",
+        "max_num_batched_tokens": None,
+        "gpu_layers": None,
     }
 
 

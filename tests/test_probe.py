@@ -94,7 +94,7 @@ def test_a_control_group_limits_cpus_and_memory(tmp_path):
     ],
 )
 def test_a_jetson_is_known_without_nvml(tmp_path, files, capability):
-    device = system(tmp_path, [ORIN] * 6, **files)
+    device = system(tmp_path, [ORIN.replace("0xd42", "0xfff")] * 6, **files)
     assert (device.hardware_class, device.gpu_mem_bytes, device.gpu_capability) == (
         "jetson",
         8 * GIB,

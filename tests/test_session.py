@@ -57,8 +57,8 @@ def long_run(model, tmp_path):
 
 def test_what_runs_is_what_is_exported(model, tmp_path, monkeypatch):
     monkeypatch.setenv("VLLM_CPU_KVCACHE_SPACE", "40")
-    cli("run", "--model", model, "--engines", 2, "--requests", 1, "--out", tmp_path / "r")
     cli("export", "--model", model, "--engines", 2, "-o", tmp_path / "e")
+    cli("run", "--model", model, "--engines", 2, "--requests", 1, "--out", tmp_path / "r")
     for index, engine in enumerate(setup_for(probe(), read_folder(model), engines=2).plan.engines):
         started = json.loads((tmp_path / f"r/engine-{index}.log").read_text().splitlines()[0])
         exported = (tmp_path / f"e/engine-{index}.yaml").read_text()
@@ -107,7 +107,7 @@ def test_nothing_is_left_whichever_process_is_killed(long_run, victims, tmp_path
 def test_a_killed_server_loses_its_children_and_its_traffic(long_run, tmp_path):
     run, started = long_run
     (server,) = named(started, "engine-0.yaml")
-    children = server.children()
+    children = [*server.children(), server.parent()]
     server.kill()
     wait_for(lambda: not alive(children), timeout_s=10)
     wait_for(
@@ -115,6 +115,9 @@ def test_a_killed_server_loses_its_children_and_its_traffic(long_run, tmp_path):
             [record.get("engine") for record in json_lines(tmp_path / "r/requests.jsonl")[-12:]] == [1] * 12
         )
     )
+    so_far = len(json_lines(tmp_path / "r/requests.jsonl"))
+    wait_for(lambda: len(json_lines(tmp_path / "r/requests.jsonl")) > so_far + 40)
+    assert {record["state"] for record in json_lines(tmp_path / "r/requests.jsonl")[-20:]} == {"completed"}
     run.terminate()
     assert "Engine 0 stopped during the run. It was killed by signal 9" in run.stderr.read()
 
@@ -170,7 +173,7 @@ def test_free_memory_is_checked_again_before_a_launch(worker, model):
     huge = msgspec.structs.replace(read_folder(model), stages=(StageWeights(fixed_bytes=8000 * GIB),))
     live, phases = worker(setup_for(once_roomy, huge))
     assert (live.ended.exit_status, "Starting" in phases) == (3, False)
-    assert "is free now" in live.ended.error
+    assert "than is free now" in live.ended.error
 
 
 def test_a_client_that_never_reads_loses_no_record(vllm, model, home):

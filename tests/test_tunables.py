@@ -28,7 +28,7 @@ def test_values_are_read_as_people_type_them(key, text, value):
     assert tunable(key).parse(text) == value
 
 
-@pytest.mark.parametrize("text", ["", "nan", "inf", "-1", "1e400", "1/0", "ten", "9" * 5000, None, {"a": 1}])
+@pytest.mark.parametrize("text", ["", "nan", "inf", "-2", "1e400", "1/0", "ten", "9" * 5000, None, {"a": 1}])
 def test_no_number_setting_takes_nonsense(text):
     for key, declared in TUNABLES.items():
         if declared.value_type in (int, float):

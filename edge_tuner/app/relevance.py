@@ -9,18 +9,41 @@ _SPEECH_ONLY = (
     "enforce_eager_stage1",
     "cpu_share_stage0",
 )
+_FITTED_ONLY = (
+    "cpu_share_engine0",
+    "dtype",
+    "pin_max_num_seqs",
+    "kv_dtype",
+    "max_num_batched_tokens",
+    "prefix_cache_bytes",
+)
 
 
 def why_unused(setup: Setup, key: str) -> str:
     """Empty for a tunable that has an effect."""
     model, tuning = setup.plan.model, setup.project.tuning
+    device = setup.subject.other_device or setup.host.device
     if key in _SPEECH_ONLY and not model.speech:
         return f"{model.name} is a text model, with one stage."
-    if key == "kv_fraction_stage0" and not model.speech and tuning.rules == "fit":
+    if key == "voice" and not model.speech:
+        return f"{model.name} is a text model."
+    if key in ("dtype", "enforce_eager_stage0", "small_vram_bytes") and setup.inputs.kind.layered:
+        return f"{setup.inputs.kind.label} runs the file as it is stored, and compiles nothing."
+    if key == "gpu_layers" and not (setup.inputs.kind.layered and device.cuda):
+        return "Only llama.cpp on an NVIDIA GPU divides a model by layers."
+    if key == "gpus" and not device.gpus:
+        return "This device does not have several GPUs."
+    if key == "prefix_cache_bytes" and model.speech:
+        return "The speech pipeline keeps no earlier prompts."
+    if (
+        key == "kv_fraction_stage0"
+        and not (model.speech or tuning.prefix_cache_bytes)
+        and tuning.rules == "fit"
+    ):
         return "A text model's fitted cache is sized to need, not as a share."
     if key == "small_vram_bytes" and not setup.plan.device.cuda:
         return "This device has no NVIDIA GPU."
-    if key in ("cpu_share_engine0", "dtype", "pin_max_num_seqs") and tuning.rules == "class":
+    if key in _FITTED_ONLY and tuning.rules == "class":
         return "The class rules do not use this."
     if (
         key in ("cpu_share_engine0", "policy")

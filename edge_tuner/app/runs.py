@@ -76,12 +76,17 @@ def session_order(setup: Setup, *, force: bool = False) -> SessionOrder:
         endpoints = tuple(
             Endpoint(url, keys.get(url, "")) for url in map(parse_endpoint, setup.project.endpoints)
         )
-        return SessionOrder(kind=setup.kind.name, plan=setup.plan, endpoints=endpoints)
+        return SessionOrder(
+            kind=setup.kind.name, plan=setup.plan, endpoints=endpoints, speech=setup.plan.model.speech
+        )
     return SessionOrder(
         kind=setup.kind.name,
         plan=setup.plan,
         specs=setup.specs(),
-        program="" if setup.kind.simulated else setup.host.programs[setup.kind.name].path,
+        program="" if setup.kind.simulated else setup.installation.program,
+        engine_version="" if setup.kind.simulated else setup.inputs.report.version,
+        speech=setup.plan.model.speech and not setup.kind.simulated,
+        voice=setup.project.workload.voice,
         memory_floor_bytes=settings.memory_floor_bytes,
         force=force,
     )

@@ -1,21 +1,21 @@
 """The slow inputs of a plan, which are read once and then kept: the machine, the device and the model."""
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
 
-from edge_tuner.engines.programs import Program, find_program
+from edge_tuner.engines.inspection import Installation, known_reports
+from edge_tuner.engines.programs import find_installation
 from edge_tuner.hardware.probe import probe
-from edge_tuner.kinds.kind import RealKind
 from edge_tuner.kinds.stand_ins import Attached
-from edge_tuner.kinds.table import KINDS
-from edge_tuner.models.cache import local_folder
+from edge_tuner.kinds.table import REAL_KINDS
+from edge_tuner.models.cache import local_path
 from edge_tuner.models.resolve import resolve_model
 from edge_tuner.schema.device import DeviceProfile
+from edge_tuner.schema.engine import EngineReport
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.model import ModelProfile
 from edge_tuner.schema.project import AUTO, THIS_MACHINE, Project
-from edge_tuner.storage.profiles import read_device
+from edge_tuner.storage.devices import find_device, read_device
+from edge_tuner.storage.learned import Measurements, read_measurements
 from edge_tuner.storage.settings import Settings, read_settings
 
 
@@ -25,7 +25,9 @@ class Host:
 
     device: DeviceProfile
     settings: Settings
-    programs: dict[str, Program]  # by engine kind
+    installations: dict[str, Installation]  # by engine kind
+    reports: dict[str, EngineReport]  # by installation
+    measurements: Measurements
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,8 @@ class Subject:
 
 def read_host(device: DeviceProfile | None = None, settings: Settings | None = None) -> Host:
     settings = settings or read_settings()
-    programs = {
-        name: find_program(kind, settings) for name, kind in KINDS.items() if isinstance(kind, RealKind)
-    }
-    return Host(device or probe(), settings, programs)
+    installations = {kind.name: find_installation(kind, settings) for kind in REAL_KINDS}
+    return Host(device or probe(), settings, installations, known_reports(), read_measurements())
 
 
 def is_attached(project: Project) -> bool:
@@ -51,16 +51,11 @@ def is_attached(project: Project) -> bool:
 
 def read_subject(project: Project) -> Subject:
     model = _read_model(project)
-    return Subject(_read_device(project.device), model, bool(model.location and local_folder(model)))
+    return Subject(_read_device(project.device), model, bool(model.location and local_path(model)))
 
 
 def _read_device(reference: str) -> DeviceProfile | None:
-    if reference == THIS_MACHINE:
-        return None
-    if not os.path.exists(reference):  # noqa: PTH110
-        advice = "Make one on the device with: edge-tuner probe --json > device.json"
-        raise BadInputError(f"There is no device profile {reference}. {advice}")
-    return read_device(Path(reference))
+    return None if reference == THIS_MACHINE else read_device(find_device(reference))
 
 
 def _read_model(project: Project) -> ModelProfile:

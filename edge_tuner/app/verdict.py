@@ -3,11 +3,11 @@
 from typing import Literal, NamedTuple
 
 from edge_tuner.app.setup import Setup
-from edge_tuner.schema.endpoints import parse_endpoint
+from edge_tuner.kinds.extra_flags import flag_names
 from edge_tuner.schema.units import format_bytes
 
 Tone = Literal["good", "caution", "bad", "plain"]
-Fix = Literal["simulate", "allow_remote_code", "allow_endpoints", "choose_endpoints"]
+Fix = Literal["simulate", "allow", "allow_remote_code", "choose_endpoints", "edit"]
 
 
 class Verdict(NamedTuple):
@@ -24,26 +24,50 @@ class Blocker(NamedTuple):
 
 
 def blocker(setup: Setup) -> Blocker | None:
-    kind = setup.inputs.kind
-    if setup.kind.attached:
-        return _endpoint_blocker(setup)
+    kind, report = setup.inputs.kind, setup.inputs.report
     if setup.kind.simulated:
         return None
-    if obstacle := kind.obstacle(setup.plan.device):
-        return Blocker(
-            obstacle,
-            f"A plan for {kind.label} can be exported or simulated, but not run from here.",
-            "simulate",
-        )
+    if setup.kind.attached and not setup.project.endpoints:
+        return Blocker("has no URL", "Give the URL of at least one running engine.", "choose_endpoints")
+    if setup.kind.attached or setup.awaiting:
+        return consent_blocker(setup)
     if setup.subject.other_device:
         return Blocker(
             "on another device",
             "This plan is for another device, so it can only be simulated here.",
             "simulate",
         )
-    if not (program := setup.host.programs[kind.name]).path:
-        return Blocker(f"{kind.label} was not found", program.note, "simulate")
+    if not setup.installation.program:
+        return Blocker(
+            f"{'Docker' if setup.installation.image else kind.label} was not found",
+            setup.installation.note,
+            "simulate",
+        )
+    if report.problem:
+        return Blocker(f"{kind.label} cannot start", report.problem, "simulate")
+    if setup.plan.refusals:
+        return Blocker(f"{kind.label} would refuse it", " ".join(setup.plan.refusals), "edit")
+    if unknown := _unknown_flags(setup):
+        advice = "Update it, or leave that setting out."
+        message = f"{kind.label} {report.version} does not know {', '.join(unknown)}. {advice}"
+        return Blocker(f"{kind.label} lacks {unknown[0]}", message, "edit")
     return remote_code_blocker(setup)
+
+
+def _unknown_flags(setup: Setup) -> list[str]:
+    report = setup.inputs.report
+    return (
+        list(filter(report.lacks, (*setup.spec(0).flags, *flag_names(setup.plan.extra_flags))))
+        if report.flags
+        else []
+    )
+
+
+def consent_blocker(setup: Setup) -> Blocker | None:
+    if not setup.awaiting:
+        return None
+    message = f"The project would {', and '.join(map(str, setup.awaiting))}, which you have not allowed."
+    return Blocker("needs your consent", message, "allow")
 
 
 def remote_code_blocker(setup: Setup) -> Blocker | None:
@@ -53,31 +77,23 @@ def remote_code_blocker(setup: Setup) -> Blocker | None:
     return Blocker("needs its remote code", message, "allow_remote_code")
 
 
-def _endpoint_blocker(setup: Setup) -> Blocker | None:
-    urls = [parse_endpoint(url) for url in setup.project.endpoints]
-    if not urls:
-        return Blocker(
-            "No URL to attach to", "Give the URL of at least one running engine.", "choose_endpoints"
-        )
-    if strange := [url for url in urls if url not in setup.host.settings.trusted_endpoints]:
-        message = f"The project would send requests to {', '.join(strange)}, which you have not allowed."
-        return Blocker("Its URLs need your consent", message, "allow_endpoints")
-    return None
-
-
 def verdict(setup: Setup) -> Verdict:
     plan, blocked = setup.plan, blocker(setup)
     if setup.kind.attached:
         return (
-            Verdict("caution", blocked.summary) if blocked else Verdict("plain", "Attached: starts nothing")
+            Verdict("caution", f"Attached, but {blocked.summary}")
+            if blocked
+            else Verdict("plain", "Attached: starts nothing")
         )
     if not plan.fits:
         return Verdict("bad", f"Does not fit: {format_bytes(plan.shortfall_bytes)} short")
     dtype = plan.first_stage.dtype
     known = plan.model.geometry is not None and all(stage.loaded_bytes(dtype) for stage in plan.model.stages)
-    sure = known and plan.runtime_basis == "measured"
+    sure = known and plan.runtime_basis != "assumed"
     fits = "Fits" if sure else "Probably fits"
-    obstacle = blocked.summary if blocked else setup.inputs.kind.obstacle(plan.device)
+    if plan.refusals:
+        return Verdict("bad", f"{fits}, but {setup.inputs.kind.label} would refuse it")
+    obstacle = setup.inputs.kind.obstacle(plan.device) or (blocked and blocked.summary)
     held = plan.first_stage.max_num_seqs
     clauses = [f"holds {held} of the {plan.asked_seqs} users asked for"] if held < plan.asked_seqs else []
     clauses += [f"but {obstacle}"] if obstacle else []
@@ -87,10 +103,13 @@ def verdict(setup: Setup) -> Verdict:
 
 
 def misfit_message(setup: Setup) -> str:
-    plan = setup.plan
-    short = f"The plan needs {format_bytes(plan.shortfall_bytes)} more memory than there is room for."
-    return (
-        short
-        if plan.remedies
-        else f"{short} No single change is enough: try fewer engines and a smaller model, or a 4-bit variant."
-    )
+    short = f"The plan needs {format_bytes(setup.plan.shortfall_bytes)} more memory than there is room for."
+    no_remedy = " No single change is enough: try fewer engines and a smaller model, or a 4-bit variant."
+    return short + ("" if setup.plan.remedies else no_remedy)
+
+
+def measured_message(setup: Setup) -> str:
+    if not (learned := setup.plan.learned):
+        return ""
+    measured, predicted = format_bytes(learned.measured_bytes), format_bytes(learned.predicted_bytes)
+    return f"Last real run: {measured} an engine measured, {predicted} predicted."

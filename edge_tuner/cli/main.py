@@ -1,4 +1,4 @@
-"""The entry point. Without a command it opens the window."""
+"""Runs a command, or without one opens the window."""
 
 import io
 import os
@@ -9,6 +9,8 @@ from typing import Annotated
 import typer
 
 from edge_tuner import __version__
+from edge_tuner.cli.doctor import doctor
+from edge_tuner.cli.models import models
 from edge_tuner.cli.options import with_groups
 from edge_tuner.cli.output import say, tell
 from edge_tuner.cli.plan import export, plan
@@ -17,7 +19,7 @@ from edge_tuner.cli.run import run
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError, suggest
 from edge_tuner.storage.projects import read_project
 
-_COMMANDS = {command.__name__: command for command in (probe, plan, export, run)}
+_COMMANDS = {command.__name__: command for command in (probe, plan, export, run, models, doctor)}
 
 
 def _show_version(wanted: bool) -> None:
@@ -75,7 +77,7 @@ def _open_window(arguments: list[str]) -> int:
     return show_window(path)
 
 
-def main() -> None:
+def dispatch() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # an ASCII terminal has no ×

@@ -10,15 +10,16 @@ from typing import Annotated, Any
 import typer
 from msgspec.structs import replace
 
-from edge_tuner.app.consent import allow
+from edge_tuner.app.consent import Consent, allow
 from edge_tuner.app.edits import edited
 from edge_tuner.app.setup import Setup, set_up
 from edge_tuner.app.sources import read_host, read_subject
-from edge_tuner.kinds.stand_ins import Attached
+from edge_tuner.engines.programs import check_image
+from edge_tuner.kinds.stand_ins import Attached, Simulated
 from edge_tuner.kinds.table import KINDS, kind_named
 from edge_tuner.schema.endpoints import parse_endpoint
 from edge_tuner.schema.errors import BadInputError, suggest
-from edge_tuner.schema.project import AUTO, Project, Targets, tunable
+from edge_tuner.schema.project import AUTO, CONSTANTS, Project, Targets, tunable
 from edge_tuner.schema.tunables import Value, tunables_of
 from edge_tuner.storage.projects import read_project, with_absolute_paths
 
@@ -41,12 +42,15 @@ class PlanOptions:
     project: Annotated[
         Path | None, typer.Argument(metavar="[PROJECT]", help="A project file to start from.")
     ] = None
-    device: Annotated[_Text, _option("--device", "FILE", "Plan for the device in this profile.")] = None
-    model: Annotated[_Text, _option("--model", "NAME|FOLDER|HUB_ID", "The model to serve.")] = None
+    device: Annotated[
+        _Text, _option("--device", "NAME|FILE", "Plan for a bundled, imported or probed device.")
+    ] = None
+    model: Annotated[_Text, _option("--model", "NAME|FOLDER|FILE|HUB_ID", "The model to serve.")] = None
     engine: Annotated[_Text, _option("--engine", "KIND", f"One of {', '.join(KINDS)}.")] = None
     endpoint: Annotated[
         list[str] | None, _option("--endpoint", "URL", "Attach to a running engine. Repeatable.")
     ] = None
+    image: Annotated[_Text, _option("--image", "NAME", "Run the engine in this container image.")] = None
     engines: Annotated[_Text, _option("--engines", "N")] = None
     rules: Annotated[_Text, _option("--rules", "fit|class")] = None
     trust_remote_code: Annotated[
@@ -103,7 +107,13 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return flattened
 
 
-def build_setup(plan: PlanOptions, load: LoadOptions | None = None, *, saving: bool = False) -> Setup:
+def build_setup(
+    plan: PlanOptions,
+    load: LoadOptions | None = None,
+    *,
+    saving: bool = False,
+    prepare: Callable[[Setup], Setup] = lambda setup: setup,
+) -> Setup:
     project = _with_names(read_project(plan.project, KINDS) if plan.project else Project(), plan)
     values = _flags(plan, "--engines", "--rules")
     if load:
@@ -111,16 +121,18 @@ def build_setup(plan: PlanOptions, load: LoadOptions | None = None, *, saving: b
         values |= load_values
     values |= _pairs("--set", plan.settings or ())
     host, subject = read_host(), read_subject(project)
-    if plan.endpoint or plan.trust_remote_code:
-        models = (subject.model.location,) if plan.trust_remote_code else ()
-        host = allow(
-            host,
-            endpoints=tuple(plan.endpoint or ()),
-            models=models,
-            remember=saving or plan.project is not None,
-        )
-    hardware_class = (subject.other_device or host.device).hardware_class
-    return set_up(edited(project, hardware_class, **values), host, subject)
+    typed = [
+        *(Consent("endpoints", url) for url in project.endpoints if plan.endpoint),
+        Consent("models", subject.model.location * plan.trust_remote_code),
+        Consent("images", plan.image or ""),
+        Consent("flags", str(values.get("extra_flags", ""))),
+    ]
+    host = allow(host, (each for each in typed if each.value), remember=saving or plan.project is not None)
+    # The engine and the tuning decide whether the GPU is used, and so whose constants are meant.
+    constants = {key: values.pop(key) for key in CONSTANTS if key in values}
+    setup = set_up(edited(project, "", **values), host, subject)
+    setup = prepare(setup)
+    return set_up(edited(setup.project, setup.hardware_class, **constants), setup.host, subject)
 
 
 def _with_names(project: Project, options: PlanOptions) -> Project:
@@ -129,6 +141,10 @@ def _with_names(project: Project, options: PlanOptions) -> Project:
     project = replace(project, **{name: getattr(given, name) for name in names})
     if options.engine is not None:
         project = replace(project, engine=AUTO if options.engine == AUTO else kind_named(options.engine).name)
+    if options.image is not None:
+        project = replace(project, image=options.image and check_image(options.image))
+    if options.endpoint and options.engine == Simulated.name:
+        raise BadInputError("Give --engine simulated or --endpoint, not both.")
     if options.endpoint:
         project = replace(
             project, engine=Attached.name, endpoints=tuple(map(parse_endpoint, options.endpoint))

@@ -1,26 +1,42 @@
 """`edge-tuner plan` and `edge-tuner export`."""
 
 import shlex
-from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 import typer
 
+from edge_tuner.app.exports import EXPORTS, report_of
 from edge_tuner.app.setup import Setup
-from edge_tuner.app.verdict import misfit_message, remote_code_blocker, verdict
+from edge_tuner.app.verdict import (
+    Blocker,
+    Fix,
+    consent_blocker,
+    measured_message,
+    misfit_message,
+    remote_code_blocker,
+    verdict,
+)
 from edge_tuner.cli.options import Force, Json, PlanOptions, build_setup
 from edge_tuner.cli.output import print_json, print_table, say, tell
-from edge_tuner.deploy.native import write_native
 from edge_tuner.planning.planner import class_result
-from edge_tuner.schema.errors import DoesNotFitError
+from edge_tuner.schema.errors import BadInputError, DoesNotFitError, EdgeTunerError, suggest
+from edge_tuner.schema.plan import StagePlan
 from edge_tuner.schema.units import count_of, format_bytes
 from edge_tuner.storage.projects import write_project
 
-
-class ExportFormat(str, Enum):
-    native = "native"
+_STAGE_KEYS = (
+    "dtype",
+    "max_num_seqs",
+    "max_model_len",
+    "max_num_batched_tokens",
+    "enforce_eager",
+    "kv_cache_memory_bytes",
+    "gpu_memory_utilization",
+    "gpu_layers",
+    "cpus",
+)
 
 
 def plan(
@@ -44,27 +60,42 @@ def plan(
 
 def export(
     options: PlanOptions,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="PATH", help="A .yaml file, or a folder.")
-    ],
-    _format: Annotated[
-        ExportFormat, typer.Option("--format", help="The engine's own file.")
-    ] = ExportFormat.native,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="PATH", help="A file, or a folder.")],
+    form: Annotated[
+        str, typer.Option("--format", metavar="|".join(EXPORTS), help="What to write.")
+    ] = "native",
     force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Write the file that each engine starts from."""
-    setup = build_setup(options)
-    paths = write_native(setup.plan, setup.specs(), output) if setup.plan.fits or force else []
+    if form not in EXPORTS:
+        raise BadInputError(f"There is no format {form!r}. {suggest(form, EXPORTS)}")
+    setup, chosen = build_setup(options), EXPORTS[form]
+    if form == "native" and any(each.topic in ("images", "flags") for each in setup.awaiting):
+        refuse(consent_blocker(setup))
+    paths = chosen.write(setup, output) if setup.plan.fits or force or not chosen.of_engines else []
     if as_json:
         print_json({"files": list(map(str, paths)), **_plan_json(setup)})
-    else:
-        for path in paths:
-            say(f"Wrote {path} for {setup.inputs.kind.label}. Its header has the launch line.")
-        for warning in warnings_of(setup):
+    elif paths:
+        say(report_of(chosen, output, paths))
+        for warning in warnings_of(setup) if chosen.of_engines else ():
             tell(f"Warning: {warning}")
-    if not force:
+    if not paths:
         require_fit(setup, can_force=True)
+
+
+def refuse(blocked: Blocker | None) -> None:
+    """Says how the command line lifts what is in the way, if anything is."""
+    advice: dict[Fix, str] = {
+        "simulate": "--engine simulated needs nothing installed.",
+        "allow_remote_code": "--trust-remote-code allows that.",
+        "allow": "Giving it once as an option, with the project, allows it.",
+        "choose_endpoints": "--endpoint takes one.",
+        "edit": "",
+    }
+    if blocked:
+        kind = EdgeTunerError if blocked.fix == "simulate" else BadInputError
+        raise kind(f"{blocked.message} {advice[blocked.fix]}".strip())
 
 
 def require_fit(setup: Setup, *, can_force: bool = False) -> None:
@@ -79,7 +110,11 @@ def require_fit(setup: Setup, *, can_force: bool = False) -> None:
 
 def warnings_of(setup: Setup) -> list[str]:
     needed = remote_code_blocker(setup)
-    return [*setup.plan.warnings, *([f"{needed.message} --trust-remote-code allows that."] if needed else [])]
+    return [
+        *setup.plan.refusals,
+        *setup.plan.warnings,
+        *([f"{needed.message} --trust-remote-code allows that."] if needed else []),
+    ]
 
 
 def _plan_json(setup: Setup) -> dict[str, object]:
@@ -91,16 +126,15 @@ def _plan_json(setup: Setup) -> dict[str, object]:
         "verdict": verdict(setup).text,
         "shortfall_bytes": derived.shortfall_bytes,
         "predicted_bytes": derived.predicted_bytes,
+        "runtime_basis": derived.runtime_basis,
         "warnings": warnings_of(setup),
         "remedies": derived.remedies,
         "engines": [
             {
                 "predicted_bytes": engine.footprint.total_bytes,
                 "kv_tokens": engine.kv_tokens,
-                "stages": [
-                    {key: value for key, value in msgspec.to_builtins(stage).items() if key in _STAGE_KEYS}
-                    for stage in engine.stages
-                ],
+                "gpu": engine.gpu,
+                "stages": list(map(_stage_json, engine.stages)),
             }
             for engine in derived.engines
         ],
@@ -108,15 +142,8 @@ def _plan_json(setup: Setup) -> dict[str, object]:
     }
 
 
-_STAGE_KEYS = {
-    "dtype",
-    "max_num_seqs",
-    "max_model_len",
-    "enforce_eager",
-    "kv_cache_memory_bytes",
-    "gpu_memory_utilization",
-    "cpus",
-}
+def _stage_json(stage: StagePlan) -> dict[str, object]:
+    return {key: getattr(stage, key) for key in _STAGE_KEYS} | {"kv_dtype": stage.kv_dtype or stage.dtype}
 
 
 def _print_plan(setup: Setup) -> None:
@@ -127,6 +154,8 @@ def _print_plan(setup: Setup) -> None:
         say("A run would use the simulated engine.")
     predicted, total = format_bytes(derived.predicted_bytes), format_bytes(derived.pool.total_bytes)
     say(f"{verdict(setup).text}. Predicted: {predicted} of {total}.")
+    if measured := measured_message(setup):
+        say(measured)
     for engine in derived.engines:
         say(
             f"\nEngine {engine.index}"

@@ -22,7 +22,12 @@ def probe(
     """Show this machine's hardware. Saved to a file, the JSON is a profile for --device."""
     device = probe_device(sysroot)
     if as_json:
-        print_json({"hardware_class": device.hardware_class, **msgspec.to_builtins(device)})
+        views = {
+            "online_cpus": sorted(cpu for core in device.cores for cpu in core),
+            "smt_sibling_groups": [core for core in device.cores if len(core) > 1],
+            "cpu_bf16": device.cpu_has_bf16,
+        }
+        print_json({"hardware_class": device.hardware_class, **msgspec.to_builtins(device), **views})
         return
     tiers = [(tier_title(cluster), f"CPU {format_cpus(cluster.cpus)}") for cluster in device.clusters]
     facts = [

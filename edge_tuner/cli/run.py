@@ -10,14 +10,15 @@ from typing import Annotated
 import msgspec
 import typer
 
+from edge_tuner.app.learning import learn_from
 from edge_tuner.app.live import LiveRun
 from edge_tuner.app.runs import load_workload, outlook, run_order
-from edge_tuner.app.setup import Setup
-from edge_tuner.app.verdict import Fix, blocker
+from edge_tuner.app.setup import Setup, checked
+from edge_tuner.app.verdict import blocker
 from edge_tuner.cli.options import Force, Json, LoadOptions, PlanOptions, build_setup
 from edge_tuner.cli.output import print_json, print_table, say, tell
-from edge_tuner.cli.plan import require_fit
-from edge_tuner.schema.errors import BadInputError, EdgeTunerError
+from edge_tuner.cli.plan import refuse, require_fit
+from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.protocol import EngineStatus, Event, RunEnded, StartRun, StopRun
 from edge_tuner.schema.records import RunInfo, Summary
 from edge_tuner.schema.units import count_of, format_bytes, format_ms
@@ -25,12 +26,6 @@ from edge_tuner.worker.client import WorkerClient, WorkerGone
 
 _REPORT_EVERY_S = 3
 _INTERRUPTED_STATUS = 130
-_FLAG_FOR: dict[Fix, str] = {
-    "simulate": "--engine simulated needs nothing installed.",
-    "allow_remote_code": "--trust-remote-code allows that.",
-    "allow_endpoints": "Naming each once with --endpoint allows it.",
-    "choose_endpoints": "--endpoint takes one.",
-}
 
 
 def run(
@@ -41,13 +36,11 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Start the engines, replay a workload on them, and report."""
-    setup = build_setup(options, load)
+    setup = build_setup(options, load, prepare=_check_engine)
     workload = load_workload(setup.project.workload)
     if not (force or setup.kind.attached):
         require_fit(setup, can_force=True)
-    if blocked := blocker(setup):
-        kind = EdgeTunerError if blocked.fix == "simulate" else BadInputError
-        raise kind(f"{blocked.message} {_FLAG_FOR[blocked.fix]}")
+    refuse(blocker(setup))
     expected = outlook(setup, workload)
     tell(f"{_engines_in_words(setup)}. {expected.description}.")
     for warning in filter(None, (*(() if setup.kind.attached else setup.plan.warnings), expected.warning)):
@@ -55,6 +48,11 @@ def run(
     ended = _follow(run_order(setup, workload, force=force, folder=str(out.absolute()) if out else ""))
     if ended.run and ended.run.summary and (ended.run.summary.requests.total or not ended.error):
         (_print_json if as_json else _print_summary)(ended.run, ended.run.summary, ended.folder)
+    try:
+        if ended.run:
+            learn_from(ended.run)
+    except EdgeTunerError as error:
+        tell(f"Warning: the measured memory was not kept. {error}")
     if ended.error:
         tell(
             f"Error: {ended.error}"
@@ -62,6 +60,16 @@ def run(
         )
     stopped = ended.run is not None and ended.run.state == "stopped"
     raise typer.Exit(_INTERRUPTED_STATUS if stopped else ended.exit_status)
+
+
+def _check_engine(setup: Setup) -> Setup:
+    load_workload(setup.project.workload)  # a broken trace is reported before the wait
+    if setup.unchecked:
+        tell(f"Asking {setup.kind.label} what it can do. Its answer is kept for later runs.")
+    asked, setup = setup.kind, checked(setup)
+    if setup.kind is not asked:
+        tell(f"Warning: {asked.label} cannot start. {setup.inputs.report.problem}")
+    return setup
 
 
 def _engines_in_words(setup: Setup) -> str:
@@ -121,13 +129,10 @@ def _print_summary(info: RunInfo, summary: Summary, folder: str) -> None:
         f"{summary.attainment or 0:.0%} within the targets"
     )
     for index, engine in enumerate(summary.engines):
-        memory = ""
-        if engine.peak_memory_bytes and info.plan:
-            predicted = format_bytes(info.plan.engines[index].footprint.total_bytes)
-            memory = f", {format_bytes(engine.peak_memory_bytes)} of RAM at most ({predicted} predicted)"
-        say(
-            f"Engine {index}: {engine.completed:,} completed, up to {engine.peak_inflight:,} inflight{memory}"
-        )
+        say(f"Engine {index}: {engine.completed:,} completed, up to {engine.peak_inflight:,} inflight")
+    if summary.peak_memory_bytes and info.plan:
+        measured, predicted = format_bytes(summary.peak_memory_bytes), format_bytes(info.plan.predicted_bytes)
+        say(f"{info.plan.pool.name}: {measured} measured, {predicted} predicted")
     for warning in summary.warnings:
         tell(f"Warning: {warning}")
     say(f"Stored in {folder}")

@@ -1,42 +1,55 @@
 """Each engine's native file, with its launch line and environment in a header comment."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from edge_tuner.deploy.launch_line import fetch_words, launch_words, shell_line
+from edge_tuner.deploy.paths import export_paths
 from edge_tuner.schema.errors import BadInputError
-from edge_tuner.schema.model import ModelProfile
 from edge_tuner.schema.plan import LaunchSpec, Plan
-from edge_tuner.schema.units import format_bytes, format_cpus
+from edge_tuner.schema.units import format_bytes
 from edge_tuner.storage.atomic import write_files
 
-FIRST_PORT = 8000
-_SUFFIXES = (".yaml", ".yml")  # vLLM reads no other
+
+def suffix_of(plan: Plan) -> str:
+    """llama.cpp has no config file, so its native file is a script."""
+    return ".sh" if plan.model.gguf else ".yaml"
 
 
-def file_name(index: int) -> str:
-    return f"engine-{index}.yaml"
+def file_name(plan: Plan, index: int) -> str:
+    return f"engine-{index}{suffix_of(plan)}"
 
 
 def native_file(plan: Plan, index: int, spec: LaunchSpec, name: str = "") -> str:
     """`name` is what the file will be called, which its launch line repeats."""
-    lines = (*_summary(plan, index), "", *_launch_lines(plan, index, spec, name or file_name(index)))
-    return "".join(f"# {line}".rstrip() + "\n" for line in lines) + spec.config
-
-
-def export_paths(target: Path, engines: int) -> list[Path]:
-    """A target that ends in .yaml names the file, numbered if there are several. Any other is a folder."""
-    if target.suffix not in _SUFFIXES or target.is_dir():
-        return [target / file_name(index) for index in range(engines)]
-    return (
-        [target] if engines == 1 else [target.with_stem(f"{target.stem}-{index}") for index in range(engines)]
-    )
+    name = name or file_name(plan, index)
+    words, fetch = launch_words(plan, index, spec, name), fetch_words(plan.model)
+    # One line, to be copied whole.
+    commands = [*([fetch] if fetch else []), words if spec.config else ["sh", f"./{name}"]]
+    when = "Start it from this folder" + (", after the engine before it is up:" if index else ":")
+    lines = (*_summary(plan, index), "", when, *(f"  {shell_line(command)}" for command in commands))
+    header = "".join(f"# {line}".rstrip() + "\n" for line in lines)
+    return header + spec.config if spec.config else f"#!/bin/sh\n{header}{_script(words)}"
 
 
 def write_native(plan: Plan, specs: Sequence[LaunchSpec], target: Path) -> list[Path]:
-    paths = export_paths(target, len(specs))
-    write_files({path: native_file(plan, index, specs[index], path.name) for index, path in enumerate(paths)})
+    paths = export_paths(target, len(specs), suffix_of(plan))
+    if specs[0].config and paths[0].suffix not in (".yaml", ".yml"):
+        raise BadInputError(
+            f"vLLM reads only files that end in .yaml or .yml, so {target.name} would not start."
+        )
+    files = {path: native_file(plan, index, specs[index], path.name) for index, path in enumerate(paths)}
+    write_files(files, mode=0o666 if specs[0].config else 0o777)
     return paths
+
+
+def _script(words: Sequence[str]) -> str:
+    groups = [["exec"]]
+    for word in words:
+        if word.startswith("--"):
+            groups.append([])
+        groups[-1].append(word)
+    return " \\\n  ".join(map(shell_line, groups)) + "\n"
 
 
 def _summary(plan: Plan, index: int) -> Iterator[str]:
@@ -46,6 +59,7 @@ def _summary(plan: Plan, index: int) -> Iterator[str]:
         f"{plan.model.name} on {plan.device.title}, planned by Edge Tuner.",
         f"Predicted memory: {format_bytes(engine.footprint.total_bytes)}.",
         f"KV cache: {engine.kv_tokens:,} tokens.",
+        *plan.refusals,
         *plan.warnings,
     ]
     if plan.rules == "class":
@@ -56,38 +70,3 @@ def _summary(plan: Plan, index: int) -> Iterator[str]:
         sentences.append("The model needs its remote code, which has not been allowed.")
     for sentence in sentences:
         yield "".join(char if char.isprintable() else " " for char in sentence)
-
-
-def _launch_lines(plan: Plan, index: int, spec: LaunchSpec, name: str) -> Iterator[str]:
-    model = plan.model
-    yield "Start it from this folder" + (", after the engine before it is up:" if index else ":")
-    if model.subfolder:  # `vllm serve` takes no subfolder of a repository
-        fetch = [
-            "hf",
-            "download",
-            model.hub_id,
-            "--include",
-            f"{model.subfolder}/*",
-            "--local-dir",
-            _local_copy(model),
-        ]
-        yield f"  {_join(fetch)}"
-    location = f"{_local_copy(model)}/{model.subfolder}" if model.subfolder else model.location
-    arguments = spec.local_arguments(
-        model=location, config=f"./{name}" if name.startswith("-") else name, port=FIRST_PORT + index
-    )
-    unset = [word for variable in spec.unset for word in ("-u", variable)]
-    variables = [f"{variable}={value}" for variable, value in spec.environment.items()]
-    can_pin = spec.cpus and plan.device.host_os not in ("darwin", "windows")
-    pin = ["taskset", "-c", format_cpus(spec.cpus)] if can_pin else []
-    yield f"  {_join(['env', *unset, *variables, *pin, spec.program, *arguments])}"  # one line, to copy whole
-
-
-def _local_copy(model: ModelProfile) -> str:
-    return model.hub_id.partition("/")[2]
-
-
-def _join(words: Sequence[str]) -> str:
-    if odd := next((word for word in words if not word.replace("\u00a0", " ").isprintable()), None):
-        raise BadInputError(f"{odd!r} has a control character, so it cannot go in a launch line. Rename it.")
-    return shlex.join(words)

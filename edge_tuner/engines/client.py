@@ -7,11 +7,12 @@ from typing import Any
 import aiohttp
 import msgspec
 
+from edge_tuner.engines.audio import AudioReader
 from edge_tuner.engines.stream import Reply, StreamReader, error_message
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.protocol import Endpoint
 
-_ROUTES = {"chat": "/v1/chat/completions", "completions": "/v1/completions"}
+_ROUTES = {"chat": "/v1/chat/completions", "completions": "/v1/completions", "speech": "/v1/audio/speech"}
 _QUESTION_TIMEOUT = aiohttp.ClientTimeout(total=30)
 
 
@@ -57,9 +58,12 @@ class EngineClient:
         """Learns the served model's name and context."""
         listing = await self._ask("/v1/models")
         try:
-            models = {str(entry["id"]): entry.get("max_model_len") for entry in listing["data"]}
+            models = {
+                str(entry["id"]): entry.get("max_model_len") or (entry.get("meta") or {}).get("n_ctx")
+                for entry in listing["data"]
+            }
             self.model = preferred_model if preferred_model in models else next(iter(models))
-        except (KeyError, TypeError, StopIteration):
+        except (KeyError, TypeError, AttributeError, StopIteration):
             raise EdgeTunerError(f"{self.url}/v1/models lists no model.") from None
         context = models[self.model]
         self.context_tokens = context if isinstance(context, int) and context > 1 else None
@@ -67,9 +71,15 @@ class EngineClient:
     async def count_tokens(self, api: str, prompt: str) -> int | None:
         """The length of a request's prompt, template included. None if the engine will not say."""
         try:
-            count = (await self._ask("/tokenize", {"model": self.model, **prompt_fields(api, prompt)}))[
-                "count"
-            ]
+            # `content` is llama.cpp's name for the prompt. It applies a chat template on another route.
+            answer = await self._ask(
+                "/tokenize",
+                {"model": self.model, **prompt_fields(api, prompt), "content": prompt, "add_special": True},
+            )
+            if "count" not in answer and api == "chat":
+                templated = (await self._ask("/apply-template", prompt_fields(api, prompt)))["prompt"]
+                return await self.count_tokens("completions", templated)
+            count = answer["count"] if "count" in answer else len(answer["tokens"])
         except (EdgeTunerError, KeyError, TypeError):
             return None
         return count if isinstance(count, int) else None
@@ -80,20 +90,23 @@ class EngineClient:
         prompt: str,
         output_tokens: int,
         *,
+        voice: str,
         stall_s: float,
         clock: Callable[[], float],
         on_first_output: Callable[[float], None],
     ) -> Reply:
         """A failure is in the reply. Cancelling closes the connection, which the engine notices."""
-        body = {
-            "model": self.model,
-            **prompt_fields(api, prompt),
-            "max_tokens": output_tokens,
-            "ignore_eos": True,
-            "stream": True,
-            "stream_options": {"include_usage": True},
-        }
-        reader = StreamReader()
+        body: dict[str, object] = {"model": self.model, "stream": True}
+        if api == "speech":
+            body |= {"input": prompt, "voice": voice, "stream_format": "audio", "response_format": "pcm"}
+        else:
+            forced = {
+                "max_tokens": output_tokens,
+                "ignore_eos": True,
+                "stream_options": {"include_usage": True},
+            }
+            body |= {**prompt_fields(api, prompt), **forced}
+        reader = AudioReader() if api == "speech" else StreamReader()
         reply, sent_s = reader.reply, clock()
         reading = asyncio.ensure_future(self._read(_ROUTES[api], body, reader, clock, on_first_output))
         try:
@@ -111,7 +124,7 @@ class EngineClient:
         self,
         route: str,
         body: object,
-        reader: StreamReader,
+        reader: StreamReader | AudioReader,
         clock: Callable[[], float],
         on_first_output: Callable[[float], None],
     ) -> None:

@@ -1,12 +1,15 @@
 """Runs one engine, and ends its whole process group when told to or when no one is left to tell it.
 
-Usage: guardian.py MEMORY_FLOOR_BYTES CPUS PROGRAM [ARGUMENT...]
+Usage: guardian.py MEMORY_FLOOR_BYTES CPUS CLEAN_UP PROGRAM [ARGUMENT...]
+
+CLEAN_UP is a command as a JSON list. It removes a container, which is no child of ours.
 
 Its input is a pipe from the worker, which closes however the worker dies. A parent-death signal would
 miss the engine's own children. This file uses only the standard library, to stay small beside an engine.
 """
 
 import contextlib
+import json
 import os
 import select
 import signal
@@ -15,7 +18,7 @@ import sys
 import time
 
 GRACE_S = 6.0
-LOW_MEMORY_STATUS = 125
+LOW_MEMORY_STATUS = 124  # Docker uses 125 to 127
 CANNOT_START_STATUS = 126
 
 
@@ -39,7 +42,13 @@ def end_group(engine: "subprocess.Popen[bytes]", grace_s: float) -> None:
         os.killpg(engine.pid, signal.SIGKILL)
 
 
-def guard(floor_bytes: int, cpus: list[int], command: list[str]) -> int:
+def run_clean_up(command: list[str]) -> None:
+    if command:
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=30)
+
+
+def guard(floor_bytes: int, cpus: list[int], clean_up: list[str], command: list[str]) -> int:
     asked_to_stop: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda received, _: asked_to_stop.append(received))
@@ -50,14 +59,18 @@ def guard(floor_bytes: int, cpus: list[int], command: list[str]) -> int:
     except OSError as error:
         print(f"OSError: cannot start {command[0]}: {error.strerror}", flush=True)
         return CANNOT_START_STATUS
-    while engine.poll() is None and not asked_to_stop and not select.select([0], [], [], 0.1)[0]:
-        if available_bytes() < floor_bytes:
-            end_group(engine, 0)
-            return LOW_MEMORY_STATUS
-    end_group(engine, GRACE_S)
+    low_on_memory = False
+    while engine.poll() is None and not (
+        asked_to_stop or low_on_memory or select.select([0], [], [], 0.1)[0]
+    ):
+        low_on_memory = available_bytes() < floor_bytes
+    end_group(engine, 0 if low_on_memory or clean_up else GRACE_S)
+    run_clean_up(clean_up)
     status = engine.wait()
-    return status if status >= 0 else 128 - status
+    return LOW_MEMORY_STATUS if low_on_memory else status if status >= 0 else 128 - status
 
 
 if __name__ == "__main__":
-    sys.exit(guard(int(sys.argv[1]), [int(cpu) for cpu in sys.argv[2].split(",") if cpu], sys.argv[3:]))
+    _, floor, cpu_list, clean_up_json, *engine_command = sys.argv
+    pinned_to = [int(cpu) for cpu in cpu_list.split(",") if cpu]
+    sys.exit(guard(int(floor), pinned_to, json.loads(clean_up_json), engine_command))

@@ -10,7 +10,7 @@ from edge_tuner.kinds.kind import EngineKind
 _KEPT_LINES = 3000
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f]")
 _PREFIX = re.compile(r"(\(\w+ pid=\d+\) ?)?([A-Z]+ [\d-]+ [\d:]+ \[[^\]]*\] ?)?")
-_EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\b: ?.|[\w .-]+: error: .")
+_EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\b: ?.|[\w .-]+: error: .|docker: ")
 # Raised by a parent process because its child died; the child's own exception is further up.
 _CONSEQUENCE = re.compile(r"initialization failed|See (root cause|stack trace)|EngineDeadError|BrokenPipe")
 

@@ -1,6 +1,7 @@
 """One program's process tree, under its guardian."""
 
 import asyncio
+import json
 import os
 import signal
 import sys
@@ -17,8 +18,11 @@ _LONGEST_LINE = 4000
 
 
 class GuardedProcess:
-    def __init__(self, process: asyncio.subprocess.Process, on_line: Callable[[str], None]) -> None:
+    def __init__(
+        self, process: asyncio.subprocess.Process, on_line: Callable[[str], None], clean_up: Sequence[str]
+    ) -> None:
         self._process = process
+        self._clean_up = list(clean_up)
         self.ended = asyncio.create_task(self._follow(on_line))  # its result is the exit status
 
     @classmethod
@@ -31,12 +35,13 @@ class GuardedProcess:
         cpus: Sequence[int] = (),
         memory_floor_bytes: int = 0,
         folder: Path | None = None,
+        clean_up: Sequence[str] = (),
     ) -> "GuardedProcess":
         if os.name != "posix":
             raise EdgeTunerError(
                 "Starting engines is not available on Windows. Attach to a running one instead."
             )
-        limits = str(memory_floor_bytes), ",".join(map(str, cpus))
+        limits = str(memory_floor_bytes), ",".join(map(str, cpus)), json.dumps(clean_up)
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-I", "-S", guardian.__file__, *limits, *command),
             stdin=asyncio.subprocess.PIPE,
@@ -46,7 +51,7 @@ class GuardedProcess:
             cwd=folder,
             start_new_session=True,
         )
-        return cls(process, on_line)
+        return cls(process, on_line, clean_up)
 
     async def stop(self) -> None:
         assert self._process.stdin is not None
@@ -60,7 +65,7 @@ class GuardedProcess:
             if member.pid != self._process.pid:
                 with suppress(psutil.Error, AttributeError):  # only Linux has PSS
                     sizes.append(member.memory_full_info().pss)
-        return sum(sizes) if sizes and not self.ended.done() else None
+        return sum(sizes) if sizes and not (self.ended.done() or self._clean_up) else None
 
     def _members(self) -> list[psutil.Process]:
         """Everything in the guardian's session, orphans included. No other process can join it."""
@@ -79,6 +84,8 @@ class GuardedProcess:
         for straggler in await asyncio.to_thread(self._members):
             with suppress(psutil.Error):
                 straggler.send_signal(signal.SIGKILL)
+        if self._process.returncode < 0:  # the guardian itself was killed
+            await asyncio.to_thread(guardian.run_clean_up, self._clean_up)
         with suppress(asyncio.TimeoutError):
             await asyncio.wait_for(reading, 2)
         assert self._process.stdin is not None

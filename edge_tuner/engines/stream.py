@@ -49,6 +49,12 @@ class Reply:
     output_tokens: int | None = None
     error: str = ""
 
+    def note_output(self, now: float) -> None:
+        if self.first_output_s is None:
+            self.first_output_s = now
+        self.last_output_s = now
+        self.chunks += 1
+
 
 def error_message(body: object) -> str:
     """The sentence in an error body, however it is nested."""
@@ -105,7 +111,4 @@ class StreamReader:
         for choice in event.choices or ():
             self._finished |= choice.finish_reason is not None
             if choice.has_output:  # a chunk that only names the role is not output
-                if reply.first_output_s is None:
-                    reply.first_output_s = now
-                reply.last_output_s = now
-                reply.chunks += 1
+                reply.note_output(now)

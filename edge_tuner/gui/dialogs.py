@@ -18,12 +18,20 @@ def choose_folder(parent: QWidget, title: str) -> Path | None:
     return Path(name) if name else None
 
 
-def choose_new_yaml(parent: QWidget, title: str, suggestion: Path) -> Path | None:
-    name, _ = QFileDialog.getSaveFileName(parent, title, str(suggestion), YAML_FILES)
-    if not name or name.endswith((".yaml", ".yml")):
+def choose_new_file(parent: QWidget, title: str, suggestion: Path) -> Path | None:
+    """A name typed without a suffix gets the suggestion's."""
+    name, _ = QFileDialog.getSaveFileName(
+        parent, title, str(suggestion), f"*{suggestion.suffix};;All files (*)"
+    )
+    if not name or name.endswith((suggestion.suffix, ".yaml", ".yml", ".json")):
         return Path(name) if name else None
-    path = Path(f"{name}.yaml")  # not the name that the dialog asked about replacing
+    path = Path(name + suggestion.suffix)  # not the name that the dialog asked about replacing
     return path if may_replace(parent, [path]) else None
+
+
+def choose_item(parent: QWidget, title: str, question: str, items: list[str]) -> int | None:
+    answer, accepted = QInputDialog.getItem(parent, title, question, items, 0, False)
+    return items.index(answer) if accepted else None
 
 
 def may_replace(parent: QWidget, paths: list[Path]) -> bool:

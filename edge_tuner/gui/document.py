@@ -1,7 +1,8 @@
 """The open project: its set-up, its file, and its undo history."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,17 +10,23 @@ from msgspec.structs import replace
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QUndoCommand, QUndoStack
 
-from edge_tuner.app.consent import allow
+from edge_tuner.app.consent import Consent, allow
+from edge_tuner.app.doctor import check
 from edge_tuner.app.edits import edited
 from edge_tuner.app.example import example
+from edge_tuner.app.learning import learn_from
 from edge_tuner.app.setup import Setup, retargeted, set_up
 from edge_tuner.app.sources import Host, Subject, read_host, read_subject
+from edge_tuner.engines.inspection import Installation
 from edge_tuner.gui.background import Background
 from edge_tuner.kinds.table import KINDS
+from edge_tuner.schema.engine import EngineReport
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.model import ModelProfile
 from edge_tuner.schema.project import Project
+from edge_tuner.schema.records import RunInfo
 from edge_tuner.schema.tunables import Value
+from edge_tuner.storage.learned import Measurements, read_measurements
 from edge_tuner.storage.projects import read_project, write_project
 from edge_tuner.storage.settings import change_settings
 
@@ -61,6 +68,8 @@ class Document(QObject):
         self.history = QUndoStack(self)
         self._background = Background(self)
         self._gesture: object = None
+        self.changed.connect(self._check_own_engine)
+        self._check_own_engine()
 
     @property
     def project(self) -> Project:
@@ -76,6 +85,9 @@ class Document(QObject):
 
     def edit(self, hardware_class: str = "", **values: Value) -> None:
         self.change(edited(self.project, hardware_class or self.setup.hardware_class, **values))
+        typed = Consent("flags", str(values.get("extra_flags", "")))
+        if typed in self.setup.awaiting:
+            self.allow([typed])
 
     def change(self, project: Project) -> None:
         """For a project with the same device and model."""
@@ -89,17 +101,17 @@ class Document(QObject):
             self._push(retargeted(replace(self.project, **names), self.setup.host, subject))
 
         wanted = replace(self.project, **names)
-        self._read(what, lambda: read_subject(wanted), done)
+        self.read(what, lambda: read_subject(wanted), done)
 
     def open(self, path: Path) -> None:
         def work() -> Setup:
             project = read_project(path, KINDS)
             return set_up(project, self.setup.host, read_subject(project))
 
-        self._read(path.name, work, lambda setup: self._begin(setup, path))
+        self.read(path.name, work, lambda setup: self._begin(setup, path))
 
     def new(self) -> None:
-        self._read("the example", lambda: example(self.setup.host), lambda setup: self._begin(setup, None))
+        self.read("the example", lambda: example(self.setup.host), lambda setup: self._begin(setup, None))
 
     def save(self, path: Path) -> bool:
         saved = self._attempt(lambda: write_project(self.project, path))
@@ -110,7 +122,7 @@ class Document(QObject):
         return saved
 
     def probe_again(self) -> None:
-        self._read("this machine", read_host, self._rehost)
+        self.read("this machine", read_host, self._rehost)
 
     def note_weights_here(self, model: ModelProfile) -> None:
         if model == self.setup.plan.model and not self.setup.subject.weights_here:
@@ -120,20 +132,44 @@ class Document(QObject):
     def change_settings(self, **changes: object) -> None:
         self._attempt(lambda: self._rehost(read_host(self.setup.host.device, change_settings(**changes))))
 
+    def allow(self, consents: Iterable[Consent]) -> bool:
+        return self._attempt(lambda: self._rehost(allow(self.setup.host, consents)))
+
     def allow_remote_code(self) -> None:
-        if self._attempt(
-            lambda: self._rehost(allow(self.setup.host, models=(self.setup.plan.model.location,)))
-        ):
+        if self.allow([Consent("models", self.setup.plan.model.location)]):
             self.change(replace(self.project, trust_remote_code=True))
 
-    def allow_endpoints(self, endpoints: tuple[str, ...]) -> bool:
-        return self._attempt(lambda: self._rehost(allow(self.setup.host, endpoints=endpoints)))
+    def check_engines(self, installations: Iterable[Installation], *, again: bool = False) -> None:
+        """Asks engines what they are, in the background."""
+        for each in installations:
+            if not self.checking(each):
+                self._background.start(
+                    each.key,
+                    partial(check, self.setup.host, [each], again=again),
+                    lambda host, key=each.key: self.note_report(key, host.reports[key]),  # type: ignore[misc]
+                    self.failed.emit,
+                )
 
-    def cancel_reading(self) -> None:
-        self._background.cancel(_READING)
-        self.reading.emit("")
+    def checking(self, installation: Installation) -> bool:
+        return self._background.busy(installation.key)
 
-    def _read(self, what: str, work: Callable[[], T], on_done: Callable[[T], None]) -> None:
+    def note_report(self, key: str, report: EngineReport) -> None:
+        host = self.setup.host
+        self._attempt(lambda: self._rehost(dataclasses.replace(host, reports={**host.reports, key: report})))
+
+    def learn(self, run: RunInfo) -> None:
+        def work() -> Measurements | None:
+            return read_measurements() if learn_from(run) else None
+
+        def done(measurements: Measurements | None) -> None:
+            if measurements:
+                self._rehost(dataclasses.replace(self.setup.host, measurements=measurements))
+
+        self._background.start("learning", work, done, self.failed.emit)
+
+    def read(self, what: str, work: Callable[[], T], on_done: Callable[[T], object]) -> None:
+        """Slow work that the user is waiting for, and can cancel."""
+
         def done(result: T) -> None:
             self.reading.emit("")
             self._attempt(lambda: on_done(result))
@@ -144,6 +180,14 @@ class Document(QObject):
 
         self.reading.emit(what)
         self._background.start(_READING, work, done, failed)
+
+    def cancel_reading(self) -> None:
+        self._background.cancel(_READING)
+        self.reading.emit("")
+
+    def _check_own_engine(self) -> None:
+        if self.setup.unchecked:
+            self.check_engines([self.setup.installation])
 
     def _attempt(self, action: Callable[[], object]) -> bool:
         try:

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
-from edge_tuner.app.verdict import misfit_message, remote_code_blocker
-from edge_tuner.deploy.native import export_paths, file_name, write_native
+from edge_tuner.app.exports import EXPORTS, Export, report_of
+from edge_tuner.app.verdict import consent_blocker, misfit_message, remote_code_blocker
+from edge_tuner.deploy.paths import export_paths
 from edge_tuner.gui import dialogs
 from edge_tuner.gui.document import Document
 from edge_tuner.gui.widgets.notices import Message
@@ -31,7 +32,7 @@ class Files:
         return self._document.save(self._document.path) if self._document.path else self.save_as()
 
     def save_as(self) -> bool:
-        path = dialogs.choose_new_yaml(
+        path = dialogs.choose_new_file(
             self._parent, "Save the project", self._document.path or Path("project.yaml")
         )
         return path is not None and self._document.save(path)
@@ -42,33 +43,44 @@ class Files:
         answer = dialogs.ask(self._parent, "The project has changes that are not saved.", "Save", "Discard")
         return self.save() if answer == "Save" else answer is not None
 
-    def export(self) -> None:
-        if not self._confirm_export() or not (target := self._choose_target()):
+    def export(self, form: str = "native") -> None:
+        chosen = EXPORTS[form]
+        if not self._confirm_export(form) or not (target := self._choose_target(chosen)):
             return
-        setup = self._document.setup
         try:
-            paths = write_native(setup.plan, setup.specs(), target)
+            self._report(
+                Message("good", report_of(chosen, target, chosen.write(self._document.setup, target)))
+            )
         except EdgeTunerError as error:
             self._report(Message("bad", str(error)))
-        else:
-            names = ", ".join(path.name for path in paths)
-            wrote = f"Wrote {names} for {setup.inputs.kind.label} in {paths[0].parent}."
-            self._report(Message("good", f"{wrote} Each header has its launch line."))
 
-    def _confirm_export(self) -> bool:
-        setup = self._document.setup
-        if not setup.plan.fits and not dialogs.ask(self._parent, misfit_message(setup), "Export anyway"):
+    def _confirm_export(self, form: str) -> bool:
+        document = self._document
+        fits = document.setup.plan.fits or not EXPORTS[form].of_engines
+        if not (fits or dialogs.ask(self._parent, misfit_message(document.setup), "Export anyway")):
             return False
-        if needed := remote_code_blocker(setup):
-            answer = dialogs.ask(self._parent, needed.message, "Allow", "Export without")
-            if answer == "Allow":
-                self._document.allow_remote_code()
-            return answer is not None
+        grants = (
+            (consent_blocker, lambda: document.allow(document.setup.awaiting)),
+            (remote_code_blocker, document.allow_remote_code),
+        )
+        for find, grant in grants if form == "native" else ():
+            if needed := find(document.setup):
+                answer = dialogs.ask(self._parent, needed.message, "Allow", "Export without")
+                if answer is None:
+                    return False
+                if answer == "Allow":
+                    grant()
         return True
 
-    def _choose_target(self) -> Path | None:
-        engines = len(self._document.setup.plan.engines)
-        if engines == 1:
-            return dialogs.choose_new_yaml(self._parent, "Export deploy YAML", Path(file_name(0)))
-        folder = dialogs.choose_folder(self._parent, f"Choose a folder for the {engines} engines' files")
-        return folder if folder and dialogs.may_replace(self._parent, export_paths(folder, engines)) else None
+    def _choose_target(self, chosen: Export) -> Path | None:
+        setup = self._document.setup
+        files, suffix = len(setup.plan.engines) if chosen.of_engines else 1, chosen.suffix(setup)
+        if files == 1:
+            name = "engine-0" if chosen.of_engines else "class-table"
+            return dialogs.choose_new_file(self._parent, f"Export: {chosen.label}", Path(name + suffix))
+        folder = dialogs.choose_folder(self._parent, f"Choose a folder for the {files} engines' files")
+        return (
+            folder
+            if folder and dialogs.may_replace(self._parent, export_paths(folder, files, suffix))
+            else None
+        )

@@ -4,6 +4,7 @@ from functools import partial
 
 from PySide6.QtWidgets import QWidget
 
+from edge_tuner.app.consent import Consent
 from edge_tuner.app.verdict import Blocker, Fix, misfit_message
 from edge_tuner.gui import dialogs
 from edge_tuner.gui.document import Document
@@ -25,10 +26,10 @@ def blocked(parent: QWidget, document: Document, blocker: Blocker) -> Message:
     offers: dict[Fix, Offer] = {
         "simulate": Offer("Simulate", lambda: document.choose("the model", engine=Simulated.name)),
         "allow_remote_code": Offer("Allow", document.allow_remote_code),
-        "allow_endpoints": Offer("Allow", lambda: document.allow_endpoints(document.project.endpoints)),
+        "allow": Offer("Allow", partial(document.allow, document.setup.awaiting)),
         "choose_endpoints": Offer("Attach…", lambda: choose_endpoints(parent, document)),
     }
-    return Message("caution", blocker.message, [offers[blocker.fix]])
+    return Message("caution", blocker.message, [offers[blocker.fix]] if blocker.fix in offers else [])
 
 
 def choose_endpoints(parent: QWidget, document: Document) -> None:
@@ -41,5 +42,5 @@ def choose_endpoints(parent: QWidget, document: Document) -> None:
         except BadInputError as error:
             document.failed.emit(str(error))
             return
-        if document.allow_endpoints(endpoints):
+        if document.allow(Consent("endpoints", url) for url in endpoints):
             document.choose("the model", engine=Attached.name, endpoints=endpoints)

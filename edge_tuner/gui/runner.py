@@ -7,7 +7,7 @@ from PySide6.QtCore import QObject, Signal
 
 from edge_tuner.app.live import LiveRun
 from edge_tuner.app.runs import load_workload, run_order
-from edge_tuner.app.setup import Setup
+from edge_tuner.app.setup import Setup, checked
 from edge_tuner.gui.background import Background
 from edge_tuner.schema.protocol import Event, RunEnded, StartRun, StopEngines, StopRun
 from edge_tuner.worker.client import WorkerClient, WorkerGone
@@ -17,6 +17,8 @@ _PREPARING = "preparing"
 
 class Runner(QObject):
     changed = Signal()
+    started = Signal(object)  # the set-up, as planned with what its engine can do
+    ended = Signal(object)  # the stored run
     failed = Signal(str)  # before there was a run to show
 
     def __init__(self, parent: QObject) -> None:
@@ -27,21 +29,27 @@ class Runner(QObject):
         self._background = Background(self)
 
     @property
+    def preparing(self) -> bool:
+        return self._background.busy(_PREPARING)
+
+    @property
     def running(self) -> bool:
-        return self._background.busy(_PREPARING) or bool(self.live and not self.live.ended)
+        return self.preparing or bool(self.live and not self.live.ended)
 
     @property
     def has_engines(self) -> bool:
         return bool(
-            self.live and any(each.state in ("starting", "serving") for each in self.live.engines.values())
+            self.live
+            and any(each.state in ("starting", "serving", "stopping") for each in self.live.engines.values())
         )
 
     def start(self, setup: Setup, *, force: bool = False) -> None:
-        def prepare() -> StartRun:
-            return run_order(setup, load_workload(setup.project.workload), force=force)
+        def prepare() -> tuple[Setup, StartRun]:
+            workload, ready = load_workload(setup.project.workload), checked(setup)
+            return ready, run_order(ready, workload, force=force)
 
         if not self.running:
-            self._background.start(_PREPARING, prepare, self._send, self._refuse)
+            self._background.start(_PREPARING, prepare, lambda prepared: self._send(*prepared), self._refuse)
             self.changed.emit()
 
     def stop(self) -> None:
@@ -64,7 +72,8 @@ class Runner(QObject):
         self.stopping = self.running
         self.changed.emit()
 
-    def _send(self, order: StartRun) -> None:
+    def _send(self, setup: Setup, order: StartRun) -> None:
+        self.started.emit(setup)
         self._worker = self._worker or WorkerClient(
             lambda event: self._background.post(partial(self._take, event))
         )
@@ -86,5 +95,7 @@ class Runner(QObject):
                 self.live.take(RunEnded(error=event.error, exit_status=1))
         else:
             self.live.take(event)
+        if isinstance(event, RunEnded) and event.run:
+            self.ended.emit(event.run)
         self.stopping &= self.running
         self.changed.emit()

@@ -12,7 +12,7 @@ from edge_tuner.app.verdict import blocker
 from edge_tuner.gui import dialogs, offers
 from edge_tuner.gui.document import Document
 from edge_tuner.gui.files import Files
-from edge_tuner.gui.pages.device import DevicePage
+from edge_tuner.gui.pages.device.page import DevicePage
 from edge_tuner.gui.pages.page import Page
 from edge_tuner.gui.pages.plan.page import PlanPage
 from edge_tuner.gui.pages.run.page import RunPage
@@ -21,6 +21,7 @@ from edge_tuner.gui.side_bar import SideBar
 from edge_tuner.gui.theme import apply_theme
 from edge_tuner.gui.top_bar import TopBar
 from edge_tuner.gui.widgets.basics import GAP, ElidedLabel, column, row
+from edge_tuner.gui.widgets.editors import TextEditor
 from edge_tuner.gui.widgets.notices import Message, Notices, Offer
 
 _Key = QKeySequence.StandardKey
@@ -34,11 +35,12 @@ class MainWindow(QMainWindow):
         super().__init__()
         self._theme = setup.host.settings.theme
         self._released = False
+        self._refused: Setup | None = None  # what the notice above the pages is about
         apply_theme(self._theme)
         self.document, self.runner = Document(setup, self), Runner(self)
         self.files = Files(self, self.document, self.report)
         self.top_bar = TopBar(self.document, self.runner, self._run_or_stop, self.files.export)
-        self.device_page, self.plan_page = DevicePage(self.document), PlanPage(self.document)
+        self.device_page, self.plan_page = DevicePage(self.document, self.runner), PlanPage(self.document)
         self.run_page = RunPage(self.document, self.runner)
         self._pages: list[Page] = [self.device_page, self.plan_page, self.run_page]
         self.side_bar = self._make_side_bar()
@@ -54,6 +56,8 @@ class MainWindow(QMainWindow):
 
     def report(self, message: Message) -> None:
         """Shown above every page, until it is dismissed or one of its offers is taken."""
+
+        self._refused = None
 
         def take(offer: Offer) -> None:
             self.notices.show_messages([])
@@ -110,6 +114,8 @@ class MainWindow(QMainWindow):
         self.document.history.cleanChanged.connect(self._refresh)
         self.document.reading.connect(self._show_reading)
         self.runner.changed.connect(self._refresh_run)
+        self.runner.started.connect(self._note_report)
+        self.runner.ended.connect(self.document.learn)
         for source in (self.document, self.runner):
             source.failed.connect(lambda text: self.report(Message("bad", text)))
         QApplication.styleHints().colorSchemeChanged.connect(self._restyle)
@@ -163,6 +169,8 @@ class MainWindow(QMainWindow):
         """A shortcut does not move the focus, so a number that is being typed would be left out."""
         if isinstance(focused := self.focusWidget(), QAbstractSpinBox):
             focused.interpretText()
+        elif isinstance(focused, TextEditor):
+            focused.commit()
 
     def _run_or_stop(self) -> None:
         setup = self.document.setup
@@ -170,6 +178,7 @@ class MainWindow(QMainWindow):
             self.runner.stop()
         elif blocked := blocker(setup):
             self.report(offers.blocked(self, self.document, blocked))
+            self._refused = setup
         elif not (setup.plan.fits or setup.kind.attached):
             misfit = offers.misfit(self.document)
             self.report(
@@ -177,6 +186,7 @@ class MainWindow(QMainWindow):
                     offers=[*misfit.offers, Offer("Run anyway", partial(self._start, force=True))]
                 )
             )
+            self._refused = setup
         else:
             self._start()
 
@@ -189,7 +199,14 @@ class MainWindow(QMainWindow):
         reading = [Message("plain", f"Reading {what}…", [Offer("Cancel", self.document.cancel_reading)])]
         self.notices.show_messages(reading if what else [])
 
+    def _note_report(self, setup: Setup) -> None:
+        if report := setup.host.reports.get(setup.installation.key):
+            self.document.note_report(setup.installation.key, report)
+
     def _refresh(self) -> None:
+        if self._refused not in (None, self.document.setup):
+            self.notices.show_messages([])
+            self._refused = None
         name = self.document.path.name if self.document.path else "Untitled project"
         self.setWindowTitle(f"{name} – Edge Tuner")
         self._file_status.setText(f"{name} · edited" if self.document.modified else name)

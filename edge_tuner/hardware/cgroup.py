@@ -44,9 +44,7 @@ def memory_limit(root: Sysroot, ram_total_bytes: int) -> tuple[int, int]:
         for limit_file, usage_file, prefix in (_V2_MEMORY, _V1_MEMORY):
             limit = root.number(f"{folder}/{limit_file}")
             if 0 < limit < ram_total_bytes:
-                stat = dict(
-                    line.partition(" ")[::2] for line in root.text(f"{folder}/memory.stat").splitlines()
-                )
+                stat = root.pairs(f"{folder}/memory.stat", " ")
                 reclaimable = sum(
                     int(stat.get(prefix + name, 0)) for name in ("active_file", "inactive_file")
                 )

@@ -14,9 +14,9 @@ _SAME_TIER = 0.9
 _Fields = Mapping[str, str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Topology:
-    arch: str
+    arch: str = ""
     model: str
     flags: tuple[str, ...]
     online: tuple[int, ...]
@@ -104,6 +104,18 @@ def _read_clusters(
             max_khz=khz[tier[0]], cpus=tuple(sorted(tier)), label=_label(parts[tier[0]], rank, len(tiers))
         )
         for rank, tier in enumerate(tiers)
+    )
+
+
+def ranked_clusters(ranks: Mapping[int, int]) -> tuple[Cluster, ...]:
+    """For systems that rank their CPUs themselves, the faster ones higher."""
+    order = sorted(set(ranks.values()), reverse=True)
+    return tuple(
+        Cluster(
+            cpus=tuple(sorted(cpu for cpu in ranks if ranks[cpu] == rank)),
+            label=_label(None, position, len(order)),
+        )
+        for position, rank in enumerate(order)
     )
 
 

@@ -1,46 +1,49 @@
-"""The NVIDIA GPU through NVML. Every call may fail by itself: Orin answers little but its name."""
+"""NVIDIA GPUs through NVML. Every call may fail by itself: Orin answers little but its name."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-
-@dataclass(frozen=True)
-class Gpu:
-    name: str
-    total_bytes: int
-    free_bytes: int
-    capability: tuple[int, ...] | None
+from edge_tuner.schema.device import Gpu
 
 
-def read_gpus() -> list[Gpu]:
+def ask(function: str, *arguments: object) -> Any:
+    """The answer of `nvml<function>`, or None."""
     import pynvml
 
-    def ask(call: Callable[..., Any], *arguments: object) -> Any:
-        try:
-            return call(*arguments)
-        except (pynvml.NVMLError, UnicodeDecodeError):  # some WSL2 drivers give a name that is not text
-            return None
+    try:
+        return getattr(pynvml, f"nvml{function}")(*arguments)
+    except (pynvml.NVMLError, UnicodeDecodeError):  # some WSL2 drivers give a name that is not text
+        return None
 
-    def describe(handle: object) -> Gpu:
-        memory = ask(pynvml.nvmlDeviceGetMemoryInfo, handle)
-        capability = ask(pynvml.nvmlDeviceGetCudaComputeCapability, handle)
-        return Gpu(
-            name=ask(pynvml.nvmlDeviceGetName, handle) or "NVIDIA GPU",
-            total_bytes=memory.total if memory else 0,
-            free_bytes=memory.free if memory else 0,
-            capability=tuple(capability) if capability and capability[0] else None,
-        )
+
+@contextmanager
+def gpu_handles() -> Iterator[list[object]]:
+    """In NVML's order, which is that of the PCI bus. A GPU that cannot be opened keeps its place, as None."""
+    import pynvml
 
     try:
         pynvml.nvmlInit()
     except (pynvml.NVMLError, OSError):
-        return []
+        yield []
+        return
     try:
-        count = ask(pynvml.nvmlDeviceGetCount) or 0
-        handles = (ask(pynvml.nvmlDeviceGetHandleByIndex, index) for index in range(count))
-        return [describe(handle) for handle in handles if handle is not None]
+        yield [ask("DeviceGetHandleByIndex", index) for index in range(ask("DeviceGetCount") or 0)]
     finally:
-        with suppress(pynvml.NVMLError):
-            pynvml.nvmlShutdown()
+        ask("Shutdown")
+
+
+def read_gpus() -> list[Gpu]:
+    with gpu_handles() as handles:
+        return [_describe(index, handle) for index, handle in enumerate(handles) if handle is not None]
+
+
+def _describe(index: int, handle: object) -> Gpu:
+    memory, capability = ask("DeviceGetMemoryInfo", handle), ask("DeviceGetCudaComputeCapability", handle)
+    return Gpu(
+        index=index,
+        name=ask("DeviceGetName", handle) or "NVIDIA GPU",
+        mem_bytes=memory.total if memory else 0,
+        free_bytes=max(1, memory.free) if memory and memory.total else 0,  # 0 would mean unknown
+        capability=tuple(capability) if capability and capability[0] else None,
+    )

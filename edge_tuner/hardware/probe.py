@@ -7,15 +7,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from edge_tuner.hardware import cgroup
-from edge_tuner.hardware.boards import board_name, unified_board
-from edge_tuner.hardware.cpu import read_topology
-from edge_tuner.hardware.nvml import Gpu, read_gpus
+from edge_tuner.hardware import cgroup, macos, windows
+from edge_tuner.hardware.boards import board_name, jetpack, unified_board
+from edge_tuner.hardware.cpu import Topology, read_topology
+from edge_tuner.hardware.npus import read_npus
+from edge_tuner.hardware.nvml import read_gpus
 from edge_tuner.hardware.sysroot import Sysroot
-from edge_tuner.schema.device import Accelerator, Cluster, DeviceProfile
+from edge_tuner.schema.device import Accelerator, DeviceProfile, Gpu
 from edge_tuner.schema.errors import BadInputError
 
-_BF16_FLAGS = {"bf16", "avx512_bf16", "amx_bf16"}
 _FP16_FLAGS = {"asimdhp", "avx512_fp16"}
 
 
@@ -25,24 +25,20 @@ def probe(sysroot: Path | None = None) -> DeviceProfile:
         if not (sysroot / "proc/cpuinfo").is_file():
             raise BadInputError(f"{sysroot} is not a captured system: it has no proc/cpuinfo.")
         root = Sysroot(sysroot)
-        return _with_gpu(replace(_read_linux(root), source="capture"), root, [])
+        return _with_gpus(replace(_read_linux(root), source="capture"), root, [])
     root = Sysroot()
-    device = _read_linux(root) if sys.platform == "linux" else _read_portably()
-    if hasattr(os, "sched_getaffinity"):
-        device = replace(device, allowed_cpus=tuple(sorted(os.sched_getaffinity(0))))
-    return _with_gpu(replace(device, arch=platform.machine().lower(), source="probe"), root, read_gpus())
+    if sys.platform == "win32":
+        device = _with_memory(_described(windows.read_topology()))
+    elif sys.platform == "darwin":
+        device = _with_memory(_described(macos.read_topology()))
+    else:
+        device = replace(_read_linux(root), allowed_cpus=tuple(sorted(os.sched_getaffinity(0))))
+    arch = platform.machine().lower().replace("amd64", "x86_64")
+    return _with_gpus(replace(device, arch=arch, source="probe"), root, read_gpus())
 
 
-def _read_linux(root: Sysroot) -> DeviceProfile:
-    cpu = read_topology(root)
-    memory = root.sizes("proc/meminfo")
-    limit, free_under_limit = cgroup.memory_limit(root, memory.get("MemTotal", 0))
-    nodes = [root.sizes(f"{node}/meminfo") for node in root.glob("sys/devices/system/node/node[0-9]*")]
-    node_sizes = [node["MemTotal"] for node in nodes if node.get("MemTotal")]
-    cpuset = cgroup.allowed_cpus(root)
-    return DeviceProfile(
-        name=board_name(root),
-        host_os="wsl2" if "microsoft" in root.text("proc/version").lower() else "linux",
+def _described(cpu: Topology) -> DeviceProfile:
+    device = DeviceProfile(
         arch=cpu.arch,
         cpu_model=cpu.model,
         cpu_flags=cpu.flags,
@@ -50,62 +46,66 @@ def _read_linux(root: Sysroot) -> DeviceProfile:
         n_physical=len(cpu.cores),
         clusters=cpu.clusters,
         cores=cpu.cores,
-        allowed_cpus=tuple(number for number in cpu.online if number in cpuset) or cpu.online,
+        allowed_cpus=cpu.online,
+        supports_fp16=not _FP16_FLAGS.isdisjoint(cpu.flags),
+    )
+    return replace(device, supports_bf16=device.cpu_has_bf16)
+
+
+def _with_memory(device: DeviceProfile) -> DeviceProfile:
+    import psutil
+
+    memory = psutil.virtual_memory()
+    return replace(
+        device,
+        host_os=platform.system().lower(),
+        ram_total_bytes=memory.total,
+        ram_available_bytes=memory.available,
+    )
+
+
+def _read_linux(root: Sysroot) -> DeviceProfile:
+    device = _described(read_topology(root))
+    memory = root.sizes("proc/meminfo")
+    limit, free_under_limit = cgroup.memory_limit(root, memory.get("MemTotal", 0))
+    nodes = [root.sizes(f"{node}/meminfo") for node in root.glob("sys/devices/system/node/node[0-9]*")]
+    node_sizes = [node["MemTotal"] for node in nodes if node.get("MemTotal")]
+    cpuset = cgroup.allowed_cpus(root)
+    return replace(
+        device,
+        name=board_name(root),
+        host_os="wsl2" if "microsoft" in root.text("proc/version").lower() else "linux",
+        system_release=jetpack(root),
+        allowed_cpus=tuple(cpu for cpu in device.allowed_cpus if cpu in cpuset) or device.allowed_cpus,
         numa_nodes=len(nodes),
         numa_node_bytes=min(node_sizes) if len(node_sizes) > 1 else 0,
         ram_total_bytes=memory.get("MemTotal", 0),
         ram_available_bytes=memory.get("MemAvailable", 0),
         cgroup_limit_bytes=limit,
         cgroup_free_bytes=free_under_limit,
-        supports_bf16=not _BF16_FLAGS.isdisjoint(cpu.flags),
-        supports_fp16=not _FP16_FLAGS.isdisjoint(cpu.flags),
+        accelerators=read_npus(root),
         thermal_zones=tuple(root.text(path) for path in root.glob("sys/class/thermal/thermal_zone*/type")),
     )
 
 
-def _read_portably() -> DeviceProfile:
-    """What psutil knows: counts and memory, but no speed tiers."""
-    import psutil
-
-    logical = psutil.cpu_count() or 1
-    physical = psutil.cpu_count(logical=False) or logical
-    paired = min(physical, logical - physical)  # cores with two threads are numbered first
-    cores = (
-        [(2 * core, 2 * core + 1) for core in range(paired)],
-        [(cpu,) for cpu in range(2 * paired, logical)],
-    )
-    memory = psutil.virtual_memory()
-    return DeviceProfile(
-        host_os=platform.system().lower(),
-        cpu_model=platform.processor(),
-        n_logical=logical,
-        n_physical=physical,
-        clusters=(Cluster(cpus=tuple(range(logical))),),
-        cores=(*cores[0], *cores[1]),
-        allowed_cpus=tuple(range(logical)),
-        ram_total_bytes=memory.total,
-        ram_available_bytes=memory.available,
-    )
-
-
-def _with_gpu(device: DeviceProfile, root: Sysroot, gpus: list[Gpu]) -> DeviceProfile:
+def _with_gpus(device: DeviceProfile, root: Sysroot, gpus: list[Gpu]) -> DeviceProfile:
     if board := unified_board(root, gpus[0].name if gpus else ""):
-        capability = (gpus[0].capability if gpus else None) or board.capability
-        gpus = [Gpu(gpus[0].name if gpus else board.name, device.ram_total_bytes, 0, capability)]
+        seen = gpus[0] if gpus else Gpu(name=board.name)
+        gpus = [
+            Gpu(
+                name=seen.name,
+                mem_bytes=device.ram_total_bytes,
+                capability=seen.capability or board.capability,
+            )
+        ]
         device = replace(device, name=board.name)
     if not gpus:
         return device
-    gpu = gpus[0]
+    listed = (Accelerator(kind="gpu", vendor="nvidia", name=gpu.name, usable=True) for gpu in gpus)
     return replace(
-        device,
+        device.with_gpu(gpus[0]),
         accelerator="cuda_unified" if board else "cuda_discrete",
-        accelerators=tuple(
-            Accelerator(kind="gpu", vendor="nvidia", name=each.name, usable=True) for each in gpus
-        ),
-        gpu_name=gpu.name,
-        gpu_mem_bytes=gpu.total_bytes,
-        gpu_free_bytes=gpu.free_bytes,
-        gpu_capability=gpu.capability,
-        supports_bf16=gpu.capability is not None and gpu.capability >= (8, 0),
+        accelerators=(*listed, *device.accelerators),
+        gpus=tuple(gpus) if len(gpus) > 1 else (),
         supports_fp16=True,
     )

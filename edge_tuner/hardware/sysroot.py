@@ -13,12 +13,20 @@ class Sysroot:
     def text(self, path: str) -> str:
         try:
             return (self.root / path.lstrip("/")).read_text(errors="replace").strip()
-        except OSError:
+        except (OSError, TypeError):  # a sensor that is asleep answers EAGAIN, which Python reads as None
             return ""
 
-    def number(self, path: str) -> int:
+    def reading(self, path: str) -> int | None:
+        """None if it cannot be read, or is negative."""
         text = self.text(path)
-        return int(text) if text.isdecimal() else 0
+        return int(text) if text.isdecimal() else None
+
+    def number(self, path: str) -> int:
+        return self.reading(path) or 0
+
+    def pairs(self, path: str, separator: str) -> dict[str, str]:
+        parts = (line.partition(separator) for line in self.text(path).splitlines())
+        return {key.strip(): value.strip() for key, _, value in parts}
 
     def cpus(self, path: str) -> tuple[int, ...]:
         try:

@@ -1,12 +1,14 @@
 """What every engine kind provides."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
 from edge_tuner.schema.device import DeviceProfile
+from edge_tuner.schema.engine import EngineReport
 from edge_tuner.schema.model import ModelProfile
-from edge_tuner.schema.plan import Basis, EnginePlan, LaunchSpec, Plan
+from edge_tuner.schema.plan import Basis, EnginePlan, LaunchSpec, Plan, StagePlan
 
 
 class Runtime(NamedTuple):
@@ -21,6 +23,9 @@ class Runtime(NamedTuple):
 class KnownFailure(NamedTuple):
     pattern: str
     remedy: str
+
+
+LESS_MEMORY = "Close other programs, or use fewer engines, fewer users or a shorter conversation."
 
 
 class EngineKind:
@@ -39,25 +44,73 @@ class EngineKind:
         return True
 
 
+class Answer(NamedTuple):
+    status: int
+    text: str
+
+
+# Runs the program once for each list of arguments, all at the same time.
+Ask = Callable[[Sequence[Sequence[str]]], list[Answer]]
+
+
+def flags_in(answer: Answer) -> frozenset[str]:
+    """Those of a help text. Empty if the answer is not one."""
+    flags = frozenset(re.findall(r"(?<![\w-])--?[a-z][\w-]*", answer.text))
+    return flags if answer.status == 0 and "--port" in flags else frozenset()
+
+
 class RealKind(EngineKind, ABC):
     """An engine that plans are made for, and that is started from a program on this machine."""
 
     program: ClassVar[str]
     program_variable: ClassVar[str]  # overrides where the program is
+    key_variable: ClassVar[str]  # would make the engine demand a key
+    runs_in_containers: ClassVar[bool] = False
+    # True for one that loads weights as stored, puts some layers on the GPU, and keeps earlier prompts
+    # in RAM. False for one that converts weights to a dtype, and has one paged cache for everything.
+    layered: ClassVar[bool] = False
+    reserved_blocks: ClassVar[int] = 0
+    one_numa_node: ClassVar[bool] = False
+    own_flags: ClassVar[Collection[str]]  # the address and what is planned, which extra flags may not set
+    optional_flags: ClassVar[Collection[str]] = ()  # that a plan can do without
 
     @abstractmethod
     def block_tokens(self, device: DeviceProfile) -> int:
         """The unit in which KV cache is handed out."""
 
     @abstractmethod
-    def runtime(self, device: DeviceProfile, *, eager: bool) -> Runtime: ...
+    def kv_dtypes(self, device: DeviceProfile, model: ModelProfile) -> Collection[str]:
+        """The smaller types that the KV cache can have."""
+
+    def kv_bytes_step(self, device: DeviceProfile, lacks: Collection[str]) -> int:
+        """The cache's size is rounded up to a multiple of this."""
+        return 1
+
+    @abstractmethod
+    def runtime(self, device: DeviceProfile, model: ModelProfile, stage: StagePlan) -> Runtime: ...
 
     @abstractmethod
     def render(self, plan: Plan, engine: EnginePlan) -> LaunchSpec: ...
 
+    @abstractmethod
+    def inspect(self, ask: Ask) -> EngineReport: ...
+
+    @abstractmethod
+    def install_command(self, device: DeviceProfile) -> str:
+        """As its makers give it."""
+
     def obstacle(self, device: DeviceProfile) -> str:
-        """A few words on why a plan for this device cannot be run from here, though it can be exported."""
+        """A few words on why its released version cannot run on this device."""
         return ""
 
-    def warnings(self, device: DeviceProfile) -> tuple[str, ...]:
+    def warnings(self, device: DeviceProfile, report: EngineReport) -> tuple[str, ...]:
         return ()
+
+
+def gpu_environment(engine: EnginePlan) -> dict[str, str]:
+    """CUDA numbers GPUs by speed unless told otherwise, and NVML by their place on the bus."""
+    return (
+        {}
+        if engine.gpu is None
+        else {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": str(engine.gpu)}
+    )

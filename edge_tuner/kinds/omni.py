@@ -3,10 +3,11 @@
 Its deploy file replaces the one bundled with it, so Qwen3-TTS's connector and sampling values are restated.
 """
 
-from edge_tuner.kinds.vllm import ADDRESS, KV_OVERRIDE, THREADS_BIND, Vllm, base_environment, without_none
+from edge_tuner.kinds.vllm import THREADS_BIND, Vllm, cache_environment, stage_settings, without_none
 from edge_tuner.schema.device import DeviceProfile
+from edge_tuner.schema.engine import EngineReport
 from edge_tuner.schema.model import ModelProfile
-from edge_tuner.schema.plan import CONFIG, MODEL, EnginePlan, LaunchSpec, Plan, StagePlan
+from edge_tuner.schema.plan import CONFIG, EnginePlan, LaunchSpec, Plan, StagePlan
 from edge_tuner.schema.units import format_cpus
 from edge_tuner.storage.document import to_yaml
 
@@ -47,17 +48,21 @@ _DECODER_SETTINGS = {
 class Omni(Vllm):
     name = "omni"
     label = "vLLM-Omni"
+    _serve = ("serve", "--omni")
 
     def serves(self, model: ModelProfile) -> bool:
         return model.speech
 
     def obstacle(self, device: DeviceProfile) -> str:
-        return "can only be exported" if device.cuda else "needs the edge fork"
+        return "" if device.cuda else "needs the edge fork"
 
-    def warnings(self, device: DeviceProfile) -> tuple[str, ...]:
-        return (
-            () if device.cuda else ("Released vLLM-Omni has no CPU back end. This file needs its edge fork.",)
-        )
+    def warnings(self, device: DeviceProfile, report: EngineReport) -> tuple[str, ...]:
+        fork = "Released vLLM-Omni has no CPU back end. This file needs its edge fork."
+        return (*(() if device.cuda else (fork,)), *super().warnings(device, report))
+
+    def install_command(self, device: DeviceProfile) -> str:
+        """Beside the vLLM of the same version."""
+        return "uv pip install vllm-omni"
 
     def render(self, plan: Plan, engine: EnginePlan) -> LaunchSpec:
         talker, decoder = engine.stages
@@ -71,8 +76,8 @@ class Omni(Vllm):
             "async_chunk": True,
             "model_runner": "v2" if plan.device.cuda else None,
             "stages": [
-                _stage(plan, 0, talker, max(_TALKER_BATCH_TOKENS, talker.max_num_seqs)) | _TALKER_SETTINGS,
-                _stage(plan, 1, decoder, decoder.max_num_batched_tokens) | _DECODER_SETTINGS,
+                _stage(plan, 0, talker) | _TALKER_SETTINGS,
+                _stage(plan, 1, decoder) | _DECODER_SETTINGS,
             ],
             "connectors": {
                 _CONNECTOR: {"name": "SharedMemoryConnector", "extra": chunks | _CONNECTOR_SETTINGS}
@@ -85,34 +90,27 @@ class Omni(Vllm):
             "--init-timeout",
             str(plan.init_timeout_s),
         )
-        return LaunchSpec(
-            program=self.program,
-            arguments=("serve", MODEL, "--omni", "--deploy-config", CONFIG, *timeouts, *ADDRESS),
-            config=to_yaml(without_none(deploy)),
-            environment=base_environment(plan.device),
-            unset=() if plan.device.cuda else (KV_OVERRIDE,),
-            cpus=engine.cpus,
+        return self._spec(
+            plan, engine, ("--deploy-config", CONFIG, *timeouts), to_yaml(without_none(deploy)), {}
         )
 
 
-def _stage(plan: Plan, index: int, stage: StagePlan, batch_tokens: int | None) -> dict[str, object]:
-    graphs = list(stage.cudagraph_capture_sizes)
-    bound = stage.cpus and not plan.device.cuda
-    return without_none(
-        {
-            "stage_id": index,
-            "devices": "0" if plan.device.cuda else "cpu",
-            "dtype": stage.dtype,
-            "max_num_seqs": stage.max_num_seqs,
-            "max_model_len": stage.max_model_len,
-            "kv_cache_memory_bytes": stage.kv_cache_memory_bytes or None,
-            "gpu_memory_utilization": stage.gpu_memory_utilization,
-            "enforce_eager": stage.enforce_eager,
-            "compilation_config": {"cudagraph_capture_sizes": graphs} if graphs else None,
-            "env": {THREADS_BIND: format_cpus(stage.cpus)} if bound else None,
-            "max_num_batched_tokens": batch_tokens,
-            "enable_prefix_caching": False,
-            "async_scheduling": True,
-            "trust_remote_code": plan.trust_remote_code,
-        }
-    )
+def planned_settings(plan: Plan, stage: StagePlan) -> dict[str, object]:
+    """What the plan decides for one stage, in flat keys."""
+    bind = {THREADS_BIND: format_cpus(stage.cpus)} if stage.cpus and not plan.device.cuda else {}
+    placed = {
+        "devices": "0" if plan.device.cuda else "cpu",
+        "env": bind | cache_environment(plan, stage) or None,
+    }
+    return without_none({**stage_settings(plan, stage), **placed})
+
+
+def _stage(plan: Plan, index: int, stage: StagePlan) -> dict[str, object]:
+    settings = {"stage_id": index, **planned_settings(plan, stage)}
+    if index == 0:
+        settings.setdefault("max_num_batched_tokens", max(_TALKER_BATCH_TOKENS, stage.max_num_seqs))
+    return settings | {
+        "enable_prefix_caching": False,
+        "async_scheduling": True,
+        "trust_remote_code": plan.trust_remote_code,
+    }

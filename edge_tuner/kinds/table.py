@@ -1,13 +1,19 @@
 """Every engine kind. Real ones come first, best first."""
 
 from edge_tuner.kinds.kind import EngineKind, RealKind
+from edge_tuner.kinds.llamacpp import LlamaCpp
 from edge_tuner.kinds.omni import Omni
 from edge_tuner.kinds.stand_ins import Attached, Simulated
 from edge_tuner.kinds.vllm import Vllm
 from edge_tuner.schema.errors import BadInputError, suggest
 from edge_tuner.schema.model import ModelProfile
 
-KINDS: dict[str, EngineKind] = {kind.name: kind for kind in (Vllm(), Omni(), Simulated(), Attached())}
+KINDS: dict[str, EngineKind] = {
+    kind.name: kind for kind in (Vllm(), Omni(), LlamaCpp(), Simulated(), Attached())
+}
+
+
+REAL_KINDS = [kind for kind in KINDS.values() if isinstance(kind, RealKind)]
 
 
 def kind_named(name: str) -> EngineKind:
@@ -17,7 +23,7 @@ def kind_named(name: str) -> EngineKind:
 
 
 def real_kinds(model: ModelProfile) -> list[RealKind]:
-    return [kind for kind in KINDS.values() if isinstance(kind, RealKind) and kind.serves(model)]
+    return [kind for kind in REAL_KINDS if kind.serves(model)]
 
 
 def planned_kind(kind: EngineKind, model: ModelProfile) -> RealKind:

@@ -1,10 +1,12 @@
-"""Finds a model in the Hugging Face cache, without the third of a second that its library takes to load."""
+"""Finds models in the Hugging Face cache, without the third of a second that its library takes to load."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
-from edge_tuner.models.checkpoint import CONFIG, weight_files
+from edge_tuner.models.checkpoint import CONFIG, generates, weight_files
 from edge_tuner.models.folder import FolderCheckpoint
+from edge_tuner.models.gguf import models_among
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.model import ModelProfile
 
@@ -17,12 +19,21 @@ def cache_folder() -> Path:
     return Path(os.path.expandvars(cache)).expanduser().absolute()
 
 
-def cached_snapshot(hub_id: str, subfolder: str = "") -> Path | None:
-    """The model's folder, if it holds all that an engine needs."""
+def _snapshot(hub_id: str) -> Path | None:
     repository = cache_folder() / f"models--{hub_id.replace('/', '--')}"
     try:
-        folder = repository / "snapshots" / (repository / "refs/main").read_text().strip() / subfolder
-        checkpoint = FolderCheckpoint(folder)
+        return repository / "snapshots" / (repository / "refs/main").read_text().strip()
+    except (OSError, ValueError):
+        return None
+
+
+def cached_snapshot(hub_id: str, subfolder: str = "") -> Path | None:
+    """The folder of a safetensors model, if it holds all that an engine needs."""
+    if (snapshot := _snapshot(hub_id)) is None:
+        return None
+    folder = snapshot / subfolder
+    checkpoint = FolderCheckpoint(folder)
+    try:
         has_weights = CONFIG in checkpoint.files and all(weight_files(checkpoint))
     except (OSError, BadInputError):
         return None
@@ -34,6 +45,33 @@ def cached_snapshot(hub_id: str, subfolder: str = "") -> Path | None:
     )
 
 
-def local_folder(model: ModelProfile) -> Path | None:
-    """Where an engine can load the model from now. None means that it must be downloaded."""
-    return Path(model.folder) if model.folder else cached_snapshot(model.hub_id, model.subfolder)
+def cached_ggufs(hub_id: str) -> dict[str, tuple[Path, int]]:
+    """The path and the size of each whole GGUF model, by its name in the repository."""
+    if (snapshot := _snapshot(hub_id)) is None:
+        return {}
+    return {
+        name: (snapshot / name, size) for name, size in models_among(FolderCheckpoint(snapshot).files).items()
+    }
+
+
+def cached_models() -> dict[str, int]:
+    """The size of every model here that an engine could serve, by the name that `--model` takes."""
+    found: dict[str, int] = {}
+    for repository in sorted(cache_folder().glob("models--*--*")):
+        hub_id = repository.name.removeprefix("models--").replace("--", "/", 1)
+        with suppress(OSError, BadInputError):
+            found |= {f"{hub_id}:{name}": size for name, (_, size) in cached_ggufs(hub_id).items()}
+            if (folder := cached_snapshot(hub_id)) and generates(checkpoint := FolderCheckpoint(folder)):
+                found[hub_id] = sum(
+                    checkpoint.files[file] for stage in weight_files(checkpoint) for file in stage
+                )
+    return found
+
+
+def local_path(model: ModelProfile) -> Path | None:
+    """The folder or file that an engine can load now. None means that it must be downloaded."""
+    if model.folder:
+        return Path(model.folder, model.file)
+    if model.file:
+        return cached_ggufs(model.hub_id).get(model.file, (None,))[0]
+    return cached_snapshot(model.hub_id, model.subfolder)

@@ -15,6 +15,7 @@ INDEX = "model.safetensors.index.json"
 
 # The folder of the second stage's weights, by the `model_type` of each speech pipeline.
 _DECODER_FOLDERS = {"qwen3_tts": "speech_tokenizer"}
+_NESTED = ("talker_config", "text_config")
 _FLOAT_TYPES = {"F64", "F32", "F16", "BF16"}
 _SHARD = re.compile(r"(.*)-\d+-of-(\d+)\.safetensors")
 
@@ -46,20 +47,28 @@ def read_checkpoint(checkpoint: Checkpoint, name: str) -> ModelProfile:
             f"{checkpoint.describe(CONFIG)} is missing, so this is not a model that vLLM reads."
         )
     config = _read_json(checkpoint, CONFIG)
-    language = next(
-        (config[key] for key in ("talker_config", "text_config") if _has_layers(config.get(key))), config
-    )
+    language = next((config[key] for key in _NESTED if _has_layers(config.get(key))), config)
     numbers = _Numbers(language, checkpoint.describe(CONFIG))
     model_type = str(config.get("model_type", ""))
+    quantized = config.get("quantization_config") or language.get("quantization_config")
     return ModelProfile(
         name=name,
         source="Read from the model's own config and headers.",
         model_type=model_type,
+        quantization=str(quantized.get("quant_method", "")) if isinstance(quantized, dict) else "",
         geometry=_geometry(numbers),
         max_positions=numbers.first("max_position_embeddings", "n_positions", "seq_length"),
         file_bytes=sum(size for file, size in checkpoint.files.items() if file.endswith(".safetensors")),
         stages=tuple(_weights(checkpoint, files) for files in weight_files(checkpoint)),
         needs_remote_code=model_type in _DECODER_FOLDERS or "auto_map" in config,
+    )
+
+
+def generates(checkpoint: Checkpoint) -> bool:
+    """Whether it is a language or speech model, and not, say, an image classifier."""
+    config = _read_json(checkpoint, CONFIG)
+    return any(kind in str(config.get("architectures")) for kind in ("CausalLM", "LMHead")) or any(
+        _has_layers(config.get(key)) and "Generation" in str(config.get("architectures")) for key in _NESTED
     )
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from edge_tuner.models.cache import cache_folder
 from edge_tuner.models.checkpoint import weight_files
+from edge_tuner.models.gguf import parts_of
 from edge_tuner.models.hub import HubCheckpoint, hub_errors
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.units import format_bytes
@@ -37,11 +38,10 @@ class _Progress:
             _report(done_bytes=min(self.done_bytes, self._total_bytes), total_bytes=self._total_bytes)
 
 
-def download(hub_id: str, subfolder: str) -> None:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    from tqdm import tqdm
-
+def _wanted_files(hub_id: str, subfolder: str, gguf: str) -> dict[str, int]:
     checkpoint = HubCheckpoint(hub_id, subfolder)
+    if gguf:
+        return {part: checkpoint.files[part] for part in parts_of(gguf)}
     weights = [file for stage in weight_files(checkpoint) for file in stage]
     if not weights:
         raise EdgeTunerError(f"{hub_id} has no safetensors weights.")
@@ -52,7 +52,15 @@ def download(hub_id: str, subfolder: str) -> None:
         if PurePosixPath(file).suffix in _SUPPORT_FILES and PurePosixPath(file).parent in folders
     ]
     # Weights come last, so that a snapshot which has them is whole.
-    wanted = {checkpoint.prefix + file: checkpoint.files[file] for file in (*support, *weights)}
+    return {checkpoint.prefix + file: checkpoint.files[file] for file in (*support, *weights)}
+
+
+def download(hub_id: str, subfolder: str, gguf: str) -> None:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from tqdm import tqdm
+
+    wanted = _wanted_files(hub_id, subfolder, gguf)
+    cache_folder().mkdir(parents=True, exist_ok=True)
     missing = {
         file: size
         for file, size in wanted.items()
@@ -83,7 +91,7 @@ def download(hub_id: str, subfolder: str) -> None:
 if __name__ == "__main__":
     try:
         with hub_errors(sys.argv[1]):
-            download(sys.argv[1], sys.argv[2])
+            download(*sys.argv[1:])
     except EdgeTunerError as failure:
         _report(error=str(failure))
         sys.exit(failure.exit_status)

@@ -33,7 +33,7 @@ class FolderCheckpoint:
         return {
             path.relative_to(self._folder).as_posix(): path.stat().st_size
             for path in paths
-            if path.suffix in (".json", ".safetensors")
+            if path.suffix in (".json", ".safetensors", ".gguf")
             and not path.name.startswith("._")
             and os.path.isfile(path)  # noqa: PTH113
         }

@@ -1,21 +1,33 @@
 """A checkpoint on the Hugging Face Hub."""
 
+import io
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
-from edge_tuner.models.cache import cached_snapshot
-from edge_tuner.models.checkpoint import Checkpoint, Tensor, read_checkpoint
+from edge_tuner.models.cache import cached_ggufs, cached_snapshot
+from edge_tuner.models.checkpoint import CONFIG, Checkpoint, Tensor, read_checkpoint
 from edge_tuner.models.folder import FolderCheckpoint
+from edge_tuner.models.gguf import (
+    MAX_HEADER_BYTES,
+    models_among,
+    parts_of,
+    quantization_in,
+    read_gguf,
+    read_gguf_file,
+)
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 from edge_tuner.schema.model import ModelProfile
 from edge_tuner.storage.text import read_text
 
-HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+HUB_REFERENCE = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(\S+))?", re.ASCII)
+
+_USUAL_QUANTIZATION = "Q4_K_M"  # llama.cpp's own default
 
 
 @contextmanager
@@ -26,6 +38,10 @@ def hub_errors(hub_id: str) -> Iterator[None]:
         yield
     except EdgeTunerError:
         raise
+    except errors.OfflineModeIsEnabled:
+        raise EdgeTunerError(
+            f"{hub_id} is not in the Hugging Face cache, and HF_HUB_OFFLINE is set."
+        ) from None
     except errors.GatedRepoError:
         advice = f"Accept its licence at huggingface.co/{hub_id}, then run: hf auth login"
         raise BadInputError(f"{hub_id} is gated. {advice}") from None
@@ -80,14 +96,64 @@ class HubCheckpoint:
             for tensor in header.tensors.values()
         ]
 
+    def gguf(self, name: str) -> ModelProfile:
+        from huggingface_hub import get_session, hf_hub_url
+        from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
-def read_hub_model(hub_id: str) -> ModelProfile:
-    """From the local cache if the model is there, so that it also works offline."""
+        headers = {**build_hf_headers(), "Range": f"bytes=0-{MAX_HEADER_BYTES}"}
+        with get_session().stream(
+            "GET", hf_hub_url(self._hub_id, name), headers=headers, timeout=30
+        ) as response:
+            hf_raise_for_status(response)
+            sizes = [self.files[part] for part in parts_of(name)]
+            return read_gguf(
+                io.BufferedReader(_Pieces(response.iter_bytes())), name, sizes, self.describe(name)
+            )
+
+
+class _Pieces(io.RawIOBase):
+    """A download as a stream, so that it can be dropped as soon as enough has been read."""
+
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces, self._rest = pieces, b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        piece = self._rest or next(self._pieces, b"")
+        size = min(len(buffer), len(piece))
+        buffer[:size], self._rest = piece[:size], piece[size:]
+        return size
+
+
+def read_hub_model(hub_id: str, variant: str = "") -> ModelProfile:
+    """`variant` is a GGUF file's name or quantization. The cache comes first, so it works offline."""
 
     def read(checkpoint: Checkpoint) -> ModelProfile:
         return replace(read_checkpoint(checkpoint, hub_id.partition("/")[2]), hub_id=hub_id)
 
-    if snapshot := cached_snapshot(hub_id):
+    if not variant and (snapshot := cached_snapshot(hub_id)):
         return read(FolderCheckpoint(snapshot))
+    cached = cached_ggufs(hub_id)
+    if name := _choose(cached, variant or _USUAL_QUANTIZATION):
+        return replace(read_gguf_file(cached[name][0]), folder="", hub_id=hub_id, file=name)
     with hub_errors(hub_id):
-        return read(HubCheckpoint(hub_id))
+        repository = HubCheckpoint(hub_id)
+        ggufs = models_among(repository.files)
+        has_safetensors = CONFIG in repository.files and any(
+            file.endswith(".safetensors") for file in repository.files
+        )
+        if not variant and (has_safetensors or not ggufs):
+            return read(repository)
+        only = next(iter(ggufs)) if len(ggufs) == 1 and not variant else None
+        if name := only or _choose(ggufs, variant or _USUAL_QUANTIZATION):
+            return replace(repository.gguf(name), hub_id=hub_id)
+    offered = ", ".join(f"{hub_id}:{quantization_in(name) or name}" for name in ggufs)
+    hint = f" Choose from: {offered}" if offered else ""
+    raise BadInputError(f"{hub_id} has no GGUF file {variant or _USUAL_QUANTIZATION}.{hint}")
+
+
+def _choose(names: Collection[str], variant: str) -> str | None:
+    matches = [name for name in names if variant == name or variant.upper() == quantization_in(name)]
+    return min(matches, key=len, default=None)

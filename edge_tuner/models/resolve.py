@@ -4,8 +4,9 @@ import os
 import re
 from pathlib import Path
 
-from edge_tuner.models.folder import read_folder
-from edge_tuner.models.hub import HUB_ID, read_hub_model
+from edge_tuner.models.folder import FolderCheckpoint, read_folder
+from edge_tuner.models.gguf import models_among, read_gguf_file
+from edge_tuner.models.hub import HUB_REFERENCE, read_hub_model
 from edge_tuner.schema.errors import BadInputError, suggest
 from edge_tuner.schema.model import ModelProfile
 from edge_tuner.storage.profiles import bundled_models
@@ -21,12 +22,23 @@ def resolve_model(reference: str, *, use_hub: bool = True) -> ModelProfile:
             return model
     path = Path(reference)
     if path.is_absolute():
-        if os.path.isdir(path):  # noqa: PTH112 (pathlib raises where it may not look)
-            return read_folder(path)
-        if path.suffix in (".json", ".safetensors") and os.path.isfile(path):  # noqa: PTH113
-            return read_folder(path.parent)
-        raise BadInputError(f"{path} is not a model folder.")
-    if use_hub and HUB_ID.fullmatch(reference):
-        return read_hub_model(reference)
+        return _read_path(path)
+    if use_hub and (named := HUB_REFERENCE.fullmatch(reference)):
+        return read_hub_model(named[1], named[2] or "")
     hint = suggest(reference, bundled_models())
     raise BadInputError(f"The model {reference!r} is not bundled, a folder, or a Hugging Face id. {hint}")
+
+
+def _read_path(path: Path) -> ModelProfile:
+    if path.suffix == ".gguf" and not os.path.isdir(path):  # noqa: PTH112 (pathlib raises where it may not look)
+        return read_gguf_file(path)
+    if path.suffix in (".json", ".safetensors") and os.path.isfile(path):  # noqa: PTH113
+        return read_folder(path.parent)
+    if not os.path.isdir(path):  # noqa: PTH112
+        raise BadInputError(f"{path} is not a model folder or a GGUF file.")
+    files = FolderCheckpoint(path).files
+    if "config.json" in files or not (ggufs := list(models_among(files))):
+        return read_folder(path)
+    if len(ggufs) > 1:
+        raise BadInputError(f"{path} holds several models. Name one of: {', '.join(ggufs)}")
+    return read_gguf_file(path / ggufs[0])

@@ -1,78 +1,87 @@
-"""What there is of memory, what engines take of it, and how much is missing."""
+"""What engines take of memory, and how much is missing."""
 
 import math
 from collections.abc import Sequence
 
-from edge_tuner.planning.inputs import PlanInputs
-from edge_tuner.schema.device import DeviceProfile
-from edge_tuner.schema.plan import Footprint, Pool, StagePlan
-from edge_tuner.schema.units import GIB, MIB
-
-_MARGIN_BYTES = 256 * MIB
-_WSL2_HIDDEN_BYTES = int(1.75 * GIB)  # NVML shows this much more than CUDA is given
+from edge_tuner.planning.gpus import engines_per_pool
+from edge_tuner.planning.inputs import PlanInputs, runtime_key
+from edge_tuner.planning.pool import free_ram_bytes, has_own_gpu_memory, memory_pool
+from edge_tuner.schema.model import ModelProfile
+from edge_tuner.schema.plan import Basis, Footprint, Pool, StagePlan
 
 
-def has_own_gpu_memory(device: DeviceProfile) -> bool:
-    return device.accelerator == "cuda_discrete" and device.gpu_mem_bytes > 0
-
-
-def free_ram_bytes(device: DeviceProfile) -> int:
-    """What engines may take of the RAM, within the cgroup's limit."""
-    free = device.ram_available_bytes or device.ram_total_bytes
-    return (min(free, device.cgroup_free_bytes) if device.cgroup_limit_bytes else free) - _MARGIN_BYTES
-
-
-def memory_pool(device: DeviceProfile, headroom_bytes: int) -> Pool:
-    node = 0 if device.cuda else device.numa_node_bytes  # vLLM on CPU draws on one node
-    if has_own_gpu_memory(device):
-        name, total = "GPU memory", device.gpu_mem_bytes
-        hidden = _WSL2_HIDDEN_BYTES if device.host_os == "wsl2" else 0
-        free = (device.gpu_free_bytes or total) - hidden - _MARGIN_BYTES
-    else:
-        name = "Unified memory" if device.accelerator == "cuda_unified" else "Memory"
-        sizes = (
-            device.ram_total_bytes,
-            device.cgroup_limit_bytes,
-            device.gpu_mem_bytes if device.cuda else 0,
-        )
-        total = min(filter(None, sizes), default=0)
-        free = free_ram_bytes(device) if device.ram_total_bytes else total - _MARGIN_BYTES
-    usable = min(total - headroom_bytes, free, node or total)
-    return Pool(
-        name=name,
-        total_bytes=total,
-        usable_bytes=usable,
-        held_by="headroom"
-        if usable == total - headroom_bytes
-        else "in use"
-        if usable == free
-        else "other nodes",
+def pool_of(inputs: PlanInputs) -> Pool:
+    return memory_pool(
+        inputs.device, inputs.constants.headroom_bytes, one_numa_node=inputs.kind.one_numa_node
     )
 
 
-def kv_bytes_for(inputs: PlanInputs, dtype: str, sequences: int, length: int) -> int:
+def all_layers(model: ModelProfile) -> int:
+    """The output layer counts as one more."""
+    return model.geometry.layers + 1 if model.geometry else 999
+
+
+def block_bytes(inputs: PlanInputs, stage: StagePlan) -> int:
+    return inputs.kind.block_tokens(inputs.device) * inputs.model.kv_bytes_per_token(
+        stage.kv_dtype or stage.dtype
+    )
+
+
+def _blocks_per_sequence(inputs: PlanInputs, stage: StagePlan) -> int:
+    return math.ceil(stage.max_model_len / inputs.kind.block_tokens(inputs.device))
+
+
+def needed_kv_bytes(inputs: PlanInputs, stage: StagePlan) -> int:
     """vLLM reserves one block, so exactly the sequences' bytes fail to start."""
-    block = inputs.kind.block_tokens(inputs.device)
-    return (sequences * math.ceil(length / block) + 1) * block * inputs.model.kv_bytes_per_token(dtype)
+    blocks = stage.max_num_seqs * _blocks_per_sequence(inputs, stage) + inputs.kind.reserved_blocks
+    step = inputs.kind.kv_bytes_step(inputs.device, inputs.lacks)
+    return -(-blocks * block_bytes(inputs, stage) // step) * step
 
 
 def kv_tokens(inputs: PlanInputs, stage: StagePlan) -> int:
-    """The cache's capacity as vLLM reports it, which leaves out the padding of each sequence's last block."""
-    block = inputs.kind.block_tokens(inputs.device)
-    blocks = (stage.kv_cache_memory_bytes or 0) // (block * inputs.model.kv_bytes_per_token(stage.dtype))
-    return int(blocks / math.ceil(stage.max_model_len / block) * stage.max_model_len)
+    """The capacity as the engine counts it. vLLM leaves out the padding of a sequence's last block."""
+    blocks = (stage.kv_cache_memory_bytes or 0) // block_bytes(inputs, stage)
+    if inputs.kind.layered:
+        return blocks * inputs.kind.block_tokens(inputs.device)
+    return int(blocks / _blocks_per_sequence(inputs, stage) * stage.max_model_len)
+
+
+def runtime_basis(inputs: PlanInputs, stage: StagePlan) -> Basis:
+    return (
+        "learned"
+        if runtime_key(stage) in inputs.learned
+        else inputs.kind.runtime(inputs.device, inputs.model, stage).basis
+    )
 
 
 def footprint(inputs: PlanInputs, stages: Sequence[StagePlan]) -> Footprint:
-    runtimes = [inputs.kind.runtime(inputs.device, eager=stage.enforce_eager) for stage in stages]
-    host_bytes = sum(runtime.host_bytes for runtime in runtimes)
-    apart = has_own_gpu_memory(inputs.device)
+    first = stages[0]
+    runtimes = [inputs.kind.runtime(inputs.device, inputs.model, stage) for stage in stages]
+    on_gpu, on_host = sum(each.gpu_bytes for each in runtimes), sum(each.host_bytes for each in runtimes)
+    weights = sum(stage.loaded_bytes(first.dtype) for stage in inputs.model.stages)
+    kv, learned = first.kv_cache_memory_bytes or 0, inputs.learned.get(runtime_key(first))
+    if not has_own_gpu_memory(inputs.device):
+        runtime = learned.runtime_bytes if learned else on_gpu + on_host
+        return Footprint(weights_bytes=weights, runtime_bytes=runtime, kv_bytes=kv + first.prompt_cache_bytes)
+    share = 1 if first.gpu_layers is None else first.gpu_layers / all_layers(inputs.model)
+    gpu_weights, gpu_kv = math.ceil(weights * share), math.ceil(kv * share)
     return Footprint(
-        weights_bytes=sum(weights.loaded_bytes(stages[0].dtype) for weights in inputs.model.stages),
-        runtime_bytes=sum(runtime.gpu_bytes for runtime in runtimes) + (0 if apart else host_bytes),
-        kv_bytes=stages[0].kv_cache_memory_bytes or 0,
-        host_bytes=host_bytes if apart else 0,
+        weights_bytes=gpu_weights,
+        runtime_bytes=learned.runtime_bytes if learned else on_gpu,
+        kv_bytes=gpu_kv,
+        host_bytes=on_host + weights - gpu_weights + kv - gpu_kv + first.prompt_cache_bytes,
     )
+
+
+def room_bytes(inputs: PlanInputs, each: Footprint) -> int:
+    """Each engine's part of what the pool has left for KV caches."""
+    engines = engines_per_pool(inputs.device, inputs.tuning.engines)
+    return pool_of(inputs).usable_bytes // engines - each.weights_bytes - each.runtime_bytes
+
+
+def spare_ram_bytes(inputs: PlanInputs, each: Footprint) -> int:
+    """For each engine, beside a GPU's own memory."""
+    return free_ram_bytes(inputs.device) // inputs.tuning.engines - each.host_bytes
 
 
 def host_shortfall_bytes(inputs: PlanInputs, each: Footprint) -> int:
@@ -81,9 +90,10 @@ def host_shortfall_bytes(inputs: PlanInputs, each: Footprint) -> int:
     return max(0, inputs.tuning.engines * each.host_bytes - free_ram_bytes(inputs.device))
 
 
-def shortfall_bytes(inputs: PlanInputs, each: Footprint, *, kv_share: float = 1) -> int:
+def shortfall_bytes(inputs: PlanInputs, each: Footprint, *, kv_share: float = 1, on_host: bool = True) -> int:
     """How much more memory would let the KV caches fit within `kv_share` of the room that is left."""
-    engines = inputs.tuning.engines
-    pool = memory_pool(inputs.device, inputs.constants.headroom_bytes)
-    room = pool.usable_bytes - engines * (each.weights_bytes + each.runtime_bytes)
-    return max(math.ceil(engines * each.kv_bytes / kv_share) - room, host_shortfall_bytes(inputs, each))
+    engines = engines_per_pool(inputs.device, inputs.tuning.engines)
+    room = pool_of(inputs).usable_bytes - engines * (each.weights_bytes + each.runtime_bytes)
+    return max(
+        math.ceil(engines * each.kv_bytes / kv_share) - room, host_shortfall_bytes(inputs, each) * on_host
+    )

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from edge_tuner.planning.class_rules import ClassResult
-from edge_tuner.planning.fit_rules import fit, lacks_bfloat16, largest, refuses_float16
+from edge_tuner.planning.dtypes import lacks_bfloat16, refuses_float16
+from edge_tuner.planning.fit_rules import fit
 from edge_tuner.planning.inputs import PlanInputs
+from edge_tuner.planning.ruled import largest
 from edge_tuner.schema.plan import Remedy
 from edge_tuner.schema.project import CONSTANTS
 from edge_tuner.schema.units import GIB, count_of
@@ -28,7 +30,9 @@ def remedies(inputs: PlanInputs, base: ClassResult) -> Iterator[Remedy]:
         if fits("rules", "fit"):
             yield Remedy("Use the fitted values", "rules", "fit")
         return
-    if engines := largest(1, tuning.engines - 1, lambda count: fits("engines", count)):
+    if engines := largest(
+        len(inputs.device.gpus) or 1, tuning.engines - 1, lambda count: fits("engines", count)
+    ):
         yield Remedy(f"Use {count_of(engines, 'engine')}", "engines", engines)
     if tuning.pin_max_num_seqs and fits("pin_max_num_seqs", False):
         yield Remedy("Allow fewer users", "pin_max_num_seqs", False)
@@ -49,3 +53,8 @@ def remedies(inputs: PlanInputs, base: ClassResult) -> Iterator[Remedy]:
         and fits("dtype", half)
     ):
         yield Remedy(f"Use {half}", "dtype", half)
+    if inputs.kind.layered and tuning.gpu_layers > 0 and fits("gpu_layers", -1):
+        yield Remedy("Fewer layers on the GPU", "gpu_layers", -1)
+    smaller = (name for name in inputs.kind.kv_dtypes(inputs.device, inputs.model) if fits("kv_dtype", name))
+    if name := next(smaller, None):
+        yield Remedy(f"Keep the KV cache in {name}", "kv_dtype", name)

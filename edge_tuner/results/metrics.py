@@ -79,6 +79,7 @@ def summarize(
         tpot_ms=percentiles(record.tpot_ms for record in completed),
         queued_ms=percentiles(record.queued_ms for record in completed),
         late_ms=lateness,
+        peak_memory_bytes=max(filter(None, (sample.pool_used_bytes for sample in samples)), default=None),
         engines=tuple(
             EngineSummary(
                 completed=sum(record.engine == engine for record in completed),
@@ -98,7 +99,7 @@ def _warnings(ended: Sequence[RequestRecord], ttfb: Percentiles, lateness: Perce
     for (state, cause), count in causes.most_common(3):
         yield f"{count_of(count, 'request')} {state}: {cause}"
     completed = [record for record in ended if record.state == "completed"]
-    if differing := sum(record.output_tokens != record.asked_tokens for record in completed):
+    if differing := sum(record.asked_tokens not in (0, record.output_tokens) for record in completed):
         yield f"For {count_of(differing, 'request')}, the engine's reply was not of the length asked for."
     if differing := sum(
         record.engine_input_tokens not in (None, record.input_tokens) for record in completed

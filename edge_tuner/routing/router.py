@@ -11,6 +11,11 @@ from edge_tuner.routing.policies import POLICIES
 from edge_tuner.schema.project import Routing
 from edge_tuner.schema.records import Outcome, RequestRecord
 
+# An engine that fails at once always has the least inflight, and would get all the traffic. After this
+# many failures in a row it gets only one request a second, until one succeeds.
+_FAILURES_TO_REST = 3
+_REST_S = 1.0
+
 
 class Router:
     def __init__(self, engines: int, routing: Routing, on_change: Callable[[RequestRecord], None]) -> None:
@@ -18,6 +23,8 @@ class Router:
         self._routing = routing
         self._policy = POLICIES[routing.policy]()
         self._serving = list(range(engines))
+        self._failures = [0] * engines
+        self._rested_at = [0.0] * engines
         self._deadlines: OrderedDict[int, float] = OrderedDict()  # the queue, oldest first
 
     @property
@@ -37,6 +44,9 @@ class Router:
         self, request_id: int, outcome: Outcome, now: float, **measured: object
     ) -> list[RequestRecord]:
         self._deadlines.pop(request_id, None)
+        record = self.ledger.active.get(request_id)
+        if record and record.engine is not None and outcome != "cancelled":
+            self._failures[record.engine] = self._failures[record.engine] + 1 if outcome == "failed" else 0
         self.ledger.close(request_id, outcome, now, **measured)
         return self.advance(now)
 
@@ -58,14 +68,22 @@ class Router:
                 self._reject(request_id, now, "No engine was serving.")
             elif now >= deadline:
                 self._reject(request_id, now, f"It waited {self._routing.queue_deadline_s:g} s in the queue.")
-            elif free := [engine for engine in self._serving if self.ledger.inflight[engine] < limit]:
+            elif free := [engine for engine in self._trusted(now) if self.ledger.inflight[engine] < limit]:
                 del self._deadlines[request_id]
-                dispatched.append(
-                    self.ledger.dispatch(request_id, self._policy.pick(free, self.ledger.inflight), now)
-                )
+                engine = self._policy.pick(free, self.ledger.inflight)
+                self._rested_at[engine] = now + _REST_S
+                dispatched.append(self.ledger.dispatch(request_id, engine, now))
             else:
                 break
         return dispatched
+
+    def _trusted(self, now: float) -> list[int]:
+        sound = [engine for engine in self._serving if self._failures[engine] < _FAILURES_TO_REST]
+        return [
+            engine
+            for engine in self._serving
+            if not sound or engine in sound or now >= self._rested_at[engine]
+        ]
 
     def _reject(self, request_id: int, now: float, reason: str) -> None:
         del self._deadlines[request_id]

@@ -4,16 +4,19 @@ import re
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 _Size = Annotated[int, Meta(ge=0, le=2**60)]
 _Cpu = Annotated[int, Meta(ge=0, le=9999)]
 _CPU_FLOURISHES = re.compile(r"\((R|TM)\)|\d+th Gen |CPU|@.*|\w+-Core Processor.*|w(ith|/) Radeon.*")
 
+ACCELERATORS = r"none|cuda_discrete|cuda_unified|npu.*"
+
 
 class Cluster(Struct, frozen=True, kw_only=True):
     """One speed tier of CPUs."""
 
-    max_khz: _Size | None = 0
+    max_khz: _Size = 0
     cpus: tuple[_Cpu, ...] = ()
     label: str = ""
 
@@ -23,7 +26,30 @@ class Accelerator(Struct, frozen=True, kw_only=True):
     vendor: str = ""
     name: str = ""
     usable: bool = False
-    reason: str | None = ""
+    reason: str = ""
+
+
+class Gpu(Struct, frozen=True, kw_only=True):
+    index: _Cpu = 0
+    name: str = ""
+    mem_bytes: _Size = 0
+    free_bytes: _Size = 0
+    capability: tuple[int, ...] | None = None
+
+
+class Reading(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The sensors at one moment. Loads are shares from 0 to 1, and None is unavailable."""
+
+    cpu_load: float | None = None
+    cpu_mhz: float | None = None
+    ram_available_bytes: int | None = None
+    gpu_load: float | None = None
+    gpu_used_bytes: int | None = None
+    temperature_c: float | None = None  # of the hottest part
+    power_w: float | None = None
+    power_source: str = ""  # what `power_w` covers
+    power_mode: str | None = None
+    throttled: bool | None = None
 
 
 class DeviceProfile(Struct, frozen=True, kw_only=True):
@@ -31,6 +57,7 @@ class DeviceProfile(Struct, frozen=True, kw_only=True):
     name: str = ""
     source: str = ""
     host_os: str = ""
+    system_release: str = ""  # such as JetPack 6
     arch: str = ""
     cpu_model: str = ""
     cpu_flags: tuple[str, ...] = ()
@@ -47,7 +74,8 @@ class DeviceProfile(Struct, frozen=True, kw_only=True):
     cgroup_free_bytes: _Size = 0
     accelerator: str = "none"
     accelerators: tuple[Accelerator, ...] = ()
-    gpu_name: str | None = ""
+    gpus: tuple[Gpu, ...] = ()  # where there are several; the next fields then describe the first
+    gpu_name: str = ""
     gpu_mem_bytes: _Size = 0
     gpu_free_bytes: _Size = 0
     gpu_sm_count: _Size = 0
@@ -61,6 +89,20 @@ class DeviceProfile(Struct, frozen=True, kw_only=True):
         return self.accelerator.startswith("cuda")
 
     @property
+    def cpu_has_bf16(self) -> bool:
+        return not {"bf16", "avx512_bf16", "amx_bf16"}.isdisjoint(self.cpu_flags)
+
+    @property
+    def every_gpu(self) -> tuple[Gpu, ...]:
+        only = Gpu(
+            name=self.gpu_name,
+            mem_bytes=self.gpu_mem_bytes,
+            free_bytes=self.gpu_free_bytes,
+            capability=self.gpu_capability,
+        )
+        return (self.gpus or (only,)) if self.cuda else ()
+
+    @property
     def title(self) -> str:
         cpu = " ".join(_CPU_FLOURISHES.sub("", self.cpu_model).split())
         return self.name or self.gpu_name or cpu or self.arch or "Unknown device"
@@ -68,6 +110,16 @@ class DeviceProfile(Struct, frozen=True, kw_only=True):
     @property
     def hardware_class(self) -> str:
         return self.classify()[0]
+
+    def with_gpu(self, gpu: Gpu) -> "DeviceProfile":
+        return replace(
+            self,
+            gpu_name=gpu.name,
+            gpu_mem_bytes=gpu.mem_bytes,
+            gpu_free_bytes=gpu.free_bytes,
+            gpu_capability=gpu.capability,
+            supports_bf16=gpu.capability is not None and gpu.capability >= (8, 0),
+        )
 
     def classify(self) -> tuple[str, str]:
         """The hardware class, and why."""

@@ -1,10 +1,20 @@
 """What a checkpoint needs: weights, KV geometry, stages."""
 
+from pathlib import PurePath
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
-DTYPE_BYTES = {"bfloat16": 2, "float16": 2, "float32": 4}
+# llama.cpp's quantized types hold 32 values and one 16-bit scale in each block.
+DTYPE_BYTES = {
+    "bfloat16": 2,
+    "float16": 2,
+    "float32": 4,
+    "fp8": 1,
+    "f16": 2,
+    "q8_0": 34 / 32,
+    "q4_0": 18 / 32,
+}
 
 _Positive = Annotated[int, Meta(gt=0)]
 _Count = Annotated[int, Meta(ge=0)]
@@ -21,7 +31,7 @@ class StageWeights(Struct, frozen=True, kw_only=True):
     fixed_bytes: _Count = 0  # quantized and integer tensors, which are loaded as stored
 
     def loaded_bytes(self, dtype: str) -> int:
-        return self.float_parameters * DTYPE_BYTES[dtype] + self.fixed_bytes
+        return (self.float_parameters and int(self.float_parameters * DTYPE_BYTES[dtype])) + self.fixed_bytes
 
 
 class ModelProfile(Struct, frozen=True, kw_only=True):
@@ -31,10 +41,14 @@ class ModelProfile(Struct, frozen=True, kw_only=True):
     hub_id: str = ""
     subfolder: str = ""  # of the Hub repository
     folder: str = ""  # for a model that is not from the Hub
+    file: str = ""  # the first GGUF file, in the repository or the folder
     model_type: str = ""
+    quantization: str = ""
     geometry: Geometry | None = None
     max_positions: _Count = 0
-    file_bytes: _Count = 0  # every safetensors file, duplicates included
+    hidden_size: _Count = 0
+    feed_forward_size: _Count = 0
+    file_bytes: _Count = 0  # every weight file, duplicates included
     stages: Annotated[tuple[StageWeights, ...], Meta(min_length=1, max_length=2)] = (StageWeights(),)
     needs_remote_code: bool = False
 
@@ -44,7 +58,14 @@ class ModelProfile(Struct, frozen=True, kw_only=True):
 
     @property
     def location(self) -> str:
-        return self.folder or self.hub_id
+        """What `--model` takes."""
+        if self.folder:
+            return str(PurePath(self.folder, self.file))
+        return f"{self.hub_id}:{self.file}" if self.file else self.hub_id
+
+    @property
+    def gguf(self) -> bool:
+        return bool(self.file)
 
     @property
     def stage_names(self) -> tuple[str, ...]:
@@ -53,4 +74,5 @@ class ModelProfile(Struct, frozen=True, kw_only=True):
     def kv_bytes_per_token(self, dtype: str) -> int:
         if self.geometry is None:
             return 8192
-        return 2 * self.geometry.layers * self.geometry.kv_heads * self.geometry.head_dim * DTYPE_BYTES[dtype]
+        values = 2 * self.geometry.layers * self.geometry.kv_heads * self.geometry.head_dim
+        return int(values * DTYPE_BYTES[dtype])

@@ -7,7 +7,7 @@ from msgspec import Struct
 from edge_tuner.schema.device import DeviceProfile
 from edge_tuner.schema.model import ModelProfile
 
-Basis = Literal["measured", "assumed"]
+Basis = Literal["learned", "measured", "assumed"]  # on this device, on another machine, or neither
 
 
 class StagePlan(Struct, frozen=True, kw_only=True):
@@ -17,6 +17,9 @@ class StagePlan(Struct, frozen=True, kw_only=True):
     enforce_eager: bool
     kv_cache_memory_bytes: int | None  # None for a stage that has no cache
     cpus: tuple[int, ...]
+    kv_dtype: str = ""  # empty where it is the dtype
+    prompt_cache_bytes: int = 0  # in RAM, for a kind that keeps earlier prompts outside its KV cache
+    gpu_layers: int | None = None
     gpu_memory_utilization: float | None = None
     max_num_batched_tokens: int | None = None
     cudagraph_capture_sizes: tuple[int, ...] = ()
@@ -49,6 +52,7 @@ class EnginePlan(Struct, frozen=True, kw_only=True):
     stages: tuple[StagePlan, ...]
     footprint: Footprint
     kv_tokens: int  # what the first stage's cache holds
+    gpu: int | None = None  # where the device has several
     overrides: tuple[Override, ...] = ()
 
     @property
@@ -73,6 +77,14 @@ class Remedy(Struct, frozen=True):
     value: bool | int | str
 
 
+class Learned(Struct, frozen=True, kw_only=True):
+    """What real runs on this device showed of one engine's memory."""
+
+    runtime_bytes: int  # the most that any took beyond weights and KV cache
+    measured_bytes: int  # in the last one
+    predicted_bytes: int  # for the last one
+
+
 class Chunking(Struct, frozen=True, kw_only=True):
     min_frames: int
     safety_margin_ms: float
@@ -86,12 +98,19 @@ class Plan(Struct, frozen=True, kw_only=True):
     pool: Pool
     shortfall_bytes: int
     runtime_basis: Basis
+    learned: Learned | None = None
     asked_seqs: int
     block_tokens: int
     chunking: Chunking
     stage_init_timeout_s: int
     init_timeout_s: int
     trust_remote_code: bool = False
+    image: str = ""
+    extra_flags: tuple[str, ...] = ()
+    lacks: tuple[
+        str, ...
+    ] = ()  # flags that the installed engine is too old for, and that were planned around
+    refusals: tuple[str, ...] = ()  # why the engine would not start, memory aside
     warnings: tuple[str, ...] = ()
     remedies: tuple[Remedy, ...] = ()
 
@@ -113,7 +132,7 @@ class Plan(Struct, frozen=True, kw_only=True):
 
 
 # Stand-ins in `LaunchSpec.arguments` for what is local to a machine.
-MODEL, CONFIG, PORT = "{model}", "{config}", "{port}"
+MODEL, CONFIG, HOST, PORT = "{model}", "{config}", "{host}", "{port}"
 
 
 class LaunchSpec(Struct, frozen=True, kw_only=True):
@@ -121,11 +140,14 @@ class LaunchSpec(Struct, frozen=True, kw_only=True):
 
     program: str
     arguments: tuple[str, ...]
-    config: str
+    config: str = ""  # empty for a program that takes only arguments
+    flags: tuple[str, ...] = ()  # that the program must know, those in its config included
+    image: str = ""
+    uses_gpu: bool = False
     environment: dict[str, str]
     unset: tuple[str, ...] = ()  # inherited variables that would override the plan
     cpus: tuple[int, ...] = ()
 
-    def local_arguments(self, *, model: str, config: str, port: int) -> list[str]:
-        local = {MODEL: model, CONFIG: config, PORT: str(port)}
+    def local_arguments(self, *, model: str, config: str, port: int, host: str = "127.0.0.1") -> list[str]:
+        local = {MODEL: model, CONFIG: config, HOST: host, PORT: str(port)}
         return [local.get(argument, argument) for argument in self.arguments]

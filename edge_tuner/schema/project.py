@@ -6,7 +6,8 @@ from msgspec import Struct, structs
 
 from edge_tuner.schema.class_table import ClassConstants
 from edge_tuner.schema.errors import BadInputError, suggest
-from edge_tuner.schema.tunables import SHARE, Tunable, Value, tunables_of
+from edge_tuner.schema.tunables import BYTES, SHARE, Tunable, Value, tunables_of
+from edge_tuner.schema.units import GIB
 from edge_tuner.schema.workload import Load
 
 THIS_MACHINE = "this-machine"
@@ -30,12 +31,12 @@ class Tuning(Struct, frozen=True, kw_only=True):
             "How many physical cores engines get, fastest first.",
             0,
             4096,
-            zero_means="automatic",
+            lowest_means="automatic",
         ),
     ] = 0
     cpus: Annotated[
         tuple[int, ...],
-        Tunable("Chosen cores", "Use the cores of exactly these CPUs.", zero_means="automatic"),
+        Tunable("Chosen cores", "Use the cores of exactly these CPUs.", lowest_means="automatic"),
     ] = ()
     cpu_share_engine0: Annotated[
         float,
@@ -45,7 +46,7 @@ class Tuning(Struct, frozen=True, kw_only=True):
             0,
             1,
             unit=SHARE,
-            zero_means="even",
+            lowest_means="even",
         ),
     ] = 0.0
     cpu_share_stage0: Annotated[
@@ -59,6 +60,58 @@ class Tuning(Struct, frozen=True, kw_only=True):
             choices={AUTO: "Automatic", "bfloat16": "bfloat16", "float16": "float16", "float32": "float32"},
         ),
     ] = AUTO
+    kv_dtype: Annotated[
+        str,
+        Tunable(
+            "KV precision",
+            "A smaller number type for the KV cache alone: fp8 for vLLM, q8_0 or q4_0 for llama.cpp.",
+            choices={AUTO: "Automatic", "fp8": "fp8", "q8_0": "q8_0", "q4_0": "q4_0"},
+        ),
+    ] = AUTO
+    max_num_batched_tokens: Annotated[
+        int,
+        Tunable(
+            "Batch budget",
+            "The most tokens that an engine computes in one step.",
+            0,
+            1_048_576,
+            unit="tok",
+            lowest_means="automatic",
+        ),
+    ] = 0
+    prefix_cache_bytes: Annotated[
+        int,
+        Tunable(
+            "Prefix cache",
+            "Memory that each engine may use to keep earlier prompts, where there is room.",
+            0,
+            1024 * GIB,
+            unit=BYTES,
+            lowest_means="none",
+        ),
+    ] = 0
+    gpus: Annotated[
+        tuple[int, ...],
+        Tunable("GPUs", "The GPUs that engines are spread over, by number.", lowest_means="the first"),
+    ] = ()
+    gpu_layers: Annotated[
+        int,
+        Tunable(
+            "GPU layers",
+            "How many layers llama.cpp keeps on the GPU; automatic is as many as fit.",
+            -1,
+            1000,
+            lowest_means="automatic",
+        ),
+    ] = -1
+    extra_flags: Annotated[
+        str,
+        Tunable(
+            "Extra flags",
+            "More flags for the engine, which cannot set its address or a planned value.",
+            lowest_means="none",
+        ),
+    ] = ""
     pin_max_num_seqs: Annotated[
         bool, Tunable("Keep every user", "Never lower the users per engine to make the plan fit.")
     ] = False
@@ -80,7 +133,7 @@ class Routing(Struct, frozen=True, kw_only=True):
             "Requests beyond this many on every engine wait in the queue.",
             0,
             100_000,
-            zero_means="no limit",
+            lowest_means="no limit",
         ),
     ] = 0
     queue_size: Annotated[
@@ -93,7 +146,7 @@ class Routing(Struct, frozen=True, kw_only=True):
 
 
 def _target(label: str, what: str) -> Tunable:
-    return Tunable(label, f"The longest acceptable {what}.", 0, 3_600_000, unit="ms", zero_means="none")
+    return Tunable(label, f"The longest acceptable {what}.", 0, 3_600_000, unit="ms", lowest_means="none")
 
 
 class Targets(Struct, frozen=True, kw_only=True):
@@ -103,9 +156,10 @@ class Targets(Struct, frozen=True, kw_only=True):
 
 
 class Project(Struct, frozen=True, kw_only=True):
-    device: str = THIS_MACHINE  # or a profile file
-    model: str = "smollm2-135m-instruct"  # a bundled name, a folder or a Hub id
+    device: str = THIS_MACHINE  # or a profile's name or file
+    model: str = "smollm2-135m-instruct"  # a bundled name, a folder, a GGUF file or a Hub id
     engine: str = AUTO
+    image: str = ""  # runs the engine in this container image, whatever the user's settings name
     endpoints: tuple[str, ...] = ()
     trust_remote_code: bool = False
     tuning: Tuning = Tuning()

@@ -28,10 +28,13 @@ class SessionOrder(Struct, frozen=True, kw_only=True):
     kind: str
     plan: Plan
     specs: tuple[LaunchSpec, ...] = ()
-    program: str = ""
+    program: str = ""  # the engine's own, or Docker for specs with an image
+    engine_version: str = ""
     endpoints: tuple[Endpoint, ...] = ()
     memory_floor_bytes: int = 0
     force: bool = False  # start even if memory looks too short
+    speech: bool = False  # whether the engines answer with audio
+    voice: str = ""  # for their warm-up
 
     @property
     def size(self) -> int:

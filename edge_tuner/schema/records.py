@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from edge_tuner.schema.device import Reading
 from edge_tuner.schema.plan import Plan
 from edge_tuner.schema.project import Project
 
@@ -17,7 +18,7 @@ class RequestRecord(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
     state: RequestState
     arrival_s: float
     input_tokens: int
-    asked_tokens: int  # the reply length that was forced
+    asked_tokens: int  # the reply length that was forced; 0 for speech, which has none
     warmup: bool = False
     late_s: float = 0.0  # how long after `arrival_s` the replayer got to it
     engine: int | None = None
@@ -53,7 +54,8 @@ class RequestRecord(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
 
 class Sample(Struct, frozen=True, kw_only=True):
     at_s: float
-    ram_available_bytes: int
+    sensors: Reading
+    pool_used_bytes: int | None  # by all engines, of the memory that the plan is made for
     engine_memory_bytes: tuple[int | None, ...]  # each tree's PSS; None where it cannot be read
 
 
@@ -90,6 +92,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     tpot_ms: Percentiles
     queued_ms: Percentiles
     late_ms: Percentiles
+    peak_memory_bytes: int | None
     engines: tuple[EngineSummary, ...]
     warnings: tuple[str, ...]
 
@@ -102,6 +105,7 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     started: str
     state: RunState
     engine: str
+    engine_version: str = ""
     simulated: bool
     project: Project
     plan: Plan | None  # None for attached engines, which no plan of ours describes

@@ -32,7 +32,7 @@ class Tunable:
     low: float = 0
     high: float = 0
     unit: str = ""
-    zero_means: str = ""
+    lowest_means: str = ""
     choices: Mapping[str, str] = field(default_factory=dict)  # stored value: label
     speech_label: str = ""
     # Filled in from the annotated field.
@@ -43,7 +43,12 @@ class Tunable:
         """The value of text typed after `--set`, or of a YAML scalar or list."""
         text = ",".join(map(str, raw)) if isinstance(raw, list | tuple) else str(raw).strip()
         try:
-            return self._parse(text)
+            if (
+                self.lowest_means
+                and {"auto": "automatic"}.get(text.lower(), text.lower()) == self.lowest_means
+            ):
+                text = "" if self.value_type in (str, tuple) else f"{self.low:g}"
+            return self._parse("" if raw is None else text)
         except (ValueError, KeyError, OverflowError, ZeroDivisionError):
             given = "nothing" if raw is None or not text else repr(text[:60])
             raise BadInputError(f"{self.key} must be {self.accepts()}, not {given}.") from None
@@ -51,6 +56,10 @@ class Tunable:
     def _parse(self, text: str) -> Value:
         if self.choices:
             return {choice: choice for choice in self.choices}[text.lower().replace("-", "_")]
+        if self.value_type is str:
+            if not text.isprintable():
+                raise ValueError(text)
+            return text
         if self.value_type is bool:
             return _SWITCH_WORDS[text.lower()]
         if self.value_type is tuple:
@@ -78,7 +87,9 @@ class Tunable:
         if self.value_type is bool:
             return "true or false"
         if self.value_type is tuple:
-            return "a CPU list such as 0-3,6"
+            return "a list such as 0-3,6"
+        if self.value_type is str:
+            return "one line of text"
         if self.unit in (BYTES, BYTES_PER_S):
             return f"a size from {self._amount(self.low)} to {self._amount(self.high)}"
         kind = "a whole number" if self.value_type is int else "a number"
@@ -86,11 +97,11 @@ class Tunable:
 
     def show(self, value: Value) -> str:
         if isinstance(value, str):
-            return self.choices[value]
+            return self.choices.get(value, value) or self.lowest_means
         if isinstance(value, bool):
             return "on" if value else "off"
-        if not value and self.zero_means:
-            return self.zero_means
+        if value in (self.low, ()) and self.lowest_means:
+            return self.lowest_means
         return format_cpus(value) if isinstance(value, tuple) else self._amount(value)
 
     def _amount(self, number: float) -> str:

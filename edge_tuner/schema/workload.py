@@ -44,7 +44,7 @@ class Load(Struct, frozen=True, kw_only=True):
             "How many synthetic requests to make; with 0, enough for the duration.",
             0,
             1_000_000,
-            zero_means="to the end",
+            lowest_means="to the end",
         ),
     ] = 30
     input_tokens: Annotated[
@@ -70,7 +70,7 @@ class Load(Struct, frozen=True, kw_only=True):
             0,
             100_000,
             unit="/s",
-            zero_means="as recorded",
+            lowest_means="as recorded",
         ),
     ] = 0.0
     speed: Annotated[
@@ -88,11 +88,11 @@ class Load(Struct, frozen=True, kw_only=True):
         ),
     ] = "scale"
     max_requests: Annotated[
-        int, Tunable("First requests", "Send only this many requests.", 0, 100_000_000, zero_means="all")
+        int, Tunable("First requests", "Send only this many requests.", 0, 100_000_000, lowest_means="all")
     ] = 0
     duration_s: Annotated[
         float,
-        Tunable("Duration", "Stop sending after this long.", 0, 604_800, unit="s", zero_means="no limit"),
+        Tunable("Duration", "Stop sending after this long.", 0, 604_800, unit="s", lowest_means="no limit"),
     ] = 0.0
     warmup: Annotated[
         int,
@@ -107,6 +107,7 @@ class Load(Struct, frozen=True, kw_only=True):
             choices={"auto": "Automatic", "chat": "Chat", "completions": "Completions"},
         ),
     ] = "auto"
+    voice: Annotated[str, Tunable("Voice", "The voice that a real speech engine is asked for.")] = "vivian"
     stall_s: Annotated[
         float,
         Tunable("Stall timeout", "A request fails after this long without output.", 0.1, 86_400, unit="s"),
@@ -119,6 +120,6 @@ class Load(Struct, frozen=True, kw_only=True):
             0,
             86_400,
             unit="s",
-            zero_means="automatic",
+            lowest_means="automatic",
         ),
     ] = 0.0

@@ -48,6 +48,7 @@ class Engine:
             cpus=launch.cpus,
             memory_floor_bytes=self._order.memory_floor_bytes,
             folder=launch.folder,
+            clean_up=launch.clean_up,
         )
         ended, timeout_s = self._process.ended, self._order.plan.init_timeout_s
         ready = asyncio.create_task(
@@ -95,9 +96,10 @@ class Engine:
         self._set("starting", "Warming up")
         words = min(_WARM_UP_TOKENS, self._order.plan.first_stage.max_model_len // 2)
         reply = await client.complete(
-            "completions",
-            " one" * words,
+            "speech" if self._order.speech else "completions",
+            "Hello there." if self._order.speech else " one" * words,
             4,
+            voice=self._order.voice,
             stall_s=self._order.plan.init_timeout_s,
             clock=time.monotonic,
             on_first_output=lambda _: None,

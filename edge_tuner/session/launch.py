@@ -1,14 +1,18 @@
 """Fills in what is local in a launch spec: program, port and paths."""
 
 import os
+import secrets
 import socket
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import msgspec
 
+from edge_tuner.deploy.container import CACHE, MODEL_FOLDER, Mount, serve_arguments
 from edge_tuner.deploy.native import file_name, native_file
 from edge_tuner.engines.programs import own_program
+from edge_tuner.kinds.table import REAL_KINDS
+from edge_tuner.models.cache import cache_folder
 from edge_tuner.schema.protocol import SessionOrder
 from edge_tuner.simulation.cost import simulated_engine
 from edge_tuner.storage.atomic import write_files
@@ -21,6 +25,7 @@ class Launch(NamedTuple):
     cpus: tuple[int, ...]
     environment: dict[str, str] | None = None
     folder: Path | None = None
+    clean_up: tuple[str, ...] = ()
 
 
 def session_folder() -> Path:
@@ -28,11 +33,22 @@ def session_folder() -> Path:
     return data_folder() / "session"
 
 
-def real_launch(order: SessionOrder, index: int, model_folder: Path) -> Launch:
-    spec, port, config = order.specs[index], _free_port(), session_folder() / file_name(index)
+def real_launch(order: SessionOrder, index: int, model: Path) -> Launch:
+    spec, port, config = order.specs[index], _free_port(), session_folder() / file_name(order.plan, index)
     write_files({config: native_file(order.plan, index, spec)})
-    inherited = {name: value for name, value in os.environ.items() if name not in spec.unset}
-    arguments = spec.local_arguments(model=str(model_folder), config=str(config), port=port)
+    if spec.image:
+        # A snapshot's files are links into the rest of the cache, so all of that is mounted.
+        cached = model.is_relative_to(cache_folder())
+        weights = Mount(str(cache_folder()), f"{CACHE}/hub") if cached else Mount(str(model), MODEL_FOLDER)
+        inside = str(PurePosixPath(weights.target, model.relative_to(weights.source)))
+        name = f"edge-tuner-{secrets.token_hex(6)}"
+        arguments = serve_arguments(
+            spec, model=inside, weights=weights, config=str(config), port=port, name=name
+        )
+        return Launch([order.program, *arguments], port, (), clean_up=(order.program, "rm", "--force", name))
+    dropped = {*spec.unset, *(kind.key_variable for kind in REAL_KINDS)}
+    inherited = {name: value for name, value in os.environ.items() if name not in dropped}
+    arguments = spec.local_arguments(model=str(model), config=str(config), port=port)
     return Launch([order.program, *arguments], port, spec.cpus, inherited | spec.environment, config.parent)
 
 

@@ -81,7 +81,7 @@ class Replay:
             arrival_s=arrival_s,
             late_s=now - arrival_s,
             input_tokens=self._requests[index].input_tokens,
-            asked_tokens=self._requests[index].output_tokens,
+            asked_tokens=self._requests[index].output_tokens * self._transport.forces_length,
             warmup=self._first_id < 0,
         )
         self._send(self.router.submit(record, now))
@@ -119,5 +119,5 @@ class Replay:
     def _note(self, record: RequestRecord) -> None:
         self._on_record(record)
         if record.ended_s is not None:
-            self._schedule.request_ended()
+            self._schedule.request_ended(rejected=record.state == "rejected")
             self._wake.set()

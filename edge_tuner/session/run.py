@@ -4,11 +4,12 @@ import asyncio
 import time
 from datetime import datetime
 
-import psutil
 from msgspec.structs import replace
 
 from edge_tuner import __version__
 from edge_tuner.deploy.native import file_name, native_file
+from edge_tuner.hardware.sensors import Sensors
+from edge_tuner.kinds.kind import RealKind
 from edge_tuner.kinds.table import kind_named
 from edge_tuner.results.folder import RunWriter, claim_folder
 from edge_tuner.results.metrics import summarize
@@ -17,6 +18,7 @@ from edge_tuner.schema.protocol import ReplayStarted, RunEnded, StartRun
 from edge_tuner.schema.records import RunInfo, Sample
 from edge_tuner.schema.workload import Load, Request, Workload
 from edge_tuner.session.engine import Engine
+from edge_tuner.session.meter import pool_used_bytes
 from edge_tuner.session.recorder import Recorder
 from edge_tuner.session.replay import Replay
 from edge_tuner.session.session import Session
@@ -34,6 +36,7 @@ class Run:
         self._recorder = recorder
         self._kind = kind_named(order.session.kind)
         self._started = datetime.now().astimezone()
+        self._sensors = Sensors()
         self._origin_s = 0.0
         self._reshaping = order.workload.changes
         self._deaths: list[str] = []
@@ -52,6 +55,7 @@ class Run:
             started=self._started.isoformat(timespec="seconds"),
             state="running",
             engine=self._kind.name,
+            engine_version=self._order.session.engine_version,
             simulated=self._kind.simulated,
             project=self._order.project,
             plan=None if self._kind.attached else self._order.session.plan,
@@ -80,7 +84,7 @@ class Run:
     def _open_folder(self, info: RunInfo) -> RunWriter:
         session = self._order.session
         files = {
-            file_name(index): native_file(session.plan, index, spec)
+            file_name(session.plan, index): native_file(session.plan, index, spec)
             for index, spec in enumerate(session.specs)
         }
         return RunWriter(claim_folder(self._order.folder, self._started), info, files)
@@ -114,10 +118,11 @@ class Run:
             client.context_tokens or order.session.plan.first_stage.max_model_len for client in clients
         )
         workload = await asyncio.to_thread(fit_to_context, order.workload, context, load.too_long)
-        transport = HttpTransport(clients, load, self._clock)
+        transport = HttpTransport(clients, load, self._clock, speech=order.session.speech)
         await transport.prepare(workload.block_tokens)
         self._reshaping = workload.changes
         duration_s = workload.duration_s if load.mode == "trace" else load.duration_s or None
+        await asyncio.to_thread(self._sensors.read)  # the first reading is slow, and only starts the averages
         self._origin_s = time.perf_counter()
         self._recorder.announce(
             ReplayStarted(requests=len(workload.requests), duration_s=duration_s, reshaping=workload.changes)
@@ -174,11 +179,8 @@ class Run:
 
     def _sample(self) -> Sample:
         # A simulated engine's own memory says nothing about the engine that it stands in for.
-        sizes = tuple(
-            None if self._kind.simulated else engine.memory_bytes() for engine in self._session.engines
-        )
-        return Sample(
-            at_s=self._clock(),
-            ram_available_bytes=psutil.virtual_memory().available,
-            engine_memory_bytes=sizes,
-        )
+        real, session = isinstance(self._kind, RealKind), self._session
+        sizes = tuple(engine.memory_bytes() if real else None for engine in session.engines)
+        now = self._sensors.read()
+        used = pool_used_bytes(self._order.session.plan, session.before_start, now, sizes) if real else None
+        return Sample(at_s=self._clock(), sensors=now, pool_used_bytes=used, engine_memory_bytes=sizes)

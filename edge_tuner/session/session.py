@@ -4,8 +4,10 @@ import asyncio
 from contextlib import ExitStack
 
 from edge_tuner.hardware.probe import probe
+from edge_tuner.hardware.sensors import Sensors
 from edge_tuner.kinds.table import kind_named
-from edge_tuner.planning.memory import memory_pool
+from edge_tuner.planning.pool import missing_now
+from edge_tuner.schema.device import Reading
 from edge_tuner.schema.errors import DoesNotFitError, EdgeTunerError
 from edge_tuner.schema.plan import Plan
 from edge_tuner.schema.protocol import SessionOrder
@@ -19,9 +21,11 @@ from edge_tuner.session.weights import fetch_weights
 class Session:
     def __init__(self, observer: Observer) -> None:
         self.engines: list[Engine] = []
+        self.before_start = Reading()
         self._observer = observer
         self._order: SessionOrder | None = None
         self._held = ExitStack()
+        self._stopping: asyncio.Task[None] | None = None
 
     async def ensure(self, order: SessionOrder) -> None:
         """When this returns, the order's engines are serving. If it raises, none is left running."""
@@ -44,7 +48,13 @@ class Session:
         self._order = order
 
     async def stop(self) -> None:
+        """Goes on to its end even if the caller is cancelled, or the lock would stay held."""
         self._order = None
+        if self._stopping is None or self._stopping.done():
+            self._stopping = asyncio.create_task(self._stop_engines())
+        await asyncio.shield(self._stopping)
+
+    async def _stop_engines(self) -> None:
         await asyncio.gather(*(engine.stop() for engine in self.engines))
         self.engines = []
         self._held.close()
@@ -62,6 +72,7 @@ class Session:
             weights = await fetch_weights(order.plan.model, self._observer.announce)
             if not order.force:
                 await asyncio.to_thread(_check_free_memory, order.plan)
+            self.before_start = await asyncio.to_thread(Sensors().read)
             for engine in self.engines:  # in turn: engines that start together mis-size their caches
                 await engine.start(await asyncio.to_thread(real_launch, order, engine.index, weights))
 
@@ -80,9 +91,8 @@ class Session:
 
 def _check_free_memory(plan: Plan) -> None:
     """The plan rests on an earlier probe. This session's old engines have gone, so they do not count."""
-    free = memory_pool(probe(), headroom_bytes=0).usable_bytes
-    if plan.predicted_bytes > free:
+    if missing := missing_now(plan, probe()):
         raise DoesNotFitError(
-            f"The engines need {format_bytes(plan.predicted_bytes)}, and only {format_bytes(max(0, free))} "
-            "is free now. Close other programs, or probe again on the Device page."
+            f"The engines need {format_bytes(missing)} more memory than is free now. "
+            "Close other programs, or probe again on the Device page."
         )

@@ -14,6 +14,8 @@ _FEWEST_WORDS = 32
 
 
 class Transport(Protocol):
+    forces_length: bool
+
     async def send(
         self, engine: int, request_id: int, request: Request, on_first_output: Callable[[float], None]
     ) -> Reply: ...
@@ -22,16 +24,23 @@ class Transport(Protocol):
 class HttpTransport:
     """Sends prompts that the engines' own tokenizer counts as exactly the stated length."""
 
-    def __init__(self, clients: Sequence[EngineClient], load: Load, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, clients: Sequence[EngineClient], load: Load, clock: Callable[[], float], *, speech: bool
+    ) -> None:
         self._clients = clients
         self._stall_s = load.stall_s
         self._clock = clock
-        self._api = load.api
+        self._api = "speech" if speech else load.api
+        self._voice = load.voice
+        self.forces_length = not speech
 
     async def prepare(self, block_tokens: int) -> None:
         """Asks the first engine how it counts. One that will not say is taken to count a word as a token."""
         client, words = self._clients[0], await asyncio.to_thread(common_words)
-        bare, in_chat = [await client.count_tokens(api, " one") for api in ("completions", "chat")]
+        bare, in_chat = [
+            None if self._api == "speech" else await client.count_tokens(api, " one")
+            for api in ("completions", "chat")
+        ]
         if self._api == "auto":
             self._api = "completions" if bare and not in_chat else "chat"
         self._template_tokens = ((in_chat if self._api == "chat" else bare) or 1) - 1
@@ -47,6 +56,7 @@ class HttpTransport:
             self._api,
             self._prompts.write(request_id, request, self._template_tokens),
             request.output_tokens,
+            voice=self._voice,
             stall_s=self._stall_s,
             clock=self._clock,
             on_first_output=on_first_output,

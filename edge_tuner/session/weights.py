@@ -7,14 +7,14 @@ from pathlib import Path
 
 from edge_tuner.engines.process import GuardedProcess
 from edge_tuner.engines.programs import own_program
-from edge_tuner.models.cache import local_folder
+from edge_tuner.models.cache import local_path
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.model import ModelProfile
 from edge_tuner.schema.protocol import Downloading
 
 
 async def fetch_weights(model: ModelProfile, on_progress: Callable[[Downloading], None]) -> Path:
-    if folder := await asyncio.to_thread(local_folder, model):
+    if folder := await asyncio.to_thread(local_path, model):
         return folder
     problem = f"{model.hub_id} could not be downloaded, or has no tokenizer."
 
@@ -26,12 +26,12 @@ async def fetch_weights(model: ModelProfile, on_progress: Callable[[Downloading]
             problem = json.loads(line)["error"]
 
     on_progress(Downloading(0, model.file_bytes))
-    command = [*own_program("edge_tuner.models.download"), model.hub_id, model.subfolder]
+    command = [*own_program("edge_tuner.models.download"), model.hub_id, model.subfolder, model.file]
     process = await GuardedProcess.start(command, take)
     try:
         await asyncio.shield(process.ended)
     finally:
         await process.stop()
-    if folder := await asyncio.to_thread(local_folder, model):
+    if folder := await asyncio.to_thread(local_path, model):
         return folder
     raise EdgeTunerError(problem)

@@ -52,12 +52,13 @@ def simulated_engine(plan: Plan, engine: EnginePlan) -> SimulatedEngine:
     else:
         compute_share = sum(1 / sum(cpu in other.cpus for other in plan.engines) for cpu in stage.cpus)
     parameters = weights.float_parameters + 2 * weights.fixed_bytes  # quantized weights are mostly 4-bit
-    block_bytes = plan.block_tokens * plan.model.kv_bytes_per_token(stage.dtype)
+    block_bytes = plan.block_tokens * plan.model.kv_bytes_per_token(stage.kv_dtype or stage.dtype)
     return SimulatedEngine(
         model=plan.model.name,
         context_tokens=stage.max_model_len,
         max_running=stage.max_num_seqs,
-        blocks=max(0, (stage.kv_cache_memory_bytes or 0) // block_bytes - 1),
+        blocks=(stage.kv_cache_memory_bytes or 0) // block_bytes,
+        batch_tokens=stage.max_num_batched_tokens or _BATCH_TOKENS,
         block_tokens=plan.block_tokens,
         kv_tokens=engine.kv_tokens,
         step_s=_STEP_OVERHEAD_S + weights.loaded_bytes(stage.dtype) * len(plan.engines) / speed.bytes_per_s,

@@ -98,5 +98,8 @@ def _parse(text: str) -> object:
     return documents[0] if documents else None
 
 
-def to_yaml(data: object) -> str:
-    return yaml.dump(data, Dumper=_DUMPER, sort_keys=False, allow_unicode=True, width=1000)
+def to_yaml(data: object, *, flow_lists: bool = False) -> str:
+    flow = None if flow_lists else False
+    return yaml.dump(
+        data, Dumper=_DUMPER, default_flow_style=flow, sort_keys=False, allow_unicode=True, width=1000
+    )

@@ -15,6 +15,7 @@ from edge_tuner.schema.project import AUTO, SECTIONS, THIS_MACHINE, Project
 from edge_tuner.schema.tunables import parse_value
 from edge_tuner.storage.atomic import write_files
 from edge_tuner.storage.document import FORMAT, Document, read_document, to_yaml
+from edge_tuner.storage.places import bundled
 
 
 def read_project(path: Path, engines: Collection[str] = ()) -> Project:
@@ -74,16 +75,19 @@ def _mapping(document: Document, keys: tuple[str, ...]) -> dict[Any, Any]:
 
 
 def with_absolute_paths(project: Project, base: Path) -> Project:
-    def absolute(reference: str, *, may_be_name: bool = True) -> str:
+    def absolute(reference: str, bundled_in: str = "") -> str:
         path = base / os.path.expanduser(reference)  # noqa: PTH111 (pathlib raises for an unknown user)
-        is_path = not may_be_name or reference.startswith((".", "~")) or os.path.exists(path)  # noqa: PTH110
+        # A folder that only shares a bundled name, such as an export's, does not hide that profile.
+        names = {each.stem for each in bundled(f"profiles/{bundled_in}").iterdir()}
+        marker = path / "config.json" if reference.lower() in names else path
+        is_path = not bundled_in or reference.startswith((".", "~")) or os.path.exists(marker)  # noqa: PTH110
         return os.path.normpath(path) if reference and is_path else reference
 
     return replace(
         project,
-        device=project.device if project.device == THIS_MACHINE else absolute(project.device),
-        model=absolute(project.model),
-        workload=replace(project.workload, source=absolute(project.workload.source, may_be_name=False)),
+        device=project.device if project.device == THIS_MACHINE else absolute(project.device, "devices"),
+        model=absolute(project.model, "models"),
+        workload=replace(project.workload, source=absolute(project.workload.source)),
     )
 
 

@@ -15,9 +15,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     format: int = 1
     theme: Literal["system", "light", "dark"] = "system"
     programs: dict[str, str] = {}  # the path of each program, by its name
+    images: dict[str, str] = {}  # the container image of each engine kind that runs in one
     api_keys: dict[str, str] = {}  # by endpoint URL
     trusted_endpoints: tuple[str, ...] = ()
     trusted_models: tuple[str, ...] = ()  # whose remote code may run
+    trusted_images: tuple[str, ...] = ()
+    trusted_flags: tuple[str, ...] = ()
     memory_floor_bytes: Annotated[int, msgspec.Meta(ge=0)] = 128 * MIB
 
 

@@ -16,6 +16,7 @@ class Schedule:
         self._drain_s = load.drain_s or min(_LONGEST_DRAIN_S, max(_SHORTEST_DRAIN_S, self._duration_s))
         self._sent = 0
         self._open = 0
+        self._turned_away = 0
         self.drain_deadline_s: float | None = None  # set once nothing more will be sent
 
     def take(self, now: float) -> tuple[int, float] | None:
@@ -29,7 +30,7 @@ class Schedule:
         elif now >= self._duration_s:
             self.drain_deadline_s = now + self._drain_s
             return None
-        elif self._open < self._concurrency:
+        elif self._open + self._turned_away < self._concurrency:
             arrival_s = now
         else:
             return None
@@ -39,8 +40,10 @@ class Schedule:
             self.drain_deadline_s = now + self._drain_s
         return self._sent - 1, arrival_s
 
-    def request_ended(self) -> None:
+    def request_ended(self, *, rejected: bool = False) -> None:
+        """A place whose request was rejected waits for another to end, or it would use up the workload."""
         self._open -= 1
+        self._turned_away = self._turned_away + 1 if rejected and self._open else 0
 
     @property
     def wake_s(self) -> float:

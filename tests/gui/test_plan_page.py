@@ -18,16 +18,16 @@ from edge_tuner.schema.class_table import HARDWARE_CLASSES
 from edge_tuner.schema.project import CONSTANTS
 from edge_tuner.schema.units import GIB
 from edge_tuner.storage.projects import read_project
-from edge_tuner.storage.settings import read_settings
 from tests.support.builders import hybrid_laptop, write_checkpoint, write_device
-from tests.support.processes import cli, write_fake_vllm
+from tests.support.processes import cli
 from tests.support.window import click, click_text, pick, said, select, type_into
 
 
 @pytest.fixture
 def page(qtbot, window, answers, tmp_path):
     answers.append(write_device(tmp_path / "laptop.json", hybrid_laptop()))
-    pick(qtbot, window, window.top_bar.device, "Another device")
+    pick(qtbot, window, window.top_bar.device, "Import")
+    qtbot.waitUntil(lambda: window.document.setup.subject.other_device is not None)
     return window.plan_page
 
 
@@ -201,19 +201,6 @@ def test_every_control_has_a_tooltip(window):
                 and control.metaObject().className() != "QTableCornerButton"
             )
             assert not own or control.toolTip() or control.parent().toolTip() or control.isHidden(), control
-
-
-def test_the_device_page_shows_the_machine_and_takes_a_path_to_vllm(
-    qtbot, open_app, answers, tmp_path, monkeypatch
-):
-    monkeypatch.delenv("EDGE_TUNER_VLLM")
-    window = open_app()
-    click_text(window.side_bar, "Device")
-    assert len(window.device_page.processor.facts) == 5
-    answers.append(program := write_fake_vllm(tmp_path))
-    click_text(window.device_page, "Choose vllm…")
-    assert dict(window.device_page.engines.facts)["vLLM"] == f"{program} (from the settings)"
-    assert read_settings().programs == {"vllm": str(program)}
 
 
 def test_the_theme_can_be_chosen(window):

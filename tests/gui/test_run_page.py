@@ -160,7 +160,7 @@ def test_a_missing_engine_offers_simulation(qtbot, window):
 
 
 CLOSE_AT_ONCE = """
-from edge_tuner.cli.main import main
+from edge_tuner.__main__ import main
 from edge_tuner.gui.window import MainWindow
 from PySide6.QtCore import QTimer
 MainWindow.showEvent = lambda window, _: QTimer.singleShot(0, window.close)

@@ -14,4 +14,5 @@ def engines(home, monkeypatch):
     folder = Path(os.environ.get("EDGE_TUNER_TEST_ENGINES", "unset"))
     assert (folder / "vllm/bin/vllm").exists(), "vLLM is not installed: run scripts/test --engines"
     monkeypatch.setenv("EDGE_TUNER_VLLM", str(folder / "vllm/bin/vllm"))
+    monkeypatch.setenv("EDGE_TUNER_LLAMACPP", str(folder / "llama.cpp/bin/llama-server"))
     return folder

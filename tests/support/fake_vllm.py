@@ -6,9 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from edge_tuner.simulation.cost import SimulatedEngine
-from edge_tuner.simulation.server import main
-
+if "--version" in sys.argv:
+    sys.exit(print("INFO starting\n0.1.0"))
+if "--help=all" in sys.argv:
+    flags = "--port --config --dtype --max-model-len --max-num-seqs --enforce-eager --seed"
+    flags += " --kv-cache-memory-bytes --omni --deploy-config --stage-init-timeout --init-timeout"
+    sys.exit(print(os.environ.get("FAKE_VLLM_FLAGS", flags)))
 subprocess.Popen(
     [sys.executable, "-c", "import signal, time; signal.signal(15, signal.SIG_IGN); time.sleep(600)"]
 )
@@ -22,5 +25,8 @@ started_with = {
 print(json.dumps(started_with))
 print("(Worker pid=1) INFO 01-01 00:00:00 [runner.py:1] Starting to load model", flush=True)
 # BEFORE SERVING
+from edge_tuner.simulation.cost import SimulatedEngine  # noqa: E402 (slow, so only when serving)
+from edge_tuner.simulation.server import main  # noqa: E402
+
 sizes = {"context_tokens": 1024, "max_running": 8, "blocks": 99, "block_tokens": 128, "kv_tokens": 4224}
 main(int(given["--port"]), SimulatedEngine(model="fake", step_s=0.005, token_s=0, **sizes))

@@ -1,12 +1,15 @@
 """The control for each type of tunable. Each tells only of changes that the user made."""
 
+import re
 from collections.abc import Callable, Mapping
 
 from PySide6.QtCore import QEvent, QLocale, QSignalBlocker, Qt
 from PySide6.QtGui import QKeyEvent, QKeySequence, QValidator, QWheelEvent
-from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QPushButton, QSlider
+from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QLineEdit, QPushButton, QSlider
 
-from edge_tuner.schema.tunables import Tunable, Value
+from edge_tuner.schema.errors import BadInputError
+from edge_tuner.schema.tunables import BYTES, BYTES_PER_S, Tunable, Value
+from edge_tuner.schema.units import format_cpus, parse_size
 
 OnEdit = Callable[[Value], object]
 
@@ -15,14 +18,15 @@ class NumberEditor(QDoubleSpinBox):
     def __init__(self, tunable: Tunable, on_edit: OnEdit) -> None:
         super().__init__()
         self._whole = tunable.value_type is int and tunable.display_scale == 1
+        self._is_size = tunable.unit in (BYTES, BYTES_PER_S)
         self._scale = tunable.display_scale
-        self._zero_means = tunable.zero_means
+        self._lowest_means = tunable.lowest_means
         self.setLocale(QLocale(QLocale.Language.English))  # as every other number in the window
         self.setDecimals(0 if self._whole else 3)
         self.setRange(tunable.low / self._scale, tunable.high / self._scale)
         self.setSingleStep(_step(tunable))
         self.setSuffix(tunable.suffix)
-        self.setSpecialValueText(tunable.zero_means)
+        self.setSpecialValueText(tunable.lowest_means)
         self.setButtonSymbols(QDoubleSpinBox.ButtonSymbols.NoButtons)
         self.setAlignment(Qt.AlignmentFlag.AlignRight)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
@@ -49,11 +53,19 @@ class NumberEditor(QDoubleSpinBox):
         return state, text, position
 
     def _number(self, text: str) -> float | None:
-        """A comma groups the digits of a whole number, and is a decimal point in any other."""
-        if text == self._zero_means != "":
-            return 0
-        digits = text.removesuffix(self.suffix()).replace(" ", "").replace(",", "" if self._whole else ".")
-        return float(digits) if digits.replace(".", "", 1).isdecimal() else None
+        """A comma before three digits groups them, as in the window's own numbers. Another is a point."""
+        if text == self._lowest_means != "":
+            return self.minimum()
+        typed = re.sub(
+            r"(?<=[1-9]),(?=\d{3}(?!\d))|(?<=\d\d),(?=\d{3}(?!\d))", "", text.removesuffix(self.suffix())
+        )
+        digits = typed.replace(" ", "").replace(",", ".")
+        if digits.replace(".", "", 1).isdecimal():
+            return float(digits)
+        try:
+            return parse_size(digits) / self._scale if self._is_size else None
+        except ValueError:
+            return None
 
     def event(self, event: QEvent) -> bool:
         undoing = isinstance(event, QKeyEvent) and any(map(event.matches, _HISTORY_KEYS))
@@ -100,6 +112,30 @@ class ChoiceEditor(QComboBox):
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         super().wheelEvent(event) if self.hasFocus() else event.ignore()
+
+
+class TextEditor(QLineEdit):
+    def __init__(self, tunable: Tunable, on_edit: OnEdit, on_error: Callable[[str], object]) -> None:
+        super().__init__()
+        self._tunable, self._on_edit, self._on_error = tunable, on_edit, on_error
+        self.setPlaceholderText(tunable.lowest_means)
+        self.editingFinished.connect(self.commit)
+
+    def commit(self) -> None:
+        if self.isModified():
+            self.setModified(False)
+            typed = self.text()
+            try:
+                self._on_edit(self._tunable.parse(typed))
+            except BadInputError as error:
+                self._on_error(str(error))
+            if not self.text():
+                self.setText(typed)  # what was refused stays, to be mended
+
+    def show_value(self, value: Value) -> None:
+        text = format_cpus(value) if isinstance(value, tuple) else str(value)
+        if text != self.text() and not self.isModified():
+            self.setText(text)
 
 
 class SwitchEditor(QPushButton):

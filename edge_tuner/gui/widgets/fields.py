@@ -8,7 +8,7 @@ from edge_tuner.app.edits import current_value, default_value
 from edge_tuner.app.relevance import why_unused
 from edge_tuner.gui.document import Document
 from edge_tuner.gui.widgets.basics import Card, ElidedLabel, button, column, label, row, set_tip
-from edge_tuner.gui.widgets.editors import ChoiceEditor, NumberEditor, Slider, SwitchEditor
+from edge_tuner.gui.widgets.editors import ChoiceEditor, NumberEditor, Slider, SwitchEditor, TextEditor
 from edge_tuner.schema.project import TUNABLES
 from edge_tuner.schema.tunables import SHARE, Value
 
@@ -56,12 +56,21 @@ class SliderRow(_Row):
 
 
 class Field(_Row):
-    def __init__(self, key: str, on_edit: Callable[[Value], object], on_reset: Callable[[], object]) -> None:
+    def __init__(
+        self,
+        key: str,
+        on_edit: Callable[[Value], object],
+        on_reset: Callable[[], object],
+        on_error: Callable[[str], object],
+    ) -> None:
         super().__init__(key, on_reset)
-        self.editor: ChoiceEditor | SwitchEditor | NumberEditor
+        self.editor: ChoiceEditor | SwitchEditor | NumberEditor | TextEditor
         if self.tunable.choices:
             self.editor = ChoiceEditor(self.tunable.choices, on_edit)
             self.editor.setMinimumWidth(_CONTROL_WIDTH)
+        elif self.tunable.value_type in (str, tuple):
+            self.editor = TextEditor(self.tunable, on_edit, on_error)
+            self.editor.setFixedWidth(_CONTROL_WIDTH * (3 if self.tunable.value_type is str else 2) // 2)
         else:
             self.editor = (
                 SwitchEditor(on_edit)
@@ -112,4 +121,4 @@ class Form:
 
         if TUNABLES[key].unit == SHARE:
             return SliderRow(key, document, lambda percent: edit(percent / 100), reset)
-        return Field(key, edit, reset)
+        return Field(key, edit, reset, document.failed.emit)

@@ -52,6 +52,7 @@ class _Notice(QFrame):
         while (item := self._buttons.takeAt(0)) and (old := item.widget()):
             old.hide()
             old.deleteLater()
+        self._buttons.setColumnStretch(2, 1)
         for index, offer in enumerate(self._offers):
             self._buttons.addWidget(
                 button(offer.text, f"{offer.text}.", partial(self._accept, index)), index // 2, index % 2

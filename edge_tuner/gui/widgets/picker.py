@@ -20,20 +20,37 @@ class Picker(QPushButton):
         self._caption = caption
         self._menu = QMenu(self)
         self._menu.setToolTipsVisible(True)
-        self._menu.aboutToShow.connect(self._menu.clear)
+        self._menu.aboutToShow.connect(self._empty)
         self._menu.aboutToShow.connect(lambda: fill(self))
         self.setMenu(self._menu)
         self.setSizePolicy(QSizePolicy.Policy.Maximum, QSizePolicy.Policy.Fixed)
 
     def add(
-        self, text: str, choose: Callable[[], object], *, chosen: bool = False, why_disabled: str = ""
+        self,
+        text: str,
+        choose: Callable[[], object],
+        *,
+        chosen: bool = False,
+        why_disabled: str = "",
+        under: QMenu | None = None,
     ) -> None:
-        action = self._menu.addAction(no_mnemonic(text))
+        action = (under or self._menu).addAction(no_mnemonic(text))
         action.setCheckable(chosen)
         action.setChecked(chosen)
         action.setEnabled(not why_disabled)
         action.setToolTip(as_tip(why_disabled))
         action.triggered.connect(lambda: choose())
+
+    def add_submenu(self, text: str, *, enabled: bool = True) -> QMenu:
+        submenu = self._menu.addMenu(text)
+        submenu.setEnabled(enabled)
+        return submenu
+
+    def _empty(self) -> None:
+        for action in self._menu.actions():
+            if submenu := action.menu():
+                submenu.deleteLater()
+        self._menu.clear()
 
     def add_separator(self) -> None:
         self._menu.addSeparator()

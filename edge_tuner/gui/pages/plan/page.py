@@ -4,7 +4,7 @@ from PySide6.QtWidgets import QApplication
 
 from edge_tuner.app.setup import Setup
 from edge_tuner.app.splits import toggled_core
-from edge_tuner.app.verdict import blocker, remote_code_blocker
+from edge_tuner.app.verdict import blocker, consent_blocker, measured_message, remote_code_blocker
 from edge_tuner.deploy.native import file_name
 from edge_tuner.gui import offers
 from edge_tuner.gui.document import Document
@@ -21,6 +21,18 @@ from edge_tuner.gui.widgets.yaml_view import YamlView
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.units import format_bytes
 
+_FITTING = (
+    "rules",
+    "dtype",
+    "kv_dtype",
+    "max_num_batched_tokens",
+    "prefix_cache_bytes",
+    "gpus",
+    "gpu_layers",
+    "pin_max_num_seqs",
+    "extra_flags",
+)
+
 
 class PlanPage(Page):
     title = "Plan"
@@ -28,12 +40,17 @@ class PlanPage(Page):
     def __init__(self, document: Document) -> None:
         super().__init__(document)
         self._previewed: tuple[Setup, int] | None = None
-        self.split, self.class_table, fitting = SplitCard(document), ClassTableCard(document), Card("Fitting")
-        self.fitting = Form(document, fitting, "rules", "dtype", "pin_max_num_seqs")
+        self.split, self.class_table, fitting = (
+            SplitCard(document),
+            ClassTableCard(document),
+            Card("Beyond the class table"),
+        )
+        self.fitting = Form(document, fitting, *_FITTING)
 
         self._memory_total, self.memory_bar = label(role="muted"), MemoryBar()
         memory = Card("Memory", self._memory_total)
-        memory.add(self.memory_bar)
+        self.measured = label(role="small", wrap=True)
+        memory.add(self.memory_bar, self.measured)
         self._core_hint, self.core_map = label(role="muted"), CoreMap(self._toggle_core)
         cores = Card("Cores", self._core_hint)
         cores.add(self.core_map)
@@ -74,6 +91,8 @@ class PlanPage(Page):
             f"{format_bytes(plan.predicted_bytes)} of {format_bytes(plan.pool.total_bytes)}{pool} · predicted"
         )
         self.memory_bar.show_plan(plan)
+        self.measured.setText(measured_message(setup))
+        self.measured.setVisible(plan.learned is not None)
         self._core_hint.setText(
             "click a core to use or spare it" if plan.rules == "fit" else "set by the class rules"
         )
@@ -81,7 +100,7 @@ class PlanPage(Page):
         self.core_map.show_plan(plan)
         self.notices.show_messages(self._messages(setup))
         self._engines.offer({str(engine.index): f"Engine {engine.index}" for engine in plan.engines})
-        self.files.offer({str(engine.index): file_name(engine.index) for engine in plan.engines})
+        self.files.offer({str(engine.index): file_name(plan, engine.index) for engine in plan.engines})
         self._show_engine(self.files.currentData())
 
     def restyle(self) -> None:
@@ -94,14 +113,19 @@ class PlanPage(Page):
             messages.insert(
                 0, Message("plain", "Attached engines keep their own settings. This plan is only for export.")
             )
-        # An obstacle of the kind itself is in the verdict and in the plan's warnings already.
-        stopped = None if setup.inputs.kind.obstacle(setup.plan.device) else blocker(setup)
-        for blocked in dict.fromkeys(filter(None, (stopped, remote_code_blocker(setup)))):
+        messages += [Message("bad", refusal) for refusal in setup.plan.refusals]
+        # A kind's own obstacle and the plan's refusals are already among the messages.
+        stopped = (
+            None if setup.inputs.kind.obstacle(setup.plan.device) or setup.plan.refusals else blocker(setup)
+        )
+        for blocked in dict.fromkeys(
+            filter(None, (stopped, consent_blocker(setup) or remote_code_blocker(setup)))
+        ):
             messages.append(offers.blocked(self, self.document, blocked))
         messages += [Message("caution", warning) for warning in setup.plan.warnings]
         if setup.download_bytes and not blocker(setup):
             size = format_bytes(setup.download_bytes)
-            messages.append(Message("plain", f"Run first downloads {setup.plan.model.hub_id}, {size}."))
+            messages.append(Message("plain", f"Run first downloads {setup.plan.model.location}, {size}."))
         return messages
 
     def _show_engine(self, chosen: str) -> None:

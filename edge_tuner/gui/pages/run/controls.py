@@ -11,12 +11,13 @@ from edge_tuner.gui.document import Document
 from edge_tuner.gui.widgets.basics import Card, button, label, row, set_tip, set_tone
 from edge_tuner.gui.widgets.editors import ChoiceEditor
 from edge_tuner.gui.widgets.fields import CONTROL_HEIGHT, Form
+from edge_tuner.schema.workload import Load
 
 _OPEN = "\0open"
 _SYNTHETIC_ONLY = {"requests", "input_tokens", "output_tokens", "arrival", "rate"}
 _TRACE_ONLY = {"trace_rate", "speed", "length_scale", "max_requests", "too_long"}
 _TIMING = {"arrival", "rate", "trace_rate", "speed"}
-_RARE = ("duration_s", "warmup", "seed", "api", "stall_s", "drain_s")
+_RARE = ("duration_s", "warmup", "seed", "api", "voice", "stall_s", "drain_s")
 
 
 class FoldingCard(Card):
@@ -64,7 +65,9 @@ class WorkloadCard(FoldingCard):
 
     def hidden_keys(self) -> set[str]:
         load = self.document.project.workload
-        other_source = _SYNTHETIC_ONLY if load.source else set() if self.more.isChecked() else _TRACE_ONLY
+        # A setting made for a trace also reshapes synthetic load, so it stays in view.
+        at_rest = {key for key in _TRACE_ONLY if getattr(load, key) == getattr(Load(), key)}
+        other_source = _SYNTHETIC_ONLY if load.source else set() if self.more.isChecked() else at_rest
         other_mode = {"concurrency"} if load.mode == "trace" else _TIMING
         return super().hidden_keys() | other_source | other_mode | (set() if load.source else {"trace_rate"})
 

@@ -12,7 +12,7 @@ _HELP = {
     "TTFB p95": "Of twenty completed requests, nineteen had their first output within this time.",
     "Within target": "The share of all requests that completed and met every target.",
     "Throughput": "Output tokens of completed requests, a second.",
-    "Memory": "The peak of the engines' process trees in RAM (PSS).",
+    "Memory": "The most that the engines used of the memory that the plan is made for.",
 }
 
 
@@ -48,12 +48,11 @@ class Figures(QWidget):
 def _figures(live: LiveRun, summary: Summary) -> list[tuple[str, str]]:
     counts, target_ms = summary.requests, live.project.targets.ttfb_ms
     lost = {"failed": counts.failed, "rejected": counts.rejected, "cancelled": counts.cancelled}
-    peak = sum(engine.peak_memory_bytes or 0 for engine in summary.engines)
-    plan = live.session.plan
-    if live.simulated or (peak and not plan.device.cuda):
-        memory = format_bytes(peak) if peak else "–", f"{format_bytes(plan.predicted_bytes)} predicted"
-    else:
-        memory = (format_bytes(peak), "GPU not counted") if peak else ("–", "unavailable")
+    peak, predicted = (
+        summary.peak_memory_bytes,
+        f"{format_bytes(live.session.plan.predicted_bytes)} predicted",
+    )
+    memory = format_bytes(peak) if peak else "–", "unavailable" if live.session.endpoints else predicted
     return [
         (format_ms(summary.ttfb_ms.p50), f"{counts.completed:,} completed"),
         (format_ms(summary.ttfb_ms.p95), f"target {format_ms(target_ms)}" if target_ms else "no target"),

@@ -66,6 +66,8 @@ class SessionCard(Card):
             if live and index in statuses:
                 engine_row.show_status(statuses[index], _detail(live, statuses[index], inflight[index]))
         doing, words, share = live.progress() if live else ("No engines yet", "Run starts them", 0)
+        if self._runner.preparing:
+            doing, words, share = "Preparing", "workload and engine", None
         self._doing.setText(f"{doing} · {inflight[None]:,} queued" if inflight[None] else doing)
         self.progress.setText(words)
         self._bar.setRange(0, 0 if share is None else _STEPS)

@@ -1,0 +1,1 @@
+"""The Device page: what do I have?"""

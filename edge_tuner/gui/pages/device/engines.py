@@ -1,0 +1,123 @@
+"""The engines on this machine, what is wrong with them, and where to look for them."""
+
+from PySide6.QtWidgets import QApplication, QWidget
+
+from edge_tuner.app.doctor import Finding, findings, unchecked
+from edge_tuner.engines.programs import check_image
+from edge_tuner.gui import dialogs
+from edge_tuner.gui.document import Document
+from edge_tuner.gui.theme import code_font
+from edge_tuner.gui.widgets.basics import Card, ElidedLabel, button, column, label, row, set_tone
+from edge_tuner.kinds.kind import RealKind
+from edge_tuner.kinds.table import REAL_KINDS
+from edge_tuner.schema.errors import BadInputError
+
+
+class EngineEntry(QWidget):
+    def __init__(self, document: Document, kind: RealKind) -> None:
+        super().__init__()
+        self._document, self._kind = document, kind
+        name = label(kind.label)
+        name.setFixedWidth(90)
+        self.state, self.problems, self._command = (
+            ElidedLabel("muted"),
+            label(role="small", wrap=True),
+            ElidedLabel("muted"),
+        )
+        self._command.setFont(code_font())
+        self.choose = button(
+            "Program…", f"Point to {kind.program} in its own environment.", self._choose_program, "quiet"
+        )
+        self.image = button("Container…", "Run this engine in a Docker image.", self._choose_image, "quiet")
+        self.forget = button(
+            "Search instead", "Forget the chosen program or image, and look on PATH.", self._forget, "quiet"
+        )
+        copy = button(
+            "Copy",
+            "Copy its makers' install command.",
+            lambda: QApplication.clipboard().setText(self._command.text()),
+            "quiet",
+        )
+        self._install = QWidget()
+        self._install.setLayout(row(label("Install:", "small"), self._command, copy, None))
+        heading, details = (
+            row(name, self.state, self.forget, self.choose, self.image),
+            column(self.problems, self._install, spacing=0),
+        )
+        heading.setStretch(1, 1)
+        details.setContentsMargins(96, 0, 0, 0)
+        self.setLayout(column(heading, details, spacing=0))
+        self.image.setEnabled(kind.runs_in_containers)
+
+    def show_finding(self, finding: Finding, *, checking: bool) -> None:
+        settings = self._document.setup.host.settings
+        where = finding.image or f"{finding.program} ({finding.origin})"
+        version = (
+            "checking…"
+            if checking
+            else finding.version or ("version unknown" if finding.usable else "not usable")
+        )
+        self.state.setText(f"{version} · {where}" if finding.program else "not found")
+        self.problems.setText(" ".join(finding.problems))
+        set_tone(self.problems, "caution" if finding.program else "")
+        for part in (self.problems, self._install):
+            part.setVisible(bool(finding.problems))
+        self._command.setText(finding.install_command)
+        self.forget.setVisible(self._kind.program in settings.programs or self._kind.name in settings.images)
+
+    def _choose_program(self) -> None:
+        if path := dialogs.choose_file(self, f"Choose the {self._kind.program} program"):
+            self._store(program=str(path))
+
+    def _choose_image(self) -> None:
+        settings = self._document.setup.host.settings
+        if image := dialogs.ask_text(
+            self,
+            "Container image",
+            "The name of an image on this machine:",
+            settings.images.get(self._kind.name, ""),
+        ):
+            try:
+                self._store(program=settings.programs.get(self._kind.program, ""), image=check_image(image))
+            except BadInputError as error:
+                self._document.failed.emit(str(error))
+
+    def _forget(self) -> None:
+        self._store()
+
+    def _store(self, *, program: str = "", image: str = "") -> None:
+        settings = self._document.setup.host.settings
+        programs, images = (
+            {**settings.programs, self._kind.program: program},
+            {**settings.images, self._kind.name: image},
+        )
+        self._document.change_settings(
+            programs={name: path for name, path in programs.items() if path},
+            images={name: each for name, each in images.items() if each},
+        )
+
+
+class EnginesCard(Card):
+    def __init__(self, document: Document) -> None:
+        super().__init__(
+            "Engines on this machine",
+            button("Check again", "Look for engines, and ask each what it is.", self._check_again, "quiet"),
+        )
+        self._document = document
+        self.entries = {kind.name: EngineEntry(document, kind) for kind in REAL_KINDS}
+        self.body.setSpacing(6)
+        self.add(*self.entries.values())
+
+    def refresh(self) -> None:
+        document, host = self._document, self._document.setup.host
+        document.check_engines(unchecked(host))
+        for finding in findings(host):
+            self.entries[finding.engine].show_finding(
+                finding, checking=document.checking(host.installations[finding.engine])
+            )
+
+    def _check_again(self) -> None:
+        self._document.change_settings()
+        found = [each for each in self._document.setup.host.installations.values() if each.program]
+        self._document.check_engines(found, again=True)
+        self.refresh()

@@ -1,0 +1,120 @@
+"""Lays out the Device page, and reads the sensors while it is shown."""
+
+from pathlib import Path
+
+from PySide6.QtCore import QTimer
+from PySide6.QtGui import QHideEvent, QShowEvent
+
+from edge_tuner.app.facts import accelerator_facts, memory_facts, processor_facts, sensor_facts
+from edge_tuner.gui import dialogs
+from edge_tuner.gui.background import Background
+from edge_tuner.gui.document import Document
+from edge_tuner.gui.pages.device.editor import ProfileEditor
+from edge_tuner.gui.pages.device.engines import EnginesCard
+from edge_tuner.gui.pages.device.facts import FactsCard
+from edge_tuner.gui.pages.page import Page
+from edge_tuner.gui.runner import Runner
+from edge_tuner.gui.widgets.basics import GAP, Card, button, column, label, row, scrolling, set_tip
+from edge_tuner.gui.widgets.core_map import CoreMap
+from edge_tuner.hardware.sensors import Sensors
+from edge_tuner.schema.device import DeviceProfile, Reading
+from edge_tuner.storage.devices import keep_device, own_devices, slug, write_device
+
+_SENSORS_EVERY_MS = 1000
+
+
+class DevicePage(Page):
+    title = "Device"
+
+    def __init__(self, document: Document, runner: Runner) -> None:
+        super().__init__(document)
+        self._runner, self._sensors, self._background = runner, Sensors(), Background(self)
+        self._name, self._class, self._why = (
+            label(role="figure", wrap=True),
+            label(role="pill"),
+            label(role="muted", wrap=True),
+        )
+        self._class.setFixedHeight(26)
+        self.probe = button("Probe again", "", document.probe_again)
+        edit = button("Edit…", "Change this profile, and keep it among your own.", self._edit)
+        export = button(
+            "Export…", "Save this profile to a file, to plan for it on another machine.", self._export
+        )
+        top = row(self._name, self._class, self.probe, edit, export, spacing=8)
+        top.setStretch(0, 1)
+        heading, self._core_map = Card(), CoreMap()
+        heading.body.addLayout(top)
+        heading.add(self._why)
+        heading.body.addSpacing(6)
+        heading.add(self._core_map)
+        self.processor, self.memory = FactsCard("Processor"), FactsCard("Memory and accelerators")
+        self.sensors, self.engines = FactsCard("Sensors on this machine"), EnginesCard(document)
+        facts = row(self.processor, self.memory, self.sensors, spacing=GAP)
+        for index, share in enumerate((4, 5, 3)):
+            facts.setStretch(index, share)
+        self.setLayout(column(scrolling(column(heading, facts, self.engines, None))))
+        self.sensors.show_facts(sensor_facts(Reading()))
+        self._timer = QTimer(self)
+        self._timer.timeout.connect(self._read_sensors)
+        runner.changed.connect(self._refresh_probe)
+
+    def refresh(self) -> None:
+        setup, device = self.document.setup, self._device
+        hardware_class, why = device.classify()
+        self._name.setText(device.title)
+        self._class.setText(f"Class {hardware_class}")
+        origin = (
+            f"A profile, not this machine. Source: {device.source or 'unknown'}"
+            if setup.subject.other_device
+            else "This machine"
+        )
+        self._why.setText(f"{why} {origin.rstrip('.')}.")
+        self._core_map.show_plan(setup.plan)
+        self.processor.show_facts(processor_facts(device))
+        self.memory.show_facts([*memory_facts(device), *accelerator_facts(device)])
+        self.engines.refresh()
+        self._refresh_probe()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self._read_sensors()
+        self._timer.start(_SENSORS_EVERY_MS)
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._timer.stop()
+
+    @property
+    def _device(self) -> DeviceProfile:
+        return self.document.setup.subject.other_device or self.document.setup.host.device
+
+    def _refresh_probe(self) -> None:
+        busy = self._runner.has_engines
+        self.probe.setVisible(not self.document.setup.subject.other_device)
+        self.probe.setEnabled(not busy)
+        why_not = "Stop the engines on the Run page first, or their memory would count against the plan."
+        set_tip(self.probe, why_not if busy else "Read this machine's hardware and free memory again.")
+
+    def _read_sensors(self) -> None:
+        if not self._background.busy("sensors"):
+            self._background.start(
+                "sensors",
+                self._sensors.read,
+                lambda reading: self.sensors.show_facts(sensor_facts(reading)),
+                self.document.failed.emit,
+            )
+
+    def _edit(self) -> None:
+        editor, name = ProfileEditor(self, self._device), self.document.project.device
+        if editor.exec():
+            device = editor.device
+            self.document.read(
+                device.title,
+                lambda: keep_device(device, replacing=name if name in own_devices() else ""),
+                lambda kept: self.document.choose(device.title, device=kept),
+            )
+        editor.deleteLater()
+
+    def _export(self) -> None:
+        device = self._device
+        if path := dialogs.choose_new_file(self, "Export the profile", Path(f"{slug(device.title)}.json")):
+            self.document.read(path.name, lambda: write_device(device, path), lambda _: None)

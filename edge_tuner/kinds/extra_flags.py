@@ -1,0 +1,31 @@
+"""The user's own flags for an engine."""
+
+import shlex
+
+from edge_tuner.kinds.kind import RealKind
+from edge_tuner.schema.errors import BadInputError
+
+
+def flag_names(words: tuple[str, ...]) -> list[str]:
+    """As the engine's help spells them: without a value, a dotted key or underscores."""
+    names = (word.partition("=")[0].partition(".")[0].replace("_", "-") for word in words)
+    return [name for name in names if name.startswith("-") and name.lstrip("-")[:1].isalpha()]
+
+
+def parse_extra_flags(text: str, kind: RealKind) -> tuple[str, ...]:
+    try:
+        words = tuple(shlex.split(text))
+    except ValueError as error:
+        raise BadInputError(f"extra_flags cannot be split into words: {str(error).lower()}.") from None
+    if words and not flag_names(words[:1]):
+        raise BadInputError(f"extra_flags must begin with a flag, not with {words[0]!r}.")
+    for name in flag_names(words):
+        forms = {name, name.replace("--no-", "--", 1)}
+        # vLLM takes any beginning of a long flag for the whole of it.
+        if any(
+            own == form or (form.startswith("--") and own.startswith(form))
+            for own in kind.own_flags
+            for form in forms
+        ):
+            raise BadInputError(f"extra_flags cannot set {name}: Edge Tuner sets that, and plans by it.")
+    return words

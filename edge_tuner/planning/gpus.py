@@ -1,0 +1,53 @@
+"""Which GPUs a plan uses."""
+
+import math
+
+from msgspec.structs import replace
+
+from edge_tuner.kinds.kind import RealKind
+from edge_tuner.schema.device import DeviceProfile, Gpu
+from edge_tuner.schema.engine import EngineReport
+from edge_tuner.schema.errors import BadInputError
+from edge_tuner.schema.project import Tuning
+from edge_tuner.schema.units import format_cpus
+
+
+def planned_device(
+    device: DeviceProfile, kind: RealKind, report: EngineReport, tuning: Tuning
+) -> DeviceProfile:
+    """The device as the engine will use it: without its GPU, or with only the chosen ones.
+
+    Several GPUs are each taken to be as small and as old as the least of them, which errs on the safe side.
+    """
+    if device.cuda and (report.gpu is False or (kind.layered and tuning.gpu_layers == 0)):
+        return replace(
+            device.with_gpu(Gpu()),
+            name=device.title,
+            accelerator="none",
+            gpus=(),
+            supports_bf16=device.cpu_has_bf16,
+        )
+    by_index = {gpu.index: gpu for gpu in device.every_gpu}
+    if strays := set(tuning.gpus) - by_index.keys():
+        raise BadInputError(
+            f"gpus names {format_cpus(strays)}, but this device has {format_cpus(by_index) or 'none'}."
+        )
+    if not device.gpus:
+        return device
+    chosen = tuple(by_index[index] for index in tuning.gpus)[: tuning.engines] or device.gpus[:1]
+    least = Gpu(
+        name=chosen[0].name,
+        mem_bytes=min(gpu.mem_bytes for gpu in chosen),
+        free_bytes=min(gpu.free_bytes or gpu.mem_bytes for gpu in chosen),
+        capability=min(gpu.capability or () for gpu in chosen) or None,
+    )
+    return replace(device.with_gpu(least), gpus=chosen)
+
+
+def gpu_of(device: DeviceProfile, engine: int) -> Gpu | None:
+    """None where there is nothing to choose."""
+    return device.gpus[engine % len(device.gpus)] if device.gpus else None
+
+
+def engines_per_pool(device: DeviceProfile, engines: int) -> int:
+    return math.ceil(engines / (len(device.gpus) or 1))

@@ -1,0 +1,99 @@
+"""Device profiles: the bundled ones, the user's own, and files."""
+
+import json
+import os
+import re
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from edge_tuner.schema.device import ACCELERATORS, DeviceProfile
+from edge_tuner.schema.errors import BadInputError, suggest
+from edge_tuner.schema.project import THIS_MACHINE
+from edge_tuner.storage.atomic import write_files
+from edge_tuner.storage.document import read_document, to_yaml
+from edge_tuner.storage.places import bundled, config_folder
+
+
+def slug(name: str) -> str:
+    return re.sub(r"[\W_]+", "-", name.lower()).strip("-")[:80]
+
+
+@cache
+def bundled_devices() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(bundled("profiles/devices").glob("*.yaml"))}
+
+
+def own_devices() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((config_folder() / "devices").glob("*.yaml"))}
+
+
+def device_titles(paths: dict[str, Path]) -> dict[str, str]:
+    """For a menu. A broken profile keeps its place, and says what is wrong when it is chosen."""
+    titles = {}
+    for name, path in paths.items():
+        try:
+            titles[name] = _title(path, path.stat().st_mtime_ns)
+        except (OSError, BadInputError):
+            titles[name] = name
+    return titles
+
+
+@cache
+def _title(path: Path, _version: int) -> str:
+    return read_device(path).title
+
+
+def find_device(reference: str) -> Path:
+    """The file of a path or a name. The user's own wins, so that no later bundled one replaces it."""
+    if Path(reference).is_absolute() and os.path.exists(reference):  # noqa: PTH110
+        return Path(reference)
+    named = {**bundled_devices(), **own_devices()}
+    wanted = slug(reference)
+    # `orin-nano` is enough for `jetson-orin-nano-8gb`.
+    matches = [wanted] if wanted in named else [name for name in named if f"-{wanted}-" in f"-{name}-"]
+    if len(matches) == 1:
+        return named[matches[0]]
+    raise BadInputError(
+        f"There is no device profile {reference}. {suggest(wanted, matches or [THIS_MACHINE, *named])}"
+    )
+
+
+def read_device(path: Path) -> DeviceProfile:
+    document = read_document(path)
+    device = document.convert(DeviceProfile, _without_nulls(document.data))
+    if not (device.arch or device.ram_total_bytes):
+        raise BadInputError(f"{path}: not a device profile. Make one with: edge-tuner probe --json")
+    if not re.fullmatch(ACCELERATORS, device.accelerator):
+        known = "none, cuda_discrete, cuda_unified or npu:VENDOR"
+        message = f"accelerator must be {known}, not {device.accelerator!r}."
+        raise document.error(("accelerator",), message)
+    return device
+
+
+def _without_nulls(data: object, depth: int = 3) -> object:
+    if depth and isinstance(data, dict):
+        return {key: _without_nulls(value, depth - 1) for key, value in data.items() if value is not None}
+    return [_without_nulls(item, depth - 1) for item in data] if depth and isinstance(data, list) else data
+
+
+def write_device(device: DeviceProfile, path: Path) -> None:
+    """As JSON if the name says so, which is what the vLLM-Omni edge tools read."""
+    data = msgspec.to_builtins(device)
+    write_files(
+        {
+            path: json.dumps(data, indent=2) + "\n"
+            if path.suffix == ".json"
+            else to_yaml(data, flow_lists=True)
+        }
+    )
+
+
+def keep_device(device: DeviceProfile, *, replacing: str = "") -> str:
+    """Adds a profile to the user's own, and returns its name. No other profile is overwritten or hidden."""
+    taken, stem = {**bundled_devices(), **own_devices()}, slug(device.title) or "device"
+    names = (stem if number == 1 else f"{stem}-{number}" for number in range(1, len(taken) + 3))
+    name = replacing or next(name for name in names if name != THIS_MACHINE and name not in taken)
+    write_device(device, config_folder() / "devices" / f"{name}.yaml")
+    return name

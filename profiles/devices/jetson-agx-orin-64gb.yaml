@@ -1,0 +1,23 @@
+format: 1
+name: Jetson AGX Orin 64GB
+source: >-
+  Total memory is from public reports; cores and capability from NVIDIA's specifications. Available
+  memory is assumed: the total less the 1.5 GiB that an idle Orin Nano uses.
+host_os: linux
+arch: aarch64
+cpu_model: Cortex-A78AE
+cpu_flags: [asimd, asimdhp, asimddp]
+n_logical: 12
+n_physical: 12
+clusters:
+- label: Cortex-A78AE
+  max_khz: 0
+  cpus: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
+ram_total_bytes: 65893761024
+ram_available_bytes: 64299249664
+accelerator: cuda_unified
+gpu_name: Orin
+gpu_mem_bytes: 65893761024
+gpu_capability: [8, 7]
+supports_bf16: true
+supports_fp16: true
