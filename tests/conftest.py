@@ -1,9 +1,12 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
+import pynvml
 import pytest
 from hypothesis import HealthCheck, settings
 
+from edge_tuner.schema.units import GIB
 from tests.support.servers import ScriptedEngine
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
@@ -56,3 +59,30 @@ def shared():
 def server():
     with ScriptedEngine() as engine:
         yield engine
+
+
+@pytest.fixture
+def nvml(monkeypatch):
+    """A synthetic NVML. A call whose answer is deleted fails."""
+    answers = {
+        "nvmlInit": None,
+        "nvmlShutdown": None,
+        "nvmlDeviceGetCount": 1,
+        "nvmlDeviceGetHandleByIndex": "handle",
+        "nvmlDeviceGetName": "Tesla T4",
+        "nvmlDeviceGetMemoryInfo": SimpleNamespace(total=16 * GIB, free=15 * GIB),
+        "nvmlDeviceGetCudaComputeCapability": (7, 5),
+        "nvmlDeviceGetUtilizationRates": SimpleNamespace(gpu=40),
+        "nvmlDeviceGetTemperature": 55,
+        "nvmlDeviceGetPowerUsage": 30_000,
+        "nvmlDeviceGetCurrentClocksThrottleReasons": 0x1,
+    }
+
+    def answer(name):
+        if name not in answers:
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+        return answers[name]
+
+    for name in answers:
+        monkeypatch.setattr(pynvml, name, lambda *_, name=name: answer(name))
+    return answers

@@ -10,10 +10,11 @@ from edge_tuner.schema.device import Cluster
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.model import ModelProfile
 from edge_tuner.schema.units import GIB, MIB
+from edge_tuner.storage.devices import bundled_devices, read_device
 from edge_tuner.storage.profiles import bundled_models
 from tests.support.builders import (
+    GGUF,
     SPEECH,
-    TEXT,
     cpu_device,
     gpu_device,
     hybrid_laptop,
@@ -212,6 +213,7 @@ devices = st.one_of(
     st.builds(gpu_device, sizes, st.sampled_from([(7, 5), (8, 9)]), ram=sizes),
     st.builds(jetson, sizes),
     st.just(hybrid_laptop()),
+    st.sampled_from(list(map(read_device, bundled_devices().values()))),
 )
 tunings = st.fixed_dictionaries(
     {
@@ -223,18 +225,25 @@ tunings = st.fixed_dictionaries(
         "cpu_share_stage0": st.floats(0, 1),
         "dtype": st.sampled_from(["auto", "float32"]),
         "pin_max_num_seqs": st.booleans(),
+        "kv_dtype": st.sampled_from(["auto", "fp8", "q4_0"]),
+        "prefix_cache_bytes": st.sampled_from([0, GIB, 99 * GIB]),
+        "gpu_layers": st.sampled_from([-1, -1, 10, 99]),
     }
 )
-models = st.sampled_from([TEXT, *bundled_models()])
+models = st.sampled_from([GGUF, GGUF, *bundled_models()])
 
 
 @given(devices, models, tunings)
 def test_a_plan_that_fits_keeps_to_its_budget_and_holds_its_sequences(device, model, tuning):
     plan = plan_for(device, model, **tuning)
     stage = plan.first_stage
-    blocks = stage.kv_cache_memory_bytes // (plan.block_tokens * plan.model.kv_bytes_per_token(stage.dtype))
-    assert blocks > stage.max_num_seqs * math.ceil(stage.max_model_len / plan.block_tokens)
+    blocks = stage.kv_cache_memory_bytes // (
+        plan.block_tokens * plan.model.kv_bytes_per_token(stage.kv_dtype or stage.dtype)
+    )
+    reserved = 0 if plan.model.gguf else 1
+    assert blocks - reserved >= stage.max_num_seqs * math.ceil(stage.max_model_len / plan.block_tokens)
     if plan.fits:
+        assert sum(engine.footprint.host_bytes for engine in plan.engines) < device.ram_available_bytes
         assert (
             plan.predicted_bytes
             <= (device.gpu_mem_bytes or device.ram_total_bytes) - tuning["headroom_bytes"]

@@ -1,13 +1,15 @@
 import json
 import signal
+import subprocess
 
 import pytest
 
+from edge_tuner.engines.programs import own_program
 from edge_tuner.models.resolve import resolve_model
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.model import Geometry, StageWeights
 from edge_tuner.storage.profiles import bundled_models
-from tests.support.builders import CONFIG, write_checkpoint, write_safetensors
+from tests.support.builders import CONFIG, write_checkpoint, write_gguf, write_safetensors
 from tests.support.processes import alive, cli, cli_json, descendants, start_cli, wait_for, write_fake_vllm
 from tests.support.servers import Hub
 
@@ -119,3 +121,49 @@ def test_a_download_shows_its_size_and_can_be_cancelled(hub):
 )
 def test_a_model_that_the_hub_withholds_is_explained(hub, name, message):
     assert message in cli("plan", "--model", name, status=2).stderr
+
+
+def test_a_quantized_checkpoint_says_so(tmp_path):
+    folder = write_checkpoint(tmp_path, {**CONFIG, "quantization_config": {"quant_method": "awq"}})
+    assert resolve_model(str(folder)).quantization == "awq"
+
+
+def test_variants_are_listed_and_a_gguf_one_is_planned_without_downloading_it(hub, folder):
+    for name in ("tiny-Q4_K_M.gguf", "tiny-q8_0.gguf", "mmproj-f16.gguf"):
+        write_gguf(folder / name)
+    hub.siblings = {"acme/tiny-AWQ": write_checkpoint(folder.parent / "awq")}
+    labels = {each["label"]: each["reference"] for each in cli_json("models", "acme/tiny")["models"]}
+    assert labels == {
+        "Original": "acme/tiny",
+        "AWQ": "acme/tiny-AWQ",
+        "GGUF Q4_K_M": "acme/tiny:tiny-Q4_K_M.gguf",
+        "GGUF Q8_0": "acme/tiny:tiny-q8_0.gguf",
+    }
+    assert (
+        cli_json("plan", "--model", "acme/tiny:Q8_0")["engines"]
+        == cli_json("plan", "--model", folder / "tiny-q8_0.gguf")["engines"]
+    )
+    assert hub.whole_downloads == []
+    assert "acme/tiny:Q4_K_M" in cli("plan", "--model", "acme/tiny:Q2_K", status=2).stderr
+
+
+def test_downloaded_models_are_listed_and_read_offline(hub, folder, monkeypatch):
+    write_checkpoint(folder, {**CONFIG, "architectures": ["LlamaForCausalLM"]})
+    write_gguf(folder / "tiny-Q4_K_M.gguf")
+    for file in ("", "tiny-Q4_K_M.gguf"):
+        subprocess.run(
+            [*own_program("edge_tuner.models.download"), "acme/tiny", "", file],
+            check=True,
+            capture_output=True,
+        )
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    names = ["acme/tiny:tiny-Q4_K_M.gguf", "acme/tiny"]
+    assert [each["reference"] for each in cli_json("models")["models"][-2:]] == names
+    assert {each["reference"] for each in cli_json("models", "acme/tiny")["models"]} == set(names)
+    assert all(cli_json("plan", "--model", name)["fits"] for name in names)
+    assert "not in the Hugging Face cache" in cli("plan", "--model", "acme/other", status=1).stderr
+
+
+def test_a_folder_that_only_shares_a_bundled_name_does_not_hide_it(tmp_path):
+    (tmp_path / "qwen3-0.6b").mkdir()
+    assert "Qwen3-0.6B" in cli("plan", "--model", "qwen3-0.6b", cwd=tmp_path).stdout

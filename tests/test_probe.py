@@ -2,14 +2,15 @@
 
 import json
 import os
-from types import SimpleNamespace
+import struct
 
 import psutil
-import pynvml
 import pytest
 
+from edge_tuner.hardware import macos, windows
 from edge_tuner.hardware.probe import probe
 from edge_tuner.schema.units import GIB
+from tests.support.builders import write_tree
 
 CPU = "sys/devices/system/cpu"
 INTEL = "vendor_id: GenuineIntel\nmodel name: Example\nflags: avx2"
@@ -19,10 +20,7 @@ ORIN = "Features: fp asimd asimdhp\nCPU implementer: 0x41\nCPU part: 0xd42"
 def system(root, processors, **files):
     cpuinfo = "".join(f"processor: {number}\n{text}\n\n" for number, text in enumerate(processors))
     meminfo = f"MemTotal: {8 << 20} kB\nMemAvailable: {6 << 20} kB"
-    for name, text in {"proc/cpuinfo": cpuinfo, "proc/meminfo": meminfo, **files}.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(str(text))
-    return probe(root)
+    return probe(write_tree(root, {"proc/cpuinfo": cpuinfo, "proc/meminfo": meminfo, **files}))
 
 
 def test_this_machine_is_as_the_system_reports_it():
@@ -102,28 +100,6 @@ def test_a_jetson_is_known_without_nvml(tmp_path, files, capability):
     )
 
 
-@pytest.fixture
-def nvml(monkeypatch):
-    answers = {
-        "nvmlInit": None,
-        "nvmlShutdown": None,
-        "nvmlDeviceGetCount": 1,
-        "nvmlDeviceGetHandleByIndex": "handle",
-        "nvmlDeviceGetName": "Tesla T4",
-        "nvmlDeviceGetMemoryInfo": SimpleNamespace(total=16 * GIB, free=15 * GIB),
-        "nvmlDeviceGetCudaComputeCapability": (7, 5),
-    }
-
-    def answer(name):
-        if name not in answers:
-            raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
-        return answers[name]
-
-    for name in answers:
-        monkeypatch.setattr(pynvml, name, lambda *_, name=name: answer(name))
-    return answers
-
-
 def test_a_gpu_is_read_through_nvml(nvml):
     device = probe()
     assert (device.hardware_class, device.gpu_name, device.supports_bf16) == (
@@ -146,3 +122,41 @@ def test_one_failing_nvml_call_does_not_hide_the_gpu(nvml, call):
 def test_a_capture_takes_nothing_from_this_machine(nvml, tmp_path):
     device = system(tmp_path, [ORIN] * 6)
     assert (device.arch, device.cuda, len(device.allowed_cpus)) == ("aarch64", False, 6)
+
+
+def test_several_gpus_keep_their_numbers(nvml):
+    nvml["nvmlDeviceGetCount"] = 2
+    assert [gpu.index for gpu in probe().gpus] == [0, 1]
+
+
+def test_jetpack_wsl2_and_npus_are_recognised(tmp_path):
+    assert (
+        system(
+            tmp_path / "a", [ORIN], **{"etc/nv_tegra_release": "# R35 (release), REVISION: 4.1, GCID: 1"}
+        ).system_release
+        == "JetPack 5 (Jetson Linux 35.4.1)"
+    )
+    assert (
+        system(tmp_path / "b", [INTEL], **{"proc/version": "Linux 5.15-microsoft-standard-WSL2"}).host_os
+        == "wsl2"
+    )
+    laptop = system(tmp_path / "c", [INTEL], **{"sys/class/accel/accel0/device/uevent": "DRIVER=intel_vpu"})
+    assert [(each.name, each.usable) for each in laptop.accelerators] == [("Intel NPU", False)]
+    assert laptop.hardware_class == "x86_cpu"
+
+
+def test_on_windows_the_higher_efficiency_class_is_faster():
+    def core(mask, efficiency_class):  # one SYSTEM_LOGICAL_PROCESSOR_INFORMATION_EX
+        return struct.pack("<IIBB20xHQH6x", 0, 48, 1, efficiency_class, 1, mask, 0)
+
+    cpu = windows.topology_of(core(0b1, 0) + core(0b110, 1) + core(0b11000, 1), "", ())
+    assert (cpu.cores, [tier.cpus for tier in cpu.clusters]) == (((0,), (1, 2), (3, 4)), [(1, 2, 3, 4), (0,)])
+
+
+def test_on_macos_the_performance_levels_are_the_tiers():
+    apple = macos.topology_of(
+        "hw.nperflevels: 2\nhw.perflevel0.physicalcpu: 4\nhw.perflevel1.physicalcpu: 2\n"
+        "hw.optional.arm.FEAT_BF16: 1"
+    )
+    assert ([len(tier.cpus) for tier in apple.clusters], apple.flags) == ([4, 2], ("bf16",))
+    assert macos.topology_of("hw.physicalcpu: 2\nhw.logicalcpu: 4").cores == ((0, 1), (2, 3))

@@ -102,3 +102,16 @@ def test_every_request_ends_exactly_once_and_no_limit_is_passed(policy, limit, q
     router.cancel_all(now, "")
     assert Counter(record.id for record in history if record.ended_s is not None) == Counter(range(submitted))
     assert router.ledger.inflight == [0, 0, 0]
+
+
+def test_an_engine_that_fails_at_once_does_not_attract_the_traffic_and_can_return():
+    router, _ = make()
+    picks = []
+    for number in range(20):
+        picks += submit(router, number)
+        if picks[-1] == 0:
+            router.finish(number, "failed", 0)
+    assert picks.count(0) == 3
+    assert submit(router, 20, now=1) + submit(router, 21, now=1) == [0, 1]
+    router.finish(20, "completed", 1)
+    assert submit(router, 22, now=1) + submit(router, 23, now=1) == [0, 0]

@@ -147,3 +147,11 @@ def test_a_schedule_ends_at_its_drain_deadline():
     while schedule.take(2):
         pass
     assert (schedule.over(6.9), schedule.over(7)) == (False, True)
+
+
+def test_a_rejected_place_waits_for_another_request_to_end():
+    schedule = Schedule(THREE, Load(mode="concurrency", concurrency=2))
+    schedule.take(0), schedule.take(0), schedule.request_ended(rejected=True)
+    assert schedule.take(0) is None
+    schedule.request_ended()
+    assert schedule.take(1) == (2, 1)

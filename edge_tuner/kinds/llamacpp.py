@@ -12,7 +12,8 @@ from edge_tuner.schema.plan import HOST, MODEL, PORT, EnginePlan, LaunchSpec, Pl
 from edge_tuner.schema.units import MIB
 
 _DEFAULT_BATCH_TOKENS = 512
-_PROGRAM_BYTES = 64 * MIB
+_PROGRAM_BYTES = 48 * MIB
+_BLAS_BYTES, _BLAS_FROM_TOKENS = 16 * MIB, 32  # smaller steps do not call on the BLAS library
 _CUDA_BYTES = 512 * MIB
 # What its `system_info` line calls each instruction set that is worth building for.
 _VECTOR_NAMES = {
@@ -73,7 +74,9 @@ class LlamaCpp(RealKind):
         )
         if device.cuda:
             return Runtime(_CUDA_BYTES, _CUDA_BYTES + step_bytes, 0, "assumed")
-        return Runtime(_PROGRAM_BYTES + step_bytes, 0, 0, "measured")
+        return Runtime(
+            _PROGRAM_BYTES + _BLAS_BYTES * (tokens >= _BLAS_FROM_TOKENS) + step_bytes, 0, 0, "measured"
+        )
 
     def render(self, plan: Plan, engine: EnginePlan) -> LaunchSpec:
         (stage,) = engine.stages

@@ -123,7 +123,10 @@ class Vllm(RealKind):
 
     def runtime(self, device: DeviceProfile, model: ModelProfile, stage: StagePlan) -> Runtime:
         if not device.cuda:
-            return Runtime(int(1.8 * GIB), 0, 0, "measured" if stage.enforce_eager else "assumed")
+            # Measured with SmolLM2-135M. It is less where the CPU only emulates the dtype.
+            emulated = stage.dtype != "float32" and not (device.supports_bf16 or device.supports_fp16)
+            size = int((1.65 if emulated else 1.8) * GIB)
+            return Runtime(size, 0, 0, "measured" if stage.enforce_eager else "assumed")
         return Runtime(int(1.5 * GIB), GIB if stage.enforce_eager else int(1.5 * GIB), 300 * MIB, "assumed")
 
     def render(self, plan: Plan, engine: EnginePlan) -> LaunchSpec:

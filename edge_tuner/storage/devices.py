@@ -55,9 +55,9 @@ def find_device(reference: str) -> Path:
     matches = [wanted] if wanted in named else [name for name in named if f"-{wanted}-" in f"-{name}-"]
     if len(matches) == 1:
         return named[matches[0]]
-    raise BadInputError(
-        f"There is no device profile {reference}. {suggest(wanted, matches or [THIS_MACHINE, *named])}"
-    )
+    if matches:
+        raise BadInputError(f"The device {reference} could be any of: {', '.join(matches)}.")
+    raise BadInputError(f"There is no device profile {reference}. {suggest(wanted, [THIS_MACHINE, *named])}")
 
 
 def read_device(path: Path) -> DeviceProfile:

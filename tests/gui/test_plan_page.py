@@ -7,18 +7,21 @@ from PySide6.QtWidgets import (
     QAbstractSlider,
     QAbstractSpinBox,
     QComboBox,
+    QInputDialog,
     QLabel,
     QScrollBar,
 )
 
 from edge_tuner.app.edits import constants_of, default_value
+from edge_tuner.gui import choices
 from edge_tuner.gui.theme import colors
 from edge_tuner.gui.widgets.fields import SliderRow
+from edge_tuner.models.variants import Variant
 from edge_tuner.schema.class_table import HARDWARE_CLASSES
 from edge_tuner.schema.project import CONSTANTS
 from edge_tuner.schema.units import GIB
 from edge_tuner.storage.projects import read_project
-from tests.support.builders import hybrid_laptop, write_checkpoint, write_device
+from tests.support.builders import hybrid_laptop, write_checkpoint, write_device, write_gguf
 from tests.support.processes import cli
 from tests.support.window import click, click_text, pick, said, select, type_into
 
@@ -208,3 +211,41 @@ def test_the_theme_can_be_chosen(window):
         next(action for action in window.actions() if action.text() == name).trigger()
         corner = window.grab().toImage().pixelColor(2, 2)
         assert (corner.name(), corner.lightness() < 128) == (colors().panel, dark)
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "value"),
+    [
+        ("prefix_cache_bytes", "512M", GIB // 2),
+        ("prefix_cache_bytes", "3 GB", 3e9),
+        ("max_num_batched_tokens", "1,500", 1500),
+    ],
+)
+def test_sizes_and_numbers_are_typed_as_people_type_them(window, page, key, text, value):
+    type_into(page.fitting.rows[key], text)
+    assert getattr(window.document.project.tuning, key) == pytest.approx(value, rel=1e-3)
+
+
+def test_typed_flags_reach_the_file_and_a_forbidden_one_is_refused(window, page):
+    type_into(page.fitting.rows["extra_flags"], "--seed 1")
+    assert "--port 8000 --seed 1" in page.yaml.toPlainText()
+    type_into(page.fitting.rows["extra_flags"], "--port 1")
+    assert "cannot set --port" in said(window.notices)
+    assert window.document.project.tuning.extra_flags == "--seed 1"
+
+
+def test_the_other_exports_are_in_the_buttons_menu(window, answers, tmp_path):
+    answers += [tmp_path, tmp_path / "table"]
+    for action in window.top_bar.other_exports.menu().actions()[1:]:
+        action.trigger()
+    assert {"engine-0.json", "engine-1.json", "table.yaml"} <= {path.name for path in tmp_path.iterdir()}
+
+
+def test_a_variant_is_chosen_from_the_model_menu(qtbot, window, tmp_path, monkeypatch):
+    path = write_gguf(tmp_path / "small.gguf")
+    monkeypatch.setattr(choices, "variants_of", lambda _: [Variant(str(path), "GGUF Q4_K_M", 1)])
+    monkeypatch.setattr(
+        QInputDialog, "getItem", lambda _parent, _title, _question, items, *_: (items[0], True)
+    )
+    pick(qtbot, window, window.top_bar.model, "Quantized variants")
+    qtbot.waitUntil(lambda: window.top_bar.model.value == "small")

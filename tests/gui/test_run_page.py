@@ -9,8 +9,9 @@ from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
+from edge_tuner.schema.units import format_bytes
 from tests.support.builders import write_checkpoint, write_trace
-from tests.support.processes import alive, descendants, named, write_fake_vllm
+from tests.support.processes import alive, cli, descendants, named, write_fake_vllm
 from tests.support.window import click, click_text, pick, said, select, type_into
 
 PATIENCE_MS = 60_000
@@ -137,14 +138,22 @@ def test_a_broken_trace_is_named_and_starts_nothing(qtbot, window, page, answers
     assert (window.runner.running, descendants()) == (False, [])
 
 
-def test_a_failed_start_shows_its_cause_and_its_log(qtbot, open_app, answers, tmp_path, monkeypatch):
-    monkeypatch.setenv(
-        "EDGE_TUNER_VLLM", str(write_fake_vllm(tmp_path, "raise ValueError('no <b>rope</b>')"))
-    )
-    window = open_app()
-    answers.append(write_checkpoint(tmp_path / "model"))
-    pick(qtbot, window, window.top_bar.model, "From a folder")
-    window.document.change(replace(window.document.project, engine="vllm"))
+@pytest.fixture
+def on_fake_vllm(qtbot, open_app, answers, tmp_path, monkeypatch):
+    def open_with(fault=""):
+        monkeypatch.setenv("EDGE_TUNER_VLLM", str(write_fake_vllm(tmp_path, fault)))
+        window = open_app()
+        answers.append(write_checkpoint(tmp_path / "model"))
+        pick(qtbot, window, window.top_bar.model, "From a folder")
+        window.document.change(replace(window.document.project, engine="vllm"))
+        window.document.edit(engines=1, requests=2, rate=50.0)
+        return window
+
+    return open_with
+
+
+def test_a_failed_start_shows_its_cause_and_its_log(qtbot, on_fake_vllm):
+    window = on_fake_vllm("raise ValueError('no <b>rope</b>')")
     run_to_the_end(qtbot, window)
     assert "Engine 0 did not start. ValueError: no <b>rope</b>" in said(window.run_page.notices)
     assert window.run_page.details.log.isVisible()
@@ -171,3 +180,26 @@ main()
 def test_the_program_exits_cleanly_when_its_window_closes():
     done = subprocess.run([sys.executable, "-c", CLOSE_AT_ONCE], capture_output=True, text=True, timeout=60)
     assert (done.returncode, "Traceback" in done.stderr) == (0, False)
+
+
+def test_a_real_run_puts_measured_beside_predicted_memory(qtbot, on_fake_vllm):
+    window = on_fake_vllm()
+    predicted = window.document.setup.plan.predicted_bytes
+    run_to_the_end(qtbot, window)
+    click_text(window.side_bar, "Plan")
+    qtbot.waitUntil(
+        lambda: f"measured, {format_bytes(predicted)} predicted" in window.plan_page.measured.text()
+    )
+    assert window.document.setup.plan.predicted_bytes < predicted / 4
+    assert not window.device_page.probe.isEnabled()
+
+
+def test_stop_during_a_restart_still_frees_the_engines_and_the_lock(qtbot, on_fake_vllm, tmp_path):
+    window = on_fake_vllm()
+    run_to_the_end(qtbot, window)
+    window.document.edit(max_num_seqs=1)
+    click(window.top_bar.run)
+    qtbot.waitUntil(lambda: any(each.state == "stopping" for each in window.runner.live.engines.values()))
+    click(window.top_bar.run)
+    qtbot.waitUntil(lambda: not (window.runner.running or window.runner.has_engines), timeout=PATIENCE_MS)
+    cli("run", "--model", tmp_path / "model", "--requests", 1)

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from edge_tuner.deploy.native import write_native
+from edge_tuner.deploy.overrides import write_overrides
 from edge_tuner.schema.units import GIB, format_cpus
 from tests.support.builders import SPEECH, cpu_device, gpu_device, hybrid_laptop, jetson, setup_for
 
@@ -47,3 +48,36 @@ def test_the_planned_values_arrive(engines, shared, tmp_path, device):
                 "cpu",
                 {"VLLM_CPU_OMP_THREADS_BIND": format_cpus(planned.cpus)},
             )
+
+
+# Upstream's reading of our file's connector, and of `--stage-overrides` laid over its bundled file.
+RESOLVE = """
+import json, runpy, sys, zipfile
+tool, wheel, deploy, overrides, platform = sys.argv[1:]
+loader = runpy.run_path(tool)
+stage_config, omni_config, pipeline = loader["load"](wheel, platform)
+nested = json.load(open(overrides))
+flat = {f"stage_{stage}_{key}": value for stage in nested for key, value in nested[stage].items()}
+bundled = zipfile.ZipFile(wheel).extract("vllm_omni/deploy/qwen3_tts.yaml", "upstream")
+loaded = stage_config.load_deploy_config(deploy)
+stages = loader["resolve"](omni_config, pipeline, bundled, flat)["stages"]
+print(json.dumps([loaded.async_chunk, loaded.connectors, stages]))
+"""
+
+
+@pytest.mark.parametrize("device", DEVICES, ids=lambda device: device.hardware_class)
+def test_the_chunk_constants_and_the_flat_overrides_arrive(engines, shared, tmp_path, device):
+    setup = setup_for(device, SPEECH, max_num_seqs=3, chunk_min_frames=7, chunk_safety_margin_ms=33.0)
+    files = *write_native(setup.plan, setup.specs(), tmp_path), *write_overrides(setup.plan, tmp_path)
+    tools = shared / "tools/omni_loader.py", next(engines.glob("vllm_omni-*.whl"))
+    command = [engines / "vllm/bin/python", "-c", RESOLVE, *tools, *files, "cuda" if device.cuda else "cpu"]
+    chunked, connectors, stages = json.loads(subprocess.check_output(command, cwd=tmp_path).splitlines()[-1])
+    extra = connectors["shared_memory"]["extra"]
+    assert (chunked, extra["codec_chunk_min_frames"], extra["codec_chunk_safety_margin_ms"]) == (True, 7, 33)
+    for planned, stage in zip(setup.plan.engines[0].stages, stages, strict=True):
+        assert (stage["seqs"], stage["len"], stage["kv"]) == (
+            3,
+            planned.max_model_len,
+            planned.kv_cache_memory_bytes,
+        )
+        assert device.cuda or stage["env"] == {"VLLM_CPU_OMP_THREADS_BIND": format_cpus(planned.cpus)}

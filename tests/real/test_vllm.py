@@ -61,6 +61,7 @@ def test_the_main_job_in_the_window(qtbot, open_app, answers, tmp_path):
             for member in (server, *server.children(recursive=True))
         )
 
+    qtbot.waitUntil(lambda: window.document.setup.plan.runtime_basis == "learned")
     started = descendants()
     answers.append("Discard")
     assert window.close()

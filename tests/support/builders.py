@@ -1,15 +1,19 @@
 """Devices, checkpoints, traces and plans for tests."""
 
+import dataclasses
 import json
 import math
 
+import gguf
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from edge_tuner.app.edits import edited
 from edge_tuner.app.setup import set_up
 from edge_tuner.app.sources import Subject, read_host
 from edge_tuner.schema.device import Cluster, DeviceProfile
+from edge_tuner.schema.model import Geometry, ModelProfile, StageWeights
 from edge_tuner.schema.project import Project
 from edge_tuner.schema.units import GIB
 from edge_tuner.storage.profiles import bundled_models
@@ -51,10 +55,12 @@ def hybrid_laptop():
     )
 
 
-def setup_for(device, model=TEXT, engine="auto", **values):
-    profile = bundled_models()[model] if isinstance(model, str) else model
-    project = edited(Project(engine=engine), device.hardware_class, **values)
-    return set_up(project, read_host(device), Subject(None, profile, True))
+def setup_for(device, model=TEXT, report=None, **values):
+    """`report` is what every installed engine says of itself."""
+    profile, host = bundled_models()[model] if isinstance(model, str) else model, read_host(device)
+    if report:
+        host = dataclasses.replace(host, reports={each.key: report for each in host.installations.values()})
+    return set_up(edited(Project(), device.hardware_class, **values), host, Subject(None, profile, True))
 
 
 def plan_for(device, model=TEXT, **values):
@@ -99,3 +105,42 @@ def write_trace(path, rows):
     names = ("timestamp", "input_length", "output_length", "hash_ids")
     path.write_text("".join(json.dumps(dict(zip(names, row, strict=False))) + "\n" for row in rows))
     return path
+
+
+def write_gguf(path, **split):
+    """With the format's own library."""
+    writer = gguf.GGUFWriter(path, "llama", **split)
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_K_M)
+    writer.add_block_count(2)
+    writer.add_context_length(1024)
+    writer.add_embedding_length(256)
+    writer.add_head_count(8)
+    writer.add_head_count_kv([1, 2])
+    writer.add_token_list([f"token{number}" for number in range(2000)])
+    writer.add_token_scores([0.5] * 2000)
+    for name in ("a", "b"):
+        writer.add_tensor(name, np.zeros((64, 256), np.float16))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+# The shape of an 8B model at four bits.
+GGUF = ModelProfile(
+    name="8b",
+    hub_id="acme/8b-GGUF",
+    file="8b-Q4_K_M.gguf",
+    quantization="Q4_K_M",
+    geometry=Geometry(layers=32, kv_heads=8, head_dim=128),
+    file_bytes=5 * GIB,
+    stages=(StageWeights(fixed_bytes=5 * GIB),),
+)
+
+
+def write_tree(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(str(text))
+    return root

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 if "--version" in sys.argv:
@@ -11,14 +12,14 @@ if "--version" in sys.argv:
 if "--help=all" in sys.argv:
     flags = "--port --config --dtype --max-model-len --max-num-seqs --enforce-eager --seed"
     flags += " --kv-cache-memory-bytes --omni --deploy-config --stage-init-timeout --init-timeout"
-    sys.exit(print(os.environ.get("FAKE_VLLM_FLAGS", flags)))
+    sys.exit(print(flags))
 subprocess.Popen(
     [sys.executable, "-c", "import signal, time; signal.signal(15, signal.SIG_IGN); time.sleep(600)"]
 )
-given = dict(zip(sys.argv[3::2], sys.argv[4::2], strict=False))
+given = dict(pairwise(sys.argv))
 started_with = {
     "arguments": sys.argv[1:],
-    "config": Path(given["--config"]).read_text(),
+    "config": Path(given.get("--config") or given["--deploy-config"]).read_text(),
     "environment": {name: value for name, value in os.environ.items() if name.startswith(("VLLM", "GLOO"))},
     "cpus": sorted(os.sched_getaffinity(0)),
 }

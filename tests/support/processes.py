@@ -68,7 +68,15 @@ def json_lines(path):
 def write_fake_vllm(folder, before_serving=""):
     """A program that takes vLLM's arguments, starts a child that ignores SIGTERM, and serves as simulated."""
     script = Path(__file__).with_name("fake_vllm.py").read_text().replace("# BEFORE SERVING", before_serving)
-    path = folder / "vllm"
+    return _write_program(folder / "vllm", script)
+
+
+def write_fake_docker(folder):
+    """Its images hold the programs that lie beside it."""
+    return _write_program(folder / "docker", Path(__file__).with_name("fake_docker.py").read_text())
+
+
+def _write_program(path, script):
     path.write_text(f"#!{sys.executable}\n{script}")
     path.chmod(0o755)
     return path

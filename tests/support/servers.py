@@ -90,17 +90,21 @@ class Hub(_Server):
         self.folder = folder
         self.whole_downloads = []
         self.stalls = False
+        self.siblings = {}  # more repositories, by id
 
     def handle(self, handler):
-        files = {
-            path.relative_to(self.folder).as_posix(): path.read_bytes()
-            for path in self.folder.rglob("*")
-            if path.is_file()
-        }
         if "/acme/gated/" in handler.path:
             return handler.reply(403, X_Error_Code="GatedRepo")
-        if "/acme/tiny/" not in handler.path:
+        repositories = {"acme/tiny": self.folder, **self.siblings}
+        if not (
+            folder := next((each for name, each in repositories.items() if f"/{name}/" in handler.path), None)
+        ):
             return handler.reply(404, X_Error_Code="RepoNotFound")
+        files = {
+            path.relative_to(folder).as_posix(): path.read_bytes()
+            for path in folder.rglob("*")
+            if path.is_file()
+        }
         if "/tree/" in handler.path:
             return handler.reply(
                 200,

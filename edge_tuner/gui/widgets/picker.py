@@ -18,9 +18,9 @@ class Picker(QPushButton):
         super().__init__()
         self.value = ""
         self._caption = caption
-        self._menu = QMenu(self)
+        self._menu, self.submenu = QMenu(self), QMenu(self)
         self._menu.setToolTipsVisible(True)
-        self._menu.aboutToShow.connect(self._empty)
+        self._menu.aboutToShow.connect(self._menu.clear)
         self._menu.aboutToShow.connect(lambda: fill(self))
         self.setMenu(self._menu)
         self.setSizePolicy(QSizePolicy.Policy.Maximum, QSizePolicy.Policy.Fixed)
@@ -41,16 +41,13 @@ class Picker(QPushButton):
         action.setToolTip(as_tip(why_disabled))
         action.triggered.connect(lambda: choose())
 
-    def add_submenu(self, text: str, *, enabled: bool = True) -> QMenu:
-        submenu = self._menu.addMenu(text)
-        submenu.setEnabled(enabled)
-        return submenu
-
-    def _empty(self) -> None:
-        for action in self._menu.actions():
-            if submenu := action.menu():
-                submenu.deleteLater()
-        self._menu.clear()
+    def add_submenu(self, text: str, *, enabled: bool) -> QMenu:
+        """A picker has one, which is filled anew each time."""
+        self.submenu.clear()
+        self.submenu.setTitle(text)
+        self.submenu.setEnabled(enabled)
+        self._menu.addMenu(self.submenu)
+        return self.submenu
 
     def add_separator(self) -> None:
         self._menu.addSeparator()
