@@ -62,11 +62,8 @@ def test_the_image_in_the_settings_runs_pinned_on_loopback_with_the_cache_mounte
     *_, run, removal = docker()
     assert after(run, "--cpuset-cpus") == [format_cpus(cpus)]
     assert after(run, "--publish")[0].startswith("127.0.0.1:")
-    assert (
-        after(run, "--mount")[0]
-        == f"type=bind,source={tmp_path}/hub-cache,target=/root/.cache/huggingface/hub,readonly"
-    )
-    assert after(run, "serve") == ["/root/.cache/huggingface/hub/models--acme--tiny/snapshots/abc"]
+    assert after(run, "--mount")[0] == f"type=bind,source={repository},target=/model,readonly"
+    assert after(run, "serve") == ["/model/snapshots/abc"]
     assert (removal, containers(tmp_path)) == (["rm", "--force", *after(run, "--name")], [])
 
 

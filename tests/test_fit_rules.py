@@ -164,14 +164,19 @@ def test_class_rules_are_repeated_uncorrected_for_each_engine():
     plan = plan_for(cpu_device(), rules="class", engines=2)
     assert plan.engines[0].stages == plan.engines[1].stages
     assert plan.first_stage.kv_cache_memory_bytes > 20 * GIB
-    assert [remedy.value for remedy in plan.remedies] == ["fit"]
+    assert [remedy.settings for remedy in plan.remedies] == [{"rules": "fit"}]
+
+
+def test_changes_are_combined_where_no_single_one_is_enough():
+    (remedy,) = plan_for(jetson(int(7.4 * GIB)), "qwen2.5-1.5b-instruct", engines=2).remedies
+    assert remedy.label == "Use 1 engine, keep 1.75 GiB headroom"
 
 
 class TestCasesFromTheField:
     def test_a_length_that_the_cache_cannot_hold_is_known_beforehand(self):
         plan = plan_for(with_room_for_kv(4 * GIB), QWEN, max_model_len_stage0=40_960)
         assert not plan.fits
-        assert {remedy.key: remedy.value for remedy in plan.remedies}["max_model_len_stage0"] == 37_248
+        assert {"max_model_len_stage0": 37_248} in [remedy.settings for remedy in plan.remedies]
 
     def test_two_engines_on_a_t4_get_bytes_and_fractions_that_leave_each_other_room(self):
         plan = plan_for(gpu_device(15 * GIB, (7, 5)), "llama-3.2-1b", engines=2)
@@ -262,4 +267,4 @@ def test_no_core_is_shared_when_there_are_enough(device, model, tuning):
 @given(devices, models, tunings)
 def test_every_remedy_makes_the_plan_fit(device, model, tuning):
     for remedy in plan_for(device, model, **tuning).remedies:
-        assert plan_for(device, model, **{**tuning, remedy.key: remedy.value}).fits
+        assert plan_for(device, model, **(tuning | remedy.settings)).fits

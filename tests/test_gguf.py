@@ -6,6 +6,7 @@ from edge_tuner.models.resolve import resolve_model
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.model import Geometry
 from edge_tuner.schema.units import GIB
+from edge_tuner.storage.settings import change_settings
 from tests.support.builders import GGUF, cpu_device, gpu_device, jetson, plan_for, setup_for, write_gguf
 
 TOKEN = 2 * 32 * 8 * 128 * 2
@@ -107,3 +108,18 @@ def test_a_build_without_this_cpus_vector_instructions_is_warned_of():
     assert (report.version, report.gpu) == ("9222 (abc)", True)
     assert "without AVX2" in LlamaCpp().warnings(cpu_device(cpu_flags=("avx2",)), report)[0]
     assert LlamaCpp().warnings(cpu_device(cpu_flags=("sse3",)), report) == ()
+
+
+def test_llamacpps_own_limits_are_kept():
+    stage = plan_for(cpu_device(ram=999 * GIB), GGUF, max_num_seqs=300).first_stage
+    assert stage.max_num_seqs == 256
+    assert (
+        plan_for(
+            cpu_device(), GGUF, max_num_seqs=1, max_num_batched_tokens=1
+        ).first_stage.max_num_batched_tokens
+        == 2
+    )
+    change_settings(trusted_flags=("-fa off",))
+    assert (
+        "flash attention" in plan_for(cpu_device(), GGUF, kv_dtype="q4_0", extra_flags="-fa off").refusals[0]
+    )

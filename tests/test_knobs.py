@@ -188,3 +188,21 @@ def test_the_class_table_and_the_overrides_are_exported_alone(tmp_path):
 def test_files_of_an_earlier_larger_export_are_pointed_out(tmp_path):
     cli("export", "--device", "thor", "--engines", 3, "-o", tmp_path)
     assert "earlier export: engine-1.yaml, engine-2.yaml" in cli("export", "-o", tmp_path).stdout
+
+
+def test_a_huge_batch_budget_is_paid_for():
+    assert not plan_for(gpu_device(8 * GIB), max_num_batched_tokens=1_000_000).fits
+
+
+@pytest.mark.parametrize(
+    ("device", "changes", "doubt"),
+    [
+        (gpu_device(0), {}, "memory is unknown"),
+        (cpu_device(), {"generates": False}, "does not look like"),
+        (cpu_device(), {"quantization": "fp8"}, "only some CPUs"),
+    ],
+)
+def test_a_doubt_is_said_and_keeps_the_verdict_from_green(device, changes, doubt):
+    setup = setup_for(device, replace(bundled_models()[TEXT], **changes))
+    assert doubt in setup.plan.warnings[0]
+    assert verdict(setup).text.startswith("Probably")

@@ -14,11 +14,16 @@ from tests.support.builders import cpu_device, gpu_device, jetson, plan_for, set
 DEVICE = jetson(16 * GIB)
 
 
-def run_with(runtime_bytes, **fields):
+def run_with(runtime_bytes, longest_prompt=2048, **fields):
     setup = setup_for(DEVICE, engines=2)
     each = setup.plan.engines[0].footprint
     peak = 2 * (each.weights_bytes + each.kv_bytes + runtime_bytes)
-    summary = replace(summarize([], [], 2, Targets()), requests=Counts(completed=1), peak_memory_bytes=peak)
+    summary = replace(
+        summarize([], [], 2, Targets()),
+        requests=Counts(completed=1),
+        longest_input_tokens=longest_prompt,
+        peak_memory_bytes=peak,
+    )
     run = RunInfo(
         version="",
         started="",
@@ -50,6 +55,11 @@ def test_a_measurement_replaces_the_assumed_runtime_for_like_settings_only():
     assert (
         measured_message(setup_for(DEVICE)) == "Last real run: 1.3 GiB an engine measured, 3.3 GiB predicted."
     )
+
+
+def test_a_run_of_short_prompts_leaves_room_for_a_full_step():
+    learn_from(run_with(GIB, longest_prompt=16))
+    assert runtime() == GIB + (2048 - 16) * 2 * 8192 * 2
 
 
 def test_a_light_run_does_not_undo_a_heavy_one():

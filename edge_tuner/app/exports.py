@@ -55,7 +55,7 @@ EXPORTS = {
         _write_overrides,
         lambda _: ".json",
         of_engines=True,
-        hint="Pass the content to --stage-overrides.",
+        hint="Pass the content to vLLM-Omni's --stage-overrides.",
     ),
     "class-table": Export(
         "The class table alone", _write_class_table, lambda _: ".yaml", of_engines=False, hint=""

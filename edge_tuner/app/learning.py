@@ -1,10 +1,13 @@
 """Learns an engine's own memory from a real run, for later plans."""
 
+from msgspec.structs import replace
+
+from edge_tuner.kinds.table import kind_named, planned_kind
 from edge_tuner.planning.inputs import runtime_key
 from edge_tuner.planning.memory import all_layers
 from edge_tuner.schema.device import DeviceProfile
 from edge_tuner.schema.model import ModelProfile
-from edge_tuner.schema.plan import Learned
+from edge_tuner.schema.plan import Learned, Plan
 from edge_tuner.schema.records import RunInfo
 from edge_tuner.storage.learned import read_measurements, write_measurements
 
@@ -36,12 +39,20 @@ def learn_from(run: RunInfo) -> bool:
         measured_on(plan.device, run.engine, run.engine_version, plan.image, plan.model), {}
     )
     before = known.get(runtime_key(stage))
+    idle = runtime - _step_bytes(run, plan, summary.longest_input_tokens)
     known[runtime_key(stage)] = Learned(
-        runtime_bytes=max(
-            runtime, before.runtime_bytes if before else 0
-        ),  # a light run must not undo a heavy one
+        idle_bytes=max(1, idle, before.idle_bytes if before else 0),
         measured_bytes=measured,
         predicted_bytes=predicted.total_bytes,
     )
     write_measurements(measurements)
     return True
+
+
+def _step_bytes(run: RunInfo, plan: Plan, longest_prompt: int) -> int:
+    """The part of a step that the run is sure to have filled. Later plans add a whole one back."""
+    kind, stage = planned_kind(kind_named(run.engine), plan.model), plan.first_stage
+    filled = replace(
+        stage, max_num_batched_tokens=max(1, longest_prompt), max_model_len=max(1, longest_prompt)
+    )
+    return min(kind.runtime(plan.device, plan.model, each).step_bytes for each in (stage, filled))

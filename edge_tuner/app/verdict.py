@@ -104,8 +104,9 @@ def verdict(setup: Setup) -> Verdict:
 
 def misfit_message(setup: Setup) -> str:
     short = f"The plan needs {format_bytes(setup.plan.shortfall_bytes)} more memory than there is room for."
-    no_remedy = " No single change is enough: try fewer engines and a smaller model, or a 4-bit variant."
-    return short + ("" if setup.plan.remedies else no_remedy)
+    if setup.plan.pool.held_by == "other nodes":
+        short += f" {setup.inputs.kind.label} draws on only one NUMA node; llama.cpp can use them all."
+    return short + ("" if setup.plan.remedies else " Try a smaller model, or a 4-bit variant of this one.")
 
 
 def measured_message(setup: Setup) -> str:

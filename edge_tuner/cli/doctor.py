@@ -26,4 +26,6 @@ def doctor(as_json: Json = False) -> None:
             say(f"  {problem}")
         if each.problems:
             say(f"  To install it: {each.install_command}")
+            if each.install_command.startswith(("docker", "jetson-containers")):
+                say("  Then name that image with --image, or on the Device page.")
     say("\nThe simulated engine is built in.")

@@ -1,6 +1,5 @@
 """`edge-tuner plan` and `edge-tuner export`."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -102,9 +101,12 @@ def require_fit(setup: Setup, *, can_force: bool = False) -> None:
     if setup.plan.fits:
         return
     remedies = [
-        f"\n  {each.label}: --set {shlex.quote(f'{each.key}={each.value}')}" for each in setup.plan.remedies
+        f"\n  {each.label}:" + "".join(f" --set {key}={value}" for key, value in each.settings.items())
+        for each in setup.plan.remedies
     ]
     offer = f" Any one of these makes it fit:{''.join(remedies)}" if remedies else ""
+    if not remedies and setup.plan.model.hub_id:
+        offer = f" To list its variants: edge-tuner models {setup.plan.model.hub_id}"
     raise DoesNotFitError(misfit_message(setup) + offer + ("\n--force tries it anyway." if can_force else ""))
 
 

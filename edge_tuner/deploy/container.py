@@ -2,13 +2,14 @@
 
 import csv
 import io
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from edge_tuner.schema.plan import LaunchSpec
 from edge_tuner.schema.units import format_cpus
 
 CACHE = "/root/.cache/huggingface"
-MODEL_FOLDER = "/model"
+_MODEL_FOLDER = "/model"
 _CONFIG = "/etc/edge-tuner/engine.yaml"
 _PORT = 8000
 
@@ -28,6 +29,13 @@ class Mount(NamedTuple):
         ]
         csv.writer(line := io.StringIO(), lineterminator="").writerow(fields)
         return line.getvalue()
+
+
+def folder_mount(folder: str) -> tuple[Mount, str]:
+    """The mount for a model's folder, and its path inside. A cache snapshot's files link to two levels up."""
+    path = PurePosixPath(folder)
+    root = next((each for each in path.parents if each.name.startswith("models--")), path)
+    return Mount(str(root), _MODEL_FOLDER), str(PurePosixPath(_MODEL_FOLDER, path.relative_to(root)))
 
 
 def run_arguments(

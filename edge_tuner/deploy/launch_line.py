@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from edge_tuner.deploy.container import CACHE, MODEL_FOLDER, Mount, serve_arguments
+from edge_tuner.deploy.container import CACHE, Mount, folder_mount, serve_arguments
 from edge_tuner.models.gguf import parts_of
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.model import ModelProfile
@@ -35,10 +35,7 @@ def launch_words(plan: Plan, index: int, spec: LaunchSpec, config: str) -> list[
         if location == model.hub_id:
             inside, weights = location, Mount(_HF_HOME, CACHE, writable=True)
         else:
-            inside, weights = (
-                MODEL_FOLDER,
-                Mount(location if model.folder else f"{_HERE}/{location}", MODEL_FOLDER),
-            )
+            weights, inside = folder_mount(location if model.folder else f"{_HERE}/{location}")
         return [
             "docker",
             *serve_arguments(spec, model=inside, weights=weights, config=f"{_HERE}/{config}", port=port),

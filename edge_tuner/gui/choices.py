@@ -10,7 +10,6 @@ from edge_tuner.gui.document import Document
 from edge_tuner.gui.widgets.picker import Picker
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.models.cache import cached_models
-from edge_tuner.models.variants import Variant, variants_of
 from edge_tuner.schema.project import THIS_MACHINE
 from edge_tuner.schema.units import format_bytes
 from edge_tuner.storage.devices import bundled_devices, device_titles, keep_device, own_devices, read_device
@@ -50,7 +49,11 @@ class Choices:
                 f"{name}\t{format_bytes(size)}", choose, chosen=name == current.location, under=submenu
             )
         no_variants = "" if current.hub_id else "This model is not from Hugging Face."
-        picker.add("Quantized variants of this model…", self._list_variants, why_disabled=no_variants)
+        picker.add(
+            "Quantized variants of this model…",
+            partial(offers.choose_variant, self._parent, document),
+            why_disabled=no_variants,
+        )
         picker.add("From a folder…", self._choose_folder)
         picker.add("From a GGUF file…", self._choose_gguf)
         picker.add("From Hugging Face…", self._choose_hub_model)
@@ -99,15 +102,3 @@ class Choices:
         question = "The model's id, such as Qwen/Qwen3-0.6B. Only its config and headers are read now."
         if hub_id := dialogs.ask_text(self._parent, "Model from Hugging Face", question):
             self._document.choose(hub_id, model=hub_id.removeprefix("https://huggingface.co/").strip("/"))
-
-    def _list_variants(self) -> None:
-        hub_id = self._document.setup.plan.model.hub_id
-        self._document.read(f"the variants of {hub_id}", partial(variants_of, hub_id), self._choose_variant)
-
-    def _choose_variant(self, variants: list[Variant]) -> None:
-        items = [f"{each.label} · {format_bytes(each.size_bytes)} · {each.reference}" for each in variants]
-        index = dialogs.choose_item(
-            self._parent, "Variants", "GGUF files run on llama.cpp, and the others on vLLM.", items
-        )
-        if index is not None:
-            self._document.choose(variants[index].reference, model=variants[index].reference)

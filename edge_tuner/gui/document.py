@@ -98,7 +98,13 @@ class Document(QObject):
         """Changes the device, the model or the engine, which may mean reading files or the network."""
 
         def done(subject: Subject) -> None:
-            self._push(retargeted(replace(self.project, **names), self.setup.host, subject))
+            project, host, model = replace(self.project, **names), self.setup.host, subject.model
+            if model != self.setup.plan.model:  # what was allowed was the other model's code
+                allowed = model.needs_remote_code and Consent("models", model.location).given_in(
+                    host.settings
+                )
+                project = replace(project, trust_remote_code=allowed)
+            self._push(retargeted(project, host, subject))
 
         wanted = replace(self.project, **names)
         self.read(what, lambda: read_subject(wanted), done)

@@ -10,15 +10,17 @@ from edge_tuner.gui import dialogs
 from edge_tuner.gui.document import Document
 from edge_tuner.gui.widgets.notices import Message, Offer
 from edge_tuner.kinds.stand_ins import Attached, Simulated
+from edge_tuner.models.variants import Variant, variants_of
 from edge_tuner.schema.endpoints import parse_endpoint
 from edge_tuner.schema.errors import BadInputError
+from edge_tuner.schema.units import format_bytes
 
 
-def misfit(document: Document) -> Message:
+def misfit(parent: QWidget, document: Document) -> Message:
     remedies = document.setup.plan.remedies
-    offers = [
-        Offer(remedy.label, partial(document.edit, "", **{remedy.key: remedy.value})) for remedy in remedies
-    ]
+    offers = [Offer(remedy.label, partial(document.edit, "", **remedy.settings)) for remedy in remedies]
+    if not remedies and document.setup.plan.model.hub_id:
+        offers.append(Offer("Variants…", partial(choose_variant, parent, document)))
     return Message("bad", misfit_message(document.setup), offers)
 
 
@@ -44,3 +46,16 @@ def choose_endpoints(parent: QWidget, document: Document) -> None:
             return
         if document.allow(Consent("endpoints", url) for url in endpoints):
             document.choose("the model", engine=Attached.name, endpoints=endpoints)
+
+
+def choose_variant(parent: QWidget, document: Document) -> None:
+    def offer(variants: list[Variant]) -> None:
+        items = [f"{each.label} · {format_bytes(each.size_bytes)} · {each.reference}" for each in variants]
+        index = dialogs.choose_item(
+            parent, "Variants", "GGUF files run on llama.cpp, the others on vLLM.", items
+        )
+        if index is not None:
+            document.choose(variants[index].reference, model=variants[index].reference)
+
+    hub_id = document.setup.plan.model.hub_id
+    document.read(f"the variants of {hub_id}", partial(variants_of, hub_id), offer)

@@ -180,7 +180,7 @@ class MainWindow(QMainWindow):
             self.report(offers.blocked(self, self.document, blocked))
             self._refused = setup
         elif not (setup.plan.fits or setup.kind.attached):
-            misfit = offers.misfit(self.document)
+            misfit = offers.misfit(self, self.document)
             self.report(
                 misfit._replace(
                     offers=[*misfit.offers, Offer("Run anyway", partial(self._start, force=True))]

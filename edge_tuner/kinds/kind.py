@@ -18,6 +18,7 @@ class Runtime(NamedTuple):
     gpu_bytes: int
     gpu_context_bytes: int  # the part of `gpu_bytes` that the engine does not count as its own
     basis: Basis
+    step_bytes: int = 0  # what a full step adds to an idle engine, which a light run does not show
 
 
 class KnownFailure(NamedTuple):
@@ -69,6 +70,7 @@ class RealKind(EngineKind, ABC):
     # True for one that loads weights as stored, puts some layers on the GPU, and keeps earlier prompts
     # in RAM. False for one that converts weights to a dtype, and has one paged cache for everything.
     layered: ClassVar[bool] = False
+    most_sequences: ClassVar[int] = 1024
     reserved_blocks: ClassVar[int] = 0
     one_numa_node: ClassVar[bool] = False
     own_flags: ClassVar[Collection[str]]  # the address and what is planned, which extra flags may not set

@@ -38,6 +38,7 @@ class LlamaCpp(RealKind):
     program_variable = "EDGE_TUNER_LLAMACPP"
     key_variable = "LLAMA_API_KEY"
     layered = True
+    most_sequences = 256
     own_flags = frozenset(_OWN_FLAGS.split())
     optional_flags = ("--cache-ram", "--device", "--fit")
     phases: ClassVar[Mapping[str, str]] = {
@@ -53,6 +54,9 @@ class LlamaCpp(RealKind):
         KnownFailure(r"couldn't bind HTTP server socket", "Another program took its port. Try again."),
         KnownFailure(r"invalid argument: |error while handling argument", "Check the extra flags."),
         KnownFailure(r"error loading model: |failed to read magic", "Check that the GGUF file is whole."),
+        KnownFailure(
+            r"llama_init_from_model: |GGML_ASSERT", "Check the users, the batch budget and the extra flags."
+        ),
     )
 
     def serves(self, model: ModelProfile) -> bool:
@@ -69,14 +73,11 @@ class LlamaCpp(RealKind):
         tokens = min(
             stage.max_num_batched_tokens or _DEFAULT_BATCH_TOKENS, stage.max_num_seqs * stage.max_model_len
         )
-        step_bytes = tokens * (
-            4 * (3 * model.feed_forward_size + 2 * model.hidden_size) + 6 * stage.max_model_len
-        )
+        step_bytes = tokens * (4 * model.activation_width + 6 * stage.max_model_len)
         if device.cuda:
-            return Runtime(_CUDA_BYTES, _CUDA_BYTES + step_bytes, 0, "assumed")
-        return Runtime(
-            _PROGRAM_BYTES + _BLAS_BYTES * (tokens >= _BLAS_FROM_TOKENS) + step_bytes, 0, 0, "measured"
-        )
+            return Runtime(_CUDA_BYTES, _CUDA_BYTES + step_bytes, 0, "assumed", step_bytes)
+        step_bytes += _BLAS_BYTES * (tokens >= _BLAS_FROM_TOKENS)
+        return Runtime(_PROGRAM_BYTES + step_bytes, 0, 0, "measured", step_bytes)
 
     def render(self, plan: Plan, engine: EnginePlan) -> LaunchSpec:
         (stage,) = engine.stages
@@ -138,6 +139,8 @@ class LlamaCpp(RealKind):
             if flag in device.cpu_flags and built is not None and name not in built
         ]
         slow = f"This llama.cpp is slow: it was built without {' and '.join(missing)}, which this CPU has."
+        if device.host_os == "darwin":
+            return ("Plans for a Mac use its CPU, not Metal.",)
         return (slow,) if missing and not device.cuda else ()
 
     def install_command(self, device: DeviceProfile) -> str:

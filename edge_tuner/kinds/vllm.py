@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from edge_tuner.kinds.kind import LESS_MEMORY, Ask, KnownFailure, RealKind, Runtime, flags_in, gpu_environment
 from edge_tuner.schema.device import DeviceProfile
 from edge_tuner.schema.engine import EngineReport
-from edge_tuner.schema.model import ModelProfile
+from edge_tuner.schema.model import DTYPE_BYTES, ModelProfile
 from edge_tuner.schema.plan import CONFIG, HOST, MODEL, PORT, EnginePlan, LaunchSpec, Plan, StagePlan
 from edge_tuner.schema.units import GIB, MIB, format_cpus
 from edge_tuner.storage.document import to_yaml
@@ -20,10 +20,11 @@ ADDRESS = ("--host", HOST, "--port", PORT)
 
 KV_BYTES = "--kv-cache-memory-bytes"
 
+_DEFAULT_BATCH_TOKENS = 2048
 _OWN_FLAGS = """
     --host --port --uds --api-key --config --model --dtype --max-model-len --max-num-seqs
     --max-num-batched-tokens --kv-cache-dtype --kv-cache-memory-bytes --gpu-memory-utilization
-    --num-gpu-blocks-override --block-size --enforce-eager --compilation-config -cc -O
+    --num-gpu-blocks-override --block-size --enforce-eager --compilation-config -cc -O -O0 -O1 -O2 -O3
     --trust-remote-code --tensor-parallel-size -tp --pipeline-parallel-size -pp --data-parallel-size -dp
     --omni --deploy-config --stage-overrides --stage-init-timeout --init-timeout
 """
@@ -122,12 +123,20 @@ class Vllm(RealKind):
         return GIB if KV_BYTES in lacks and not device.cuda else 1
 
     def runtime(self, device: DeviceProfile, model: ModelProfile, stage: StagePlan) -> Runtime:
-        if not device.cuda:
-            # Measured with SmolLM2-135M. It is less where the CPU only emulates the dtype.
-            emulated = stage.dtype != "float32" and not (device.supports_bf16 or device.supports_fp16)
-            size = int((1.65 if emulated else 1.8) * GIB)
-            return Runtime(size, 0, 0, "measured" if stage.enforce_eager else "assumed")
-        return Runtime(int(1.5 * GIB), GIB if stage.enforce_eager else int(1.5 * GIB), 300 * MIB, "assumed")
+        """The fixed figures include a step of the default size. A larger one adds to them."""
+        tokens = stage.max_num_batched_tokens or _DEFAULT_BATCH_TOKENS
+        token_bytes = 0 if model.speech else int(2 * model.activation_width * DTYPE_BYTES[stage.dtype])
+        step_bytes, more = tokens * token_bytes, max(0, tokens - _DEFAULT_BATCH_TOKENS) * token_bytes
+        if device.cuda:
+            on_gpu = GIB if stage.enforce_eager else int(1.5 * GIB)
+            return Runtime(int(1.5 * GIB), on_gpu + more, 300 * MIB, "assumed", step_bytes)
+        # Measured with SmolLM2-135M. A text model takes less where the CPU only emulates the dtype.
+        emulated = stage.dtype != "float32" and not (
+            device.supports_bf16 or device.supports_fp16 or model.speech
+        )
+        as_measured = stage.enforce_eager and model.generates and not (more or model.quantization)
+        size = int((1.65 if emulated else 1.8) * GIB) + more
+        return Runtime(size, 0, 0, "measured" if as_measured else "assumed", step_bytes)
 
     def render(self, plan: Plan, engine: EnginePlan) -> LaunchSpec:
         (stage,) = engine.stages

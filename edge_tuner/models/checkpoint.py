@@ -16,6 +16,8 @@ INDEX = "model.safetensors.index.json"
 # The folder of the second stage's weights, by the `model_type` of each speech pipeline.
 _DECODER_FOLDERS = {"qwen3_tts": "speech_tokenizer"}
 _NESTED = ("talker_config", "text_config")
+# Checkpoints of these ship code of their own, which vLLM does not need.
+_BUILT_IN = ("phi", "phi3", "falcon", "llama", "qwen2", "qwen3")
 _FLOAT_TYPES = {"F64", "F32", "F16", "BF16"}
 _SHARD = re.compile(r"(.*)-\d+-of-(\d+)\.safetensors")
 
@@ -58,9 +60,15 @@ def read_checkpoint(checkpoint: Checkpoint, name: str) -> ModelProfile:
         quantization=str(quantized.get("quant_method", "")) if isinstance(quantized, dict) else "",
         geometry=_geometry(numbers),
         max_positions=numbers.first("max_position_embeddings", "n_positions", "seq_length"),
+        hidden_size=numbers.first("hidden_size", "n_embd"),
+        feed_forward_size=numbers.first("intermediate_size")
+        if type(language.get("intermediate_size")) is int
+        else 0,
+        generates="architectures" not in config or generates(checkpoint),
         file_bytes=sum(size for file, size in checkpoint.files.items() if file.endswith(".safetensors")),
         stages=tuple(_weights(checkpoint, files) for files in weight_files(checkpoint)),
-        needs_remote_code=model_type in _DECODER_FOLDERS or "auto_map" in config,
+        needs_remote_code=model_type in _DECODER_FOLDERS
+        or ("auto_map" in config and model_type not in _BUILT_IN),
     )
 
 

@@ -1,6 +1,7 @@
 """A checkpoint on the Hugging Face Hub."""
 
 import io
+import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -136,7 +137,9 @@ def read_hub_model(hub_id: str, variant: str = "") -> ModelProfile:
     if not variant and (snapshot := cached_snapshot(hub_id)):
         return read(FolderCheckpoint(snapshot))
     cached = cached_ggufs(hub_id)
-    if name := _choose(cached, variant or _USUAL_QUANTIZATION):
+    offline = os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "yes", "true")
+    any_cached = min(cached, default=None) if offline and not variant else None
+    if name := _choose(cached, variant or _USUAL_QUANTIZATION) or any_cached:
         return replace(read_gguf_file(cached[name][0]), folder="", hub_id=hub_id, file=name)
     with hub_errors(hub_id):
         repository = HubCheckpoint(hub_id)

@@ -1,5 +1,6 @@
 """What is wrong with a plan, or may be, apart from whether it fits."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -14,7 +15,13 @@ from edge_tuner.schema.units import format_bytes, format_cpus
 def refusals(inputs: PlanInputs, stage: StagePlan) -> Iterator[str]:
     """Why the engine would not start."""
     model = inputs.model
+    if stage.max_num_seqs > inputs.kind.most_sequences:
+        yield f"{inputs.kind.label} serves at most {inputs.kind.most_sequences} users."
     if inputs.kind.layered:
+        if stage.kv_dtype != "f16" and re.search(
+            r"(-fa|--flash.attn)[ =](off|0|false)", " ".join(inputs.extra_flags)
+        ):
+            yield f"A {stage.kv_dtype} KV cache needs flash attention, which the extra flags switch off."
         return
     if (
         stage.dtype == "bfloat16"
@@ -36,6 +43,12 @@ def warnings(inputs: PlanInputs, engines: Sequence[EnginePlan]) -> Iterator[str]
     yield from inputs.kind.warnings(device, inputs.report)
     if not (device.ram_total_bytes or device.gpu_mem_bytes):
         yield "The device's profile does not say how much memory it has."
+    elif device.accelerator == "cuda_discrete" and not device.gpu_mem_bytes:
+        yield "The GPU's memory is unknown, so only the RAM was checked. Enter it in the device's profile."
+    if not model.generates:
+        yield f"{model.name} does not look like a model that generates text."
+    if model.quantization and not (inputs.kind.layered or device.cuda):
+        yield f"vLLM runs {model.quantization} weights on only some CPUs. A GGUF variant is the safer choice."
     if model.geometry is None:
         yield "The model's config gives no attention sizes, so a token is assumed to take 8 KiB of KV cache."
     if not all(weights.loaded_bytes(first.dtype) for weights in model.stages):

@@ -57,9 +57,9 @@ def graph_sizes(inputs: PlanInputs, base: StagePlan, sequences: int) -> tuple[in
 
 
 def batch_budget(inputs: PlanInputs, sequences: int) -> int | None:
-    """Engines refuse a step too small to give each sequence a token."""
+    """Engines refuse a step too small to give each sequence a token. llama.cpp warms up with two."""
     asked = inputs.tuning.max_num_batched_tokens
-    return max(asked, sequences) if asked else None
+    return max(asked, sequences, 2) if asked else None
 
 
 def gpu_fraction(inputs: PlanInputs, index: int, stage: StagePlan, gpu_bytes: int) -> float | None:
@@ -117,7 +117,8 @@ def add_prefix_cache(inputs: PlanInputs, stages: Stages) -> tuple[Stages, Ruled[
 def fit(inputs: PlanInputs, base: ClassResult) -> Fitted:
     """Tries fewer sequences, then a smaller dtype or fewer GPU layers, never changing what is pinned."""
     length, asked, most_layers = clamp_length(inputs), inputs.constants.max_num_seqs, all_layers(inputs.model)
-    fewest = asked if inputs.tuning.pin_max_num_seqs else 1
+    most = min(asked, inputs.kind.most_sequences)
+    fewest = most if inputs.tuning.pin_max_num_seqs else 1
     kv_share = inputs.constants.kv_fraction_stage0 if inputs.model.speech else 1
 
     def missing(dtype: str, sequences: int, layers: int | None, *, on_host: bool = True) -> int:
@@ -140,9 +141,10 @@ def fit(inputs: PlanInputs, base: ClassResult) -> Fitted:
             if count == most_layers
             else f"The GPU holds {count} of {most_layers}. The rest run on the CPU.",
         )
-    count = largest(fewest, asked, lambda each: not missing(dtype.value, each, layers.value)) or fewest
+    count = largest(fewest, most, lambda each: not missing(dtype.value, each, layers.value)) or fewest
     shortfall = missing(dtype.value, count, layers.value)
     lowered = f"Memory holds {'none' if shortfall else count} of the {count_of(asked, 'user')} asked for."
+    lowered = f"{inputs.kind.label} serves at most {most}." if count == most else lowered
     stages, prefix_cache = add_prefix_cache(
         inputs, size_stages(inputs, base, dtype.value, count, length.value, layers.value)
     )

@@ -59,15 +59,16 @@ def footprint(inputs: PlanInputs, stages: Sequence[StagePlan]) -> Footprint:
     runtimes = [inputs.kind.runtime(inputs.device, inputs.model, stage) for stage in stages]
     on_gpu, on_host = sum(each.gpu_bytes for each in runtimes), sum(each.host_bytes for each in runtimes)
     weights = sum(stage.loaded_bytes(first.dtype) for stage in inputs.model.stages)
-    kv, learned = first.kv_cache_memory_bytes or 0, inputs.learned.get(runtime_key(first))
+    kv, known = first.kv_cache_memory_bytes or 0, inputs.learned.get(runtime_key(first))
+    learned = known.idle_bytes + runtimes[0].step_bytes if known else 0
     if not has_own_gpu_memory(inputs.device):
-        runtime = learned.runtime_bytes if learned else on_gpu + on_host
+        runtime = learned or on_gpu + on_host
         return Footprint(weights_bytes=weights, runtime_bytes=runtime, kv_bytes=kv + first.prompt_cache_bytes)
     share = 1 if first.gpu_layers is None else first.gpu_layers / all_layers(inputs.model)
     gpu_weights, gpu_kv = math.ceil(weights * share), math.ceil(kv * share)
     return Footprint(
         weights_bytes=gpu_weights,
-        runtime_bytes=learned.runtime_bytes if learned else on_gpu,
+        runtime_bytes=learned or on_gpu,
         kv_bytes=gpu_kv,
         host_bytes=on_host + weights - gpu_weights + kv - gpu_kv + first.prompt_cache_bytes,
     )

@@ -68,7 +68,8 @@ def _engine(
     inputs: PlanInputs, base: ClassResult, fitted: Fitted, index: int, split: tuple[Cpus, ...]
 ) -> EnginePlan:
     gpu = gpu_of(inputs.device, index)
-    gpu_bytes = gpu.mem_bytes if gpu else inputs.device.gpu_mem_bytes or inputs.device.ram_total_bytes
+    shared_bytes = inputs.device.ram_total_bytes if inputs.device.accelerator == "cuda_unified" else 0
+    gpu_bytes = gpu.mem_bytes if gpu else inputs.device.gpu_mem_bytes or shared_bytes
     placed = tuple(
         replace(
             stage,

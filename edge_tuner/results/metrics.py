@@ -69,6 +69,7 @@ def summarize(
     return Summary(
         requests=Counts(total=len(ended), **{str(state): count for state, count in states.items()}),
         duration_s=duration_s,
+        longest_input_tokens=max((record.input_tokens for record in completed), default=0),
         output_tokens=output_tokens,
         output_tokens_per_s=output_tokens * per_second,
         requests_per_s=len(completed) * per_second,

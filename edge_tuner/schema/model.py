@@ -51,6 +51,7 @@ class ModelProfile(Struct, frozen=True, kw_only=True):
     file_bytes: _Count = 0  # every weight file, duplicates included
     stages: Annotated[tuple[StageWeights, ...], Meta(min_length=1, max_length=2)] = (StageWeights(),)
     needs_remote_code: bool = False
+    generates: bool = True  # False if its config names only other architectures, such as a classifier
 
     @property
     def speech(self) -> bool:
@@ -70,6 +71,11 @@ class ModelProfile(Struct, frozen=True, kw_only=True):
     @property
     def stage_names(self) -> tuple[str, ...]:
         return ("talker", "decoder") if self.speech else ("model",)
+
+    @property
+    def activation_width(self) -> int:
+        """The values that a token holds while it passes through a layer; assumed where unknown."""
+        return 3 * self.feed_forward_size + 2 * self.hidden_size or 8192
 
     def kv_bytes_per_token(self, dtype: str) -> int:
         if self.geometry is None:

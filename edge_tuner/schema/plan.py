@@ -70,17 +70,16 @@ class Pool(Struct, frozen=True, kw_only=True):
 
 
 class Remedy(Struct, frozen=True):
-    """A change to one tunable that makes the plan fit."""
+    """Changes to tunables that make the plan fit."""
 
     label: str
-    key: str
-    value: bool | int | str
+    settings: dict[str, bool | int | str]
 
 
 class Learned(Struct, frozen=True, kw_only=True):
     """What real runs on this device showed of one engine's memory."""
 
-    runtime_bytes: int  # the most that any took beyond weights and KV cache
+    idle_bytes: int  # the most that any took beyond weights, KV cache and the steps that it computed
     measured_bytes: int  # in the last one
     predicted_bytes: int  # for the last one
 

@@ -82,6 +82,7 @@ class EngineSummary(Struct, frozen=True, kw_only=True):
 class Summary(Struct, frozen=True, kw_only=True):
     requests: Counts
     duration_s: float
+    longest_input_tokens: int
     output_tokens: int
     output_tokens_per_s: float
     requests_per_s: float

@@ -3,16 +3,15 @@
 import os
 import secrets
 import socket
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from edge_tuner.deploy.container import CACHE, MODEL_FOLDER, Mount, serve_arguments
+from edge_tuner.deploy.container import folder_mount, serve_arguments
 from edge_tuner.deploy.native import file_name, native_file
 from edge_tuner.engines.programs import own_program
 from edge_tuner.kinds.table import REAL_KINDS
-from edge_tuner.models.cache import cache_folder
 from edge_tuner.schema.protocol import SessionOrder
 from edge_tuner.simulation.cost import simulated_engine
 from edge_tuner.storage.atomic import write_files
@@ -37,10 +36,7 @@ def real_launch(order: SessionOrder, index: int, model: Path) -> Launch:
     spec, port, config = order.specs[index], _free_port(), session_folder() / file_name(order.plan, index)
     write_files({config: native_file(order.plan, index, spec)})
     if spec.image:
-        # A snapshot's files are links into the rest of the cache, so all of that is mounted.
-        cached = model.is_relative_to(cache_folder())
-        weights = Mount(str(cache_folder()), f"{CACHE}/hub") if cached else Mount(str(model), MODEL_FOLDER)
-        inside = str(PurePosixPath(weights.target, model.relative_to(weights.source)))
+        weights, inside = folder_mount(str(model))
         name = f"edge-tuner-{secrets.token_hex(6)}"
         arguments = serve_arguments(
             spec, model=inside, weights=weights, config=str(config), port=port, name=name

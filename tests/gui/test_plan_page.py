@@ -13,7 +13,7 @@ from PySide6.QtWidgets import (
 )
 
 from edge_tuner.app.edits import constants_of, default_value
-from edge_tuner.gui import choices
+from edge_tuner.gui import offers
 from edge_tuner.gui.theme import colors
 from edge_tuner.gui.widgets.fields import SliderRow
 from edge_tuner.models.variants import Variant
@@ -138,7 +138,9 @@ def test_all_constants_of_all_classes_are_edited_saved_and_reset(window, page, a
 def test_a_remedy_button_makes_the_plan_fit(window, page):
     type_into(page.split.form.rows["engines"], 16)
     assert "Does not fit" in window.top_bar.verdict.text()
-    click_text(page.notices, "Use 14 engines")
+    click_text(
+        page.notices, next(offer.text for offer in page.notices.messages[0].offers if "engines" in offer.text)
+    )
     assert window.document.setup.plan.fits
 
 
@@ -159,11 +161,13 @@ def test_the_export_button_writes_what_the_command_writes(window, page, answers,
     assert (tmp_path / "window/engine-0.yaml").read_text() == "mine"
 
 
-def test_a_speech_export_asks_about_remote_code(qtbot, window, page, answers, tmp_path):
+def test_a_speech_export_asks_about_remote_code_for_that_model_only(qtbot, window, page, answers, tmp_path):
     pick(qtbot, window, window.top_bar.model, "Qwen3-TTS 0.6B")
     answers += ["Allow", tmp_path]
     click(window.top_bar.export)
     assert yaml.safe_load((tmp_path / "engine-1.yaml").read_text())["stages"][0]["trust_remote_code"] is True
+    pick(qtbot, window, window.top_bar.model, "Qwen3-0.6B")
+    assert (window.document.project.trust_remote_code, window.document.setup.awaiting) == (False, ())
 
 
 def test_a_project_opens_and_a_broken_one_changes_nothing(qtbot, open_app, answers, tmp_path):
@@ -243,7 +247,7 @@ def test_the_other_exports_are_in_the_buttons_menu(window, answers, tmp_path):
 
 def test_a_variant_is_chosen_from_the_model_menu(qtbot, window, tmp_path, monkeypatch):
     path = write_gguf(tmp_path / "small.gguf")
-    monkeypatch.setattr(choices, "variants_of", lambda _: [Variant(str(path), "GGUF Q4_K_M", 1)])
+    monkeypatch.setattr(offers, "variants_of", lambda _: [Variant(str(path), "GGUF Q4_K_M", 1)])
     monkeypatch.setattr(
         QInputDialog, "getItem", lambda _parent, _title, _question, items, *_: (items[0], True)
     )

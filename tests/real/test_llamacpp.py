@@ -51,7 +51,8 @@ def test_two_engines_serve_full_length_requests_and_teach_the_next_plan(model, t
     assert json_lines(tmp_path / "r/samples.jsonl")[-1]["sensors"]["cpu_load"] > 0
     after = cli_json("plan", *options)
     assert (before["runtime_basis"], after["runtime_basis"]) == ("measured", "learned")
-    assert after["predicted_bytes"] == pytest.approx(run["peak_memory_bytes"], abs=2)
+    assert after["predicted_bytes"] == pytest.approx(run["peak_memory_bytes"], rel=0.05)
+    assert after["predicted_bytes"] > run["peak_memory_bytes"]  # it leaves room for a fuller step
 
 
 def test_the_exported_script_starts_with_the_promised_slots(model, engines, tmp_path, monkeypatch):

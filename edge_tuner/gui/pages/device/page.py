@@ -68,7 +68,7 @@ class DevicePage(Page):
             if setup.subject.other_device
             else "This machine"
         )
-        self._why.setText(f"{why} {origin.rstrip('.')}.")
+        self._why.setText(f"{origin.rstrip('.')}.\n{why}")
         self._core_map.show_plan(setup.plan)
         self.processor.show_facts(processor_facts(device))
         self.memory.show_facts([*memory_facts(device), *accelerator_facts(device)])

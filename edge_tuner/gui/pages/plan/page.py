@@ -108,7 +108,7 @@ class PlanPage(Page):
         self.yaml.restyle()
 
     def _messages(self, setup: Setup) -> list[Message]:
-        messages = [] if setup.plan.fits else [offers.misfit(self.document)]
+        messages = [] if setup.plan.fits else [offers.misfit(self, self.document)]
         if setup.kind.attached:
             messages.insert(
                 0, Message("plain", "Attached engines keep their own settings. This plan is only for export.")
