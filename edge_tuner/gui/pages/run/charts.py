@@ -2,7 +2,7 @@
 
 import numpy as np
 from PySide6.QtCore import QEvent, QPointF, Qt
-from PySide6.QtGui import QKeyEvent
+from PySide6.QtGui import QKeyEvent, QResizeEvent
 
 # isort: split
 import pyqtgraph as pg  # after PySide6, or it would choose PyQt6 where both are installed
@@ -15,6 +15,7 @@ from edge_tuner.results.series import Curve, Series
 from edge_tuner.schema.units import GIB, format_ms
 
 _EMPTY_SPAN_S = 30
+_ROOM_FOR_MEMORY_PX = 430  # below this, a third chart would squeeze the two that matter most
 
 
 class Charts(Card):
@@ -87,7 +88,9 @@ class Charts(Card):
         self.inflight.show_curves([series.inflight(engine, now_s) for engine in engines])
         self.ttfb.show_curves([series.ttfb(engine) for engine in engines])
         self.memory.show_curves([_memory_curve(live, engine) for engine in engines if live])
-        has_memory = any(len(curve.x) for curve in self.memory.curves)
+        has_memory = self.height() >= _ROOM_FOR_MEMORY_PX and any(
+            len(curve.x) for curve in self.memory.curves
+        )
         self.memory.setVisible(has_memory)
         for chart in self._charts:
             chart.plot.showAxis("bottom", chart is (self.memory if has_memory else self.ttfb))
@@ -138,6 +141,9 @@ class Charts(Card):
         self.memory.readout.setText(
             " : ".join(f"{_value_at(curve, at_s):.2f}" for curve in self.memory.curves) + " GiB"
         )
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._redraw()
 
     def leaveEvent(self, event: QEvent) -> None:
         for chart in self._charts:
