@@ -42,7 +42,11 @@ def open_app(qtbot, answers):
 
 @pytest.fixture
 def window(open_app):
-    return open_app()
+    """With two engines, which the example has only where there are two physical cores."""
+    window = open_app()
+    window.document.edit(engines=2)
+    window.document.history.clear()
+    return window
 
 
 def click(button):
