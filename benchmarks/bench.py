@@ -1,9 +1,15 @@
-"""What the benchmarks share: a clean environment, and a report that fails when a target is missed."""
+"""What the benchmarks share: a clean environment, the cost of a command, and a verdict on a target."""
 
 import os
+import resource
+import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+import psutil
 
 EDGE_TUNER = [sys.executable, "-m", "edge_tuner"]
 
@@ -19,5 +25,41 @@ def scratch_home():
 
 def judge(name, value, limit, unit):
     met = abs(value) <= limit
-    print(f"{name}: {value:.2f} {unit}, target {limit:g} {unit}: {'met' if met else 'MISSED'}")
+    print(f"{name}: {value:.2f} {unit}, target {limit:.3g} {unit}: {'met' if met else 'MISSED'}")
     return met
+
+
+class Cost(NamedTuple):
+    began_s: float  # on the monotonic clock
+    wall_s: float
+    cpu_s: float
+    peak_mib: float
+    output: str
+
+
+def cost_of(command, folder=None):
+    """Of a whole process tree, start-up included. Memory is the sum of its PSS, read twice a second."""
+    cpu_by_process, peak, before = {}, 0, _reaped_cpu_s()
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        began = time.monotonic()
+        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors, cwd=folder)
+        while process.poll() is None:
+            size = 0
+            with suppress(psutil.Error):
+                root = psutil.Process(process.pid)
+                for member in (root, *root.children(recursive=True)):
+                    cpu_by_process[member.pid] = sum(member.cpu_times()[:2])
+                    size += member.memory_full_info().pss
+            peak = max(peak, size)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.5)
+        wall_s = time.monotonic() - began
+        output.seek(0), errors.seek(0)
+        assert process.returncode == 0, errors.read()[-3000:] + output.read()[-3000:]
+        # The first misses a process that its parent did not wait for, and the second each one's last moments.
+        cpu_s = max(_reaped_cpu_s() - before, sum(cpu_by_process.values()))
+        return Cost(began, wall_s, cpu_s, peak / 2**20, output.read())
+
+
+def _reaped_cpu_s():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])

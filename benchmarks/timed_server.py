@@ -1,12 +1,15 @@
-"""A chat server with known timing: the role at once, the first token after 50 ms, the rest 10 ms apart.
+"""A completions server with known timing: the first token after 50 ms, and the rest 10 ms apart.
 
-`/truth` gives, and then forgets, how long each first token really took by the server's own clock.
+`/truth` gives, and then forgets, when each request came and how long its first token really took.
 """
 
 import asyncio
 import json
 import socket
+import subprocess
+import sys
 import time
+from contextlib import contextmanager
 
 import uvloop
 from aiohttp import web
@@ -14,29 +17,28 @@ from aiohttp import web
 FIRST_S, GAP_S = 0.05, 0.01
 
 
-def chunk(delta):
-    return f"data: {json.dumps({'choices': [{'index': 0, 'delta': delta}]})}\n\n".encode()
+def chunk(**content):
+    """With the fields that vLLM sends."""
+    about = {"id": "cmpl-0123456789abcdef", "object": "text_completion", "created": 0, "model": "timed"}
+    return f"data: {json.dumps(about | content)}\n\n".encode()
 
 
-ROLE, WORD = chunk({"role": "assistant", "content": ""}), chunk({"content": " word"})
-truth_ms = []
+WORD = chunk(choices=[{"index": 0, "text": " word", "logprobs": None, "finish_reason": None}], usage=None)
+served = []
 
 
-async def chat(request):
-    arrived = time.perf_counter()
-    body = await request.json()
-    tokens = body.get("max_tokens") or body["max_completion_tokens"]
+async def complete(request):
+    arrived = time.monotonic()
+    tokens = (await request.json())["max_tokens"]
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     await response.prepare(request)
-    await response.write(ROLE)
     await asyncio.sleep(FIRST_S)
-    truth_ms.append((time.perf_counter() - arrived) * 1000)
+    served.append((arrived, (time.monotonic() - arrived) * 1000))
     await response.write(WORD)
     for _ in range(tokens - 1):
         await asyncio.sleep(GAP_S)
         await response.write(WORD)
-    usage = json.dumps({"choices": [], "usage": {"completion_tokens": tokens}})
-    await response.write_eof(f"data: {usage}\n\ndata: [DONE]\n\n".encode())
+    await response.write_eof(chunk(choices=[], usage={"completion_tokens": tokens}) + b"data: [DONE]\n\n")
     return response
 
 
@@ -45,16 +47,26 @@ async def models(_):
 
 
 async def truth(_):
-    response = web.json_response(truth_ms)
-    truth_ms.clear()
+    response = web.json_response(served)
+    served.clear()
     return response
+
+
+@contextmanager
+def timed_server():
+    """Yields its URL."""
+    with subprocess.Popen([sys.executable, "-m", __name__], stdout=subprocess.PIPE) as server:
+        try:
+            yield f"http://127.0.0.1:{int(server.stdout.readline())}"
+        finally:
+            server.terminate()
 
 
 if __name__ == "__main__":
     application = web.Application()
     application.add_routes(
-        [web.post("/v1/chat/completions", chat), web.get("/v1/models", models), web.get("/truth", truth)]
+        [web.post("/v1/completions", complete), web.get("/v1/models", models), web.get("/truth", truth)]
     )
-    listener = socket.create_server(("127.0.0.1", 0))
+    listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
     print(listener.getsockname()[1], flush=True)
     web.run_app(application, sock=listener, print=None, access_log=None, loop=uvloop.new_event_loop())

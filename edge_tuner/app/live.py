@@ -1,111 +1,81 @@
-"""A run as its client knows it, built from the worker's events."""
+"""A run with everything that the window draws of it, whether it is going on or was stored."""
 
 from collections import deque
+from collections.abc import Iterable
 
-from edge_tuner.kinds.table import kind_named
-from edge_tuner.results.metrics import summarize
-from edge_tuner.schema.protocol import (
-    Downloading,
-    EngineStatus,
-    Event,
-    LogLine,
-    Progress,
-    ReplayStarted,
-    RunEnded,
-    StartRun,
-)
-from edge_tuner.schema.records import RequestRecord, Sample, Summary
-from edge_tuner.schema.units import format_bytes, format_seconds
+from msgspec.structs import replace
+
+from edge_tuner.app.progress import About, RunProgress
+from edge_tuner.results.stored import StoredRun, log_lines
+from edge_tuner.results.tally import Tally
+from edge_tuner.results.wording import SIMULATED
+from edge_tuner.schema.protocol import LogLine, Progress, ReplayStarted, RunEnded
+from edge_tuner.schema.records import RequestRecord, Summary
 
 LOG_LINES_KEPT = 5000
 
 
-class LiveRun:
-    def __init__(self, order: StartRun) -> None:
-        self.session = order.session
-        self.project = order.project
-        self.simulated = kind_named(order.session.kind).simulated
-        self.engines: dict[int, EngineStatus] = {}
-        self.download: Downloading | None = None
-        self.replay: ReplayStarted | None = None
-        self.ended: RunEnded | None = None
-        self.now_s = 0.0
+class LiveRun(RunProgress):
+    def __init__(self, about: About) -> None:
+        super().__init__(about)
         self.records: dict[int, RequestRecord] = {}  # in order of arrival
         self.open: dict[int, RequestRecord] = {}
         self.closed: list[RequestRecord] = []  # in order of ending
-        self.samples: list[Sample] = []
+        self.tally = Tally(about.engines, about.project.targets)
         self.log: deque[LogLine] = deque(maxlen=LOG_LINES_KEPT)
         self.log_lines_seen = 0
-        self.done = 0  # not counting warm-up requests
-        self.warmup_end_s = 0.0
 
-    def take(self, event: Event) -> None:
-        if isinstance(event, Progress):
-            self._take_progress(event)
-        elif isinstance(event, EngineStatus):
-            if event.engine < self.session.size:  # the last run's engines may still be stopping
-                self.engines[event.engine] = event
-            self.download = None
-        elif isinstance(event, Downloading):
-            self.download = event
-        elif isinstance(event, ReplayStarted):
-            self.replay = event
-        elif isinstance(event, RunEnded):
-            self.ended, self.download = event, None
-            self.open.clear()
+    @classmethod
+    def of_stored(cls, run: StoredRun) -> "LiveRun":
+        info = run.info
+        live = cls(About(info.project, info.plan, info.engine_count, info.simulated, info.speech))
+        lines = (
+            LogLine(engine, line)
+            for engine in range(info.engine_count)
+            for line in log_lines(run.folder, engine)
+        )
+        live.take(
+            ReplayStarted(requests=run.summary.requests.total, duration_s=None, reshaping=info.reshaping)
+        )
+        live.take(
+            Progress(
+                now_s=max((record.ended_s or 0 for record in run.records), default=0),
+                records=tuple(sorted(run.records, key=lambda record: record.arrival_s)),
+                samples=tuple(run.tally.samples),
+                log=tuple(lines),
+            )
+        )
+        live.take(RunEnded(run=replace(info, summary=run.summary), folder=str(run.folder), error=info.error))
+        return live
+
+    def still_open(self) -> Iterable[RequestRecord]:
+        return () if self.ended else self.open.values()
+
+    def summary(self) -> Summary:
+        """Once the run has ended this is the worker's own, which misses nothing."""
+        if self.ended and self.ended.run and self.ended.run.summary:
+            return self.ended.run.summary
+        return self.tally.headline()
+
+    def notes(self) -> list[str]:
+        """What a reader of its figures should know, warnings aside."""
+        state = self.ended.run.state if self.ended and self.ended.run else ""
+        changes = "; ".join(self.replay.reshaping) if self.replay else ""
+        notes = {
+            SIMULATED: self.about.simulated,
+            f"Reshaped: {changes}.": changes,
+            "Stopped early, and stored as a partial run.": state == "stopped",
+            "It is a partial run.": state == "running",
+        }
+        return [note for note, applies in notes.items() if applies]
 
     def _take_progress(self, progress: Progress) -> None:
-        self.now_s = progress.now_s or self.now_s
-        self.samples += progress.samples
+        super()._take_progress(progress)
+        self.tally.samples += progress.samples
         self.log += progress.log
         self.log_lines_seen += len(progress.log)
         for record in progress.records:
             self.records[record.id] = self.open[record.id] = record
             if record.ended_s is not None:
                 self.closed.append(self.open.pop(record.id))
-                self.done += not record.warmup
-                if record.warmup:
-                    self.warmup_end_s = max(self.warmup_end_s, record.ended_s)
-
-    def summary(self) -> Summary:
-        """Once the run has ended this is the worker's own, which misses nothing."""
-        if self.ended and self.ended.run and self.ended.run.summary:
-            return self.ended.run.summary
-        return summarize(self.closed, self.samples, self.session.size, self.project.targets)
-
-    def status_line(self) -> str:
-        if not self.ended:
-            return "Simulating" if self.simulated else "Measuring on real engines"
-        return (
-            f"{'Simulated run' if self.simulated else 'Run'} stored in {self.ended.folder}"
-            if self.ended.folder
-            else ""
-        )
-
-    def progress(self) -> tuple[str, str, float | None]:
-        """What is being done, how far it is in words, and as a share where that is known."""
-        if self.download:
-            done, total = self.download.done_bytes, self.download.total_bytes
-            return "Download", f"{format_bytes(done)} of {format_bytes(total)}", done / max(1, total)
-        if not self.replay:
-            serving = sum(status.state == "serving" for status in self.engines.values())
-            return (
-                ("Replay", "not started", 0)
-                if self.ended
-                else ("Starting", f"{serving} of {self.session.size} ready", None)
-            )
-        total, duration_s = self.replay.requests, self.replay.duration_s
-        elapsed_s = self.now_s - self.warmup_end_s
-        timed = duration_s is not None and self.project.workload.mode == "concurrency"
-        count = f"{self.done:,}" if timed else f"{self.done:,} of {total:,}"
-        share = max(self.done / total, min(1, elapsed_s / duration_s) if timed and duration_s else 0)
-        if self.ended:
-            return "Replay", f"{count} · {self.ended.run.state if self.ended.run else 'failed'}", share
-        if duration_s is None:
-            return "Replay", count, share
-        left_s = duration_s - elapsed_s
-        return (
-            "Replay",
-            f"{count} · {f'{format_seconds(left_s)} left' if left_s > 0.5 else 'draining'}",
-            share,
-        )
+                self.tally.add_record(record)

@@ -1,6 +1,7 @@
 """Which controls have no effect on a set-up, and why."""
 
 from edge_tuner.app.setup import Setup
+from edge_tuner.schema.speech import Speech
 
 _SPEECH_ONLY = (
     "max_model_len_stage1",
@@ -19,14 +20,39 @@ _FITTED_ONLY = (
 )
 
 
+def idle_load_keys(setup: Setup, *, timed: bool) -> set[str]:
+    """The settings of other kinds of workload. `timed` is whether a file has times of its own."""
+    load = setup.project.workload
+    timed = timed and bool(load.source)
+    idle_if = {
+        "requests input_tokens lengths prefix_tokens turns": load.source,
+        "columns time_unit date_order decimal_mark": not load.source,
+        "rate arrival think_s output_tokens": timed,
+        "start_s": not timed,
+        "trace_rate": not (timed or (load.source and load.trace_rate)),
+        "concurrency": load.mode == "trace",
+        "rate trace_rate arrival burst_size ramp_to": load.mode != "trace",
+        "burst_size": timed or load.arrival != "bursts",
+        "ramp_to": timed or load.arrival != "ramp",
+        "length_spread": load.source or load.lengths == "fixed",
+        "prefixes": load.source or not load.prefix_tokens,
+        "think_s": not load.source and load.turns == 1,
+        "output_tokens prefix_tokens prefixes api": setup.plan.model.speech,
+    }
+    return {key for keys, idle in idle_if.items() if idle for key in keys.split()}
+
+
+def idle_speech_keys(speech: Speech) -> tuple[str, ...]:
+    by_task = {"CustomVoice": ("ref_audio", "ref_text"), "VoiceDesign": ("ref_audio", "ref_text", "voice")}
+    return ("voice",) if speech.clones else by_task.get(speech.task_type, ())
+
+
 def why_unused(setup: Setup, key: str) -> str:
     """Empty for a tunable that has an effect."""
     model, tuning = setup.plan.model, setup.project.tuning
     device = setup.subject.other_device or setup.host.device
     if key in _SPEECH_ONLY and not model.speech:
         return f"{model.name} is a text model, with one stage."
-    if key == "voice" and not model.speech:
-        return f"{model.name} is a text model."
     if key in ("dtype", "enforce_eager_stage0", "small_vram_bytes") and setup.inputs.kind.layered:
         return f"{setup.inputs.kind.label} runs the file as it is stored, and compiles nothing."
     if key == "gpu_layers" and not (setup.inputs.kind.layered and device.cuda):

@@ -15,11 +15,17 @@ from edge_tuner.cli.options import with_groups
 from edge_tuner.cli.output import say, tell
 from edge_tuner.cli.plan import export, plan
 from edge_tuner.cli.probe import probe
+from edge_tuner.cli.results import compare, report, runs
 from edge_tuner.cli.run import run
+from edge_tuner.cli.workload import workload
+from edge_tuner.results.stored import is_run
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError, suggest
 from edge_tuner.storage.projects import read_project
 
-_COMMANDS = {command.__name__: command for command in (probe, plan, export, run, models, doctor)}
+_COMMANDS = {
+    command.__name__: command
+    for command in (probe, plan, export, run, workload, runs, compare, report, models, doctor)
+}
 
 
 def _show_version(wanted: bool) -> None:
@@ -59,7 +65,7 @@ def _open_window(arguments: list[str]) -> int:
     if sys.platform == "linux" and not any(
         map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))
     ):
-        if path:
+        if path and not is_run(path):
             read_project(path)
         program = os.environ.get("EDGE_TUNER_COMMAND", "edge-tuner")
         examples = "".join(

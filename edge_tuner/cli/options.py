@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
@@ -12,16 +13,22 @@ from msgspec.structs import replace
 
 from edge_tuner.app.consent import Consent, allow
 from edge_tuner.app.edits import edited
+from edge_tuner.app.repeats import restored_project
 from edge_tuner.app.setup import Setup, set_up
 from edge_tuner.app.sources import read_host, read_subject
+from edge_tuner.app.workloads import for_speech, with_named
 from edge_tuner.engines.programs import check_image
 from edge_tuner.kinds.stand_ins import Attached, Simulated
 from edge_tuner.kinds.table import KINDS, kind_named
+from edge_tuner.results.folder import runs_folder
+from edge_tuner.results.stored import find_run, is_run
 from edge_tuner.schema.endpoints import parse_endpoint
 from edge_tuner.schema.errors import BadInputError, suggest
 from edge_tuner.schema.project import AUTO, CONSTANTS, Project, Targets, tunable
-from edge_tuner.schema.tunables import Value, tunables_of
-from edge_tuner.storage.projects import read_project, with_absolute_paths
+from edge_tuner.schema.tunables import PATH, Value, tunables_of
+from edge_tuner.storage.projects import named_workloads, read_project, with_absolute_paths
+from edge_tuner.workloads.arrivals import PATTERNS
+from edge_tuner.workloads.files.layouts import MAPPABLE
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Force = Annotated[bool, typer.Option("--force", help="Go ahead even if the plan does not fit.")]
@@ -37,10 +44,20 @@ def _key(flag: str) -> str:
     return {"--duration": "duration_s"}.get(flag, flag[2:].replace("-", "_"))
 
 
+Settings = Annotated[
+    list[str] | None, _option("--set", "KEY=VALUE", "Set a class constant or any other setting. Repeatable.")
+]
+Columns = Annotated[
+    list[str] | None,
+    _option("--column", "FIELD=NAME", f"A file's column for one of {', '.join(MAPPABLE)}. Repeatable."),
+]
+
+
 @dataclass(frozen=True)
 class PlanOptions:
     project: Annotated[
-        Path | None, typer.Argument(metavar="[PROJECT]", help="A project file to start from.")
+        Path | None,
+        typer.Argument(metavar="[PROJECT]", help="A project file, or a stored run, to start from."),
     ] = None
     device: Annotated[
         _Text, _option("--device", "NAME|FILE", "Plan for a bundled, imported or probed device.")
@@ -56,19 +73,19 @@ class PlanOptions:
     trust_remote_code: Annotated[
         bool, typer.Option("--trust-remote-code", help="Let the engine run the model's own code.")
     ] = False
-    settings: Annotated[
-        list[str] | None,
-        _option("--set", "KEY=VALUE", "Set a class constant or any other setting. Repeatable."),
-    ] = None
+    settings: Settings = None
 
 
 @dataclass(frozen=True)
 class LoadOptions:
-    workload: Annotated[_Text, _option("--workload", "FILE", "A Mooncake JSONL trace.")] = None
+    workload: Annotated[
+        _Text, _option("--workload", "NAME|FILE", "A trace, a file of prompts, or a bundled workload.")
+    ] = None
+    column: Columns = None
     requests: Annotated[_Text, _option("--requests", "N")] = None
     input_tokens: Annotated[_Text, _option("--input-tokens", "N")] = None
     output_tokens: Annotated[_Text, _option("--output-tokens", "N")] = None
-    arrival: Annotated[_Text, _option("--arrival", "poisson|constant")] = None
+    arrival: Annotated[_Text, _option("--arrival", "|".join(PATTERNS))] = None
     rate: Annotated[_Text, _option("--rate", "PER_SECOND", "Mean requests a second, also for a trace.")] = (
         None
     )
@@ -81,7 +98,8 @@ class LoadOptions:
     duration: Annotated[_Text, _option("--duration", "SECONDS")] = None
     max_requests: Annotated[_Text, _option("--max-requests", "N")] = None
     target: Annotated[
-        list[str] | None, _option("--target", "KEY=VALUE", "ttfb_ms, tpot_ms or e2e_ms. Repeatable.")
+        list[str] | None,
+        _option("--target", "KEY=VALUE", f"One of {', '.join(tunables_of(Targets))}. Repeatable."),
     ] = None
 
 
@@ -114,13 +132,15 @@ def build_setup(
     saving: bool = False,
     prepare: Callable[[Setup], Setup] = lambda setup: setup,
 ) -> Setup:
-    project = _with_names(read_project(plan.project, KINDS) if plan.project else Project(), plan)
+    project = _with_names(_project_of(plan.project) if plan.project else Project(), plan)
     values = _flags(plan, "--engines", "--rules")
     if load:
         project, load_values = _with_load(project, load, from_file=plan.project is not None)
         values |= load_values
-    values |= _pairs("--set", plan.settings or ())
+    values |= typed_values("--set", plan.settings or ())
     host, subject = read_host(), read_subject(project)
+    if subject.model.speech and not plan.project:
+        project = replace(project, workload=for_speech(project.workload))
     typed = [
         *(Consent("endpoints", url) for url in project.endpoints if plan.endpoint),
         Consent("models", subject.model.location * plan.trust_remote_code),
@@ -133,6 +153,21 @@ def build_setup(
     setup = set_up(edited(project, "", **values), host, subject)
     setup = prepare(setup)
     return set_up(edited(setup.project, setup.hardware_class, **constants), setup.host, subject)
+
+
+def _project_of(path: Path) -> Project:
+    is_own_run = not os.path.lexists(path) and is_run(runs_folder() / path.name)
+    return restored_project(find_run(str(path))) if is_own_run or is_run(path) else read_project(path, KINDS)
+
+
+def with_workload(project: Project, source: str) -> Project:
+    if source in named_workloads() and not Path(source).is_file():
+        return replace(project, workload=with_named(project.workload, source))
+    return replace(project, workload=replace(project.workload, source=str(Path(source).absolute())))
+
+
+def column_values(columns: Iterable[str] | None) -> dict[str, Value]:
+    return {"columns": ", ".join(columns)} if columns else {}
 
 
 def _with_names(project: Project, options: PlanOptions) -> Project:
@@ -161,14 +196,19 @@ def _with_load(
     )
     if "rate" in values and "concurrency" in values:
         raise BadInputError("Give --rate or --concurrency, not both.")
-    if options.workload is not None and synthetic:
-        flag = "--" + next(iter(synthetic)).replace("_", "-")
-        raise BadInputError(
-            f"{flag} is for synthetic load, not for --workload. --max-requests limits a trace."
-        )
-    if options.workload is not None or synthetic:
-        source = "" if synthetic else str(Path(options.workload or "").absolute())
-        project = replace(project, workload=replace(project.workload, source=source))
+    if options.workload is not None:
+        project = with_workload(project, options.workload)
+        # A file may have no times, and no reply lengths.
+        if project.workload.source and (
+            misplaced := [key for key in synthetic if key in ("requests", "input_tokens")]
+        ):
+            flag = "--" + misplaced[0].replace("_", "-")
+            raise BadInputError(
+                f"{flag} is for synthetic load, not for a file. --max-requests limits a trace."
+            )
+    elif synthetic:
+        project = replace(project, workload=replace(project.workload, source=""))
+    values |= column_values(options.column)
     if "rate" in values or "concurrency" in values:
         values["mode"] = "trace" if "rate" in values else "concurrency"
     if project.workload.source and "rate" in values:
@@ -180,7 +220,7 @@ def _with_load(
             raise BadInputError(
                 f"--target {text}: there is no target {key!r}. {suggest(key, tunables_of(Targets))}"
             )
-    return project, values | _pairs("--target", options.target or ())
+    return project, values | typed_values("--target", options.target or ())
 
 
 def _flags(options: object, *flags: str) -> dict[str, Value]:
@@ -188,7 +228,7 @@ def _flags(options: object, *flags: str) -> dict[str, Value]:
     return {_key(flag): _parse(flag, _key(flag), text) for flag, text in given.items() if text is not None}
 
 
-def _pairs(flag: str, texts: Iterable[str]) -> dict[str, Value]:
+def typed_values(flag: str, texts: Iterable[str]) -> dict[str, Value]:
     values = {}
     for text in texts:
         key, equals, value = text.partition("=")
@@ -200,6 +240,7 @@ def _pairs(flag: str, texts: Iterable[str]) -> dict[str, Value]:
 
 def _parse(flag: str, key: str, text: str) -> Value:
     try:
-        return tunable(key).parse(text)
+        value = tunable(key).parse(text)
     except BadInputError as error:
         raise BadInputError(f"{flag}: {error}") from None
+    return str(Path(str(value)).absolute()) if value and tunable(key).unit == PATH else value

@@ -1,7 +1,8 @@
 """Results go to standard output, and everything else to standard error. Text is never read as markup."""
 
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 
@@ -17,6 +18,19 @@ def say(text: str = "") -> None:
 
 def tell(text: str) -> None:
     print(_printable(text), file=sys.stderr, flush=True)
+
+
+def reading_progress() -> Callable[[float], None]:
+    """Says how much of a file has been read, once a second."""
+    said_at = time.monotonic()
+
+    def note(share: float) -> None:
+        nonlocal said_at
+        if time.monotonic() - said_at >= 1:
+            said_at = time.monotonic()
+            tell(f"Reading the workload: {share:.0%}")
+
+    return note
 
 
 def print_json(content: object) -> None:

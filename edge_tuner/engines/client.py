@@ -1,23 +1,38 @@
 """Talks to one engine over its OpenAI-compatible routes."""
 
-import asyncio
-from collections.abc import Callable
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-import aiohttp
 import msgspec
 
 from edge_tuner.engines.audio import AudioReader
-from edge_tuner.engines.stream import Reply, StreamReader, error_message
+from edge_tuner.engines.http import HttpError, Server
+from edge_tuner.engines.readings import parse_readings
+from edge_tuner.engines.receivers import Answer, TimedAnswer, Watch
+from edge_tuner.engines.reply import Reply
+from edge_tuner.engines.stream import StreamReader
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.protocol import Endpoint
+from edge_tuner.schema.records import EngineReading
+from edge_tuner.schema.speech import Voice
+from edge_tuner.schema.workload import Message
 
-_ROUTES = {"chat": "/v1/chat/completions", "completions": "/v1/completions", "speech": "/v1/audio/speech"}
-_QUESTION_TIMEOUT = aiohttp.ClientTimeout(total=30)
+_ROUTES = {"chat": "/v1/chat/completions", "completions": "/v1/completions"}
+_QUESTION_TIMEOUT_S = 30
+_READINGS_TIMEOUT_S = 2
+_OPTIONAL = {"ignore_eos": True, "stream_options": {"include_usage": True}}
+# What to leave out, in turn, for a server that refuses a request without saying why.
+_LEFT_OUT = (("ignore_eos",), ("stream_options",), ("ignore_eos", "stream_options"))
+_BAD_REQUEST = (400, 422)
 
 
-def prompt_fields(api: str, prompt: str) -> dict[str, object]:
-    return {"messages": [{"role": "user", "content": prompt}]} if api == "chat" else {"prompt": prompt}
+def prompt_fields(api: str, messages: Sequence[Message]) -> dict[str, object]:
+    return (
+        {"messages": messages}
+        if api == "chat"
+        else {"prompt": "\n\n".join(each.content for each in messages)}
+    )
 
 
 class EngineClient:
@@ -25,34 +40,23 @@ class EngineClient:
         self.url = endpoint.url
         self.model = ""
         self.context_tokens: int | None = None
-        headers = {"Content-Type": "application/json"}
-        if endpoint.api_key:
-            headers["Authorization"] = f"Bearer {endpoint.api_key}"
-        # aiohttp's own limits, 100 connections and 300 s, would silently shape the load. An idle
-        # connection is dropped before vLLM's 5 s, so that none is reused just as it closes.
-        self._http = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
-            timeout=aiohttp.ClientTimeout(),
-            headers=headers,
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
+        self.refused: tuple[str, ...] = ()  # optional fields that this server does not take
+        self._accepted = False
+        self._has_metrics = True
+        self._server = Server(endpoint.url, endpoint.api_key)
 
-    async def close(self) -> None:
-        await self._http.close()
+    def close(self) -> None:
+        self._server.close()
 
     async def _ask(self, route: str, body: object = None) -> Any:
-        method, data = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
+        answer = Answer(_QUESTION_TIMEOUT_S)
         try:
-            async with self._http.request(
-                method, self.url + route, data=data, timeout=_QUESTION_TIMEOUT, allow_redirects=False
-            ) as response:
-                if response.status != 200:
-                    raise EdgeTunerError(f"{self.url}{route} answered {await _refusal(response)}")
-                return msgspec.json.decode(await response.read())
-        except (aiohttp.ClientError, asyncio.TimeoutError, msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise EdgeTunerError(
-                f"{self.url} does not answer as an engine: {str(error) or 'timed out'}."
-            ) from None
+            await self._server.request(route, None if body is None else msgspec.json.encode(body), answer)
+            if answer.status != 200:
+                raise EdgeTunerError(f"{self.url}{route} answered {answer.refusal()}")
+            return msgspec.json.decode(answer.body)
+        except (HttpError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise EdgeTunerError(f"{self.url} does not answer as an engine. {error}") from None
 
     async def introduce(self, preferred_model: str) -> None:
         """Learns the served model's name and context."""
@@ -68,93 +72,64 @@ class EngineClient:
         context = models[self.model]
         self.context_tokens = context if isinstance(context, int) and context > 1 else None
 
-    async def count_tokens(self, api: str, prompt: str) -> int | None:
+    async def count_tokens(self, api: str, messages: Sequence[Message]) -> int | None:
         """The length of a request's prompt, template included. None if the engine will not say."""
+        fields = prompt_fields(api, messages)
         try:
             # `content` is llama.cpp's name for the prompt. It applies a chat template on another route.
             answer = await self._ask(
                 "/tokenize",
-                {"model": self.model, **prompt_fields(api, prompt), "content": prompt, "add_special": True},
+                {"model": self.model, **fields, "content": fields.get("prompt", ""), "add_special": True},
             )
             if "count" not in answer and api == "chat":
-                templated = (await self._ask("/apply-template", prompt_fields(api, prompt)))["prompt"]
-                return await self.count_tokens("completions", templated)
+                templated = (await self._ask("/apply-template", fields))["prompt"]
+                return await self.count_tokens("completions", [Message("user", templated)])
             count = answer["count"] if "count" in answer else len(answer["tokens"])
         except (EdgeTunerError, KeyError, TypeError):
             return None
         return count if isinstance(count, int) else None
 
+    async def readings(self) -> EngineReading:
+        """Empty if it does not answer in time. One that has no such page is asked only once."""
+        if self._has_metrics:
+            with suppress(HttpError):
+                await self._server.request("/metrics", None, answer := Answer(_READINGS_TIMEOUT_S))
+                if answer.status == 200:
+                    return parse_readings(bytes(answer.body))
+                self._has_metrics = answer.status in (500, 503)
+        return EngineReading()
+
     async def complete(
-        self,
-        api: str,
-        prompt: str,
-        output_tokens: int,
-        *,
-        voice: str,
-        stall_s: float,
-        clock: Callable[[], float],
-        on_first_output: Callable[[float], None],
+        self, api: str, messages: Sequence[Message], output_tokens: int, watch: Watch
     ) -> Reply:
         """A failure is in the reply. Cancelling closes the connection, which the engine notices."""
-        body: dict[str, object] = {"model": self.model, "stream": True}
-        if api == "speech":
-            body |= {"input": prompt, "voice": voice, "stream_format": "audio", "response_format": "pcm"}
-        else:
-            forced = {
-                "max_tokens": output_tokens,
-                "ignore_eos": True,
-                "stream_options": {"include_usage": True},
-            }
-            body |= {**prompt_fields(api, prompt), **forced}
-        reader = AudioReader() if api == "speech" else StreamReader()
-        reply, sent_s = reader.reply, clock()
-        reading = asyncio.ensure_future(self._read(_ROUTES[api], body, reader, clock, on_first_output))
+        body = {
+            "model": self.model,
+            "stream": True,
+            "max_tokens": output_tokens,
+            **prompt_fields(api, messages),
+        }
+        first = None
+        for left_out in (self.refused,) if self._accepted else ((), *_LEFT_OUT):
+            optional = {name: value for name, value in _OPTIONAL.items() if name not in left_out}
+            answer = TimedAnswer(lambda _: StreamReader(output_tokens), watch)
+            reply = await self._stream(_ROUTES[api], body | optional, answer)
+            if answer.status == 200 and not self._accepted:
+                self._accepted, self.refused = True, left_out
+            if answer.status not in _BAD_REQUEST:
+                return reply
+            first = first or reply
+        assert first
+        return first
+
+    async def speak(self, text: str, voice: Voice, watch: Watch) -> Reply:
+        answer = TimedAnswer(lambda content_type: AudioReader(voice.sample_rate, content_type), watch)
+        body = {"model": self.model, "stream": True, "input": text, **voice.fields}
+        return await self._stream("/v1/audio/speech", body, answer)
+
+    async def _stream(self, route: str, body: object, answer: TimedAnswer) -> Reply:
         try:
-            # One timer for each stall period, not one for each chunk. Keep-alives are not output.
-            while (left_s := (reply.last_output_s or sent_s) + stall_s - clock()) > 0:
-                if (await asyncio.wait([reading], timeout=left_s))[0]:
-                    reading.result()
-                    return reply
-            reply.error = f"No output came for {stall_s:g} s."
-            return reply
-        finally:
-            reading.cancel()
-
-    async def _read(
-        self,
-        route: str,
-        body: object,
-        reader: StreamReader | AudioReader,
-        clock: Callable[[], float],
-        on_first_output: Callable[[float], None],
-    ) -> None:
-        reply = reader.reply
-        try:
-            async with self._http.post(
-                self.url + route, data=msgspec.json.encode(body), allow_redirects=False
-            ) as response:
-                if response.status != 200:
-                    reply.error = await _refusal(response)
-                    return
-                async for piece in response.content.iter_any():
-                    waiting = reply.first_output_s is None
-                    reader.feed(piece, clock())
-                    if waiting and reply.first_output_s is not None:
-                        on_first_output(reply.first_output_s)
-                    if reply.error:
-                        return
-                reader.close(clock())
-        except aiohttp.ClientPayloadError:
-            reply.error = "The connection closed before the reply ended."
-        except (aiohttp.ClientError, OSError) as error:
-            reply.error = f"The connection failed: {error}"
-
-
-async def _refusal(response: aiohttp.ClientResponse) -> str:
-    content = await response.content.read(65536)
-    try:
-        reason = error_message(msgspec.json.decode(content))
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        reason = error_message(content.decode(errors="replace") or response.reason)
-    hint = " Put its key under api_keys in the settings." if response.status == 401 else ""
-    return f"HTTP {response.status}: {reason}{hint}"
+            await self._server.request(route, msgspec.json.encode(body), answer)
+        except HttpError as error:
+            return answer.reply(str(error))
+        return answer.reply()

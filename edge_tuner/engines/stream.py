@@ -1,12 +1,9 @@
 """Reads a streamed completion, and times its real output."""
 
-from dataclasses import dataclass
-
 import msgspec
 
-from edge_tuner.schema.units import MIB
-
-_LONGEST_EVENT_BYTES = 16 * MIB
+from edge_tuner.engines.events import Events
+from edge_tuner.engines.reply import Reply, error_message
 
 
 class _Delta(msgspec.Struct, gc=False):
@@ -20,95 +17,86 @@ class _Choice(msgspec.Struct, gc=False):
     delta: _Delta | None = None
     finish_reason: str | None = None
 
-    @property
-    def has_output(self) -> bool:
-        delta = self.delta
-        return bool(self.text or (delta and (delta.content or delta.reasoning or delta.reasoning_content)))
+
+class _PromptDetails(msgspec.Struct, gc=False):
+    cached_tokens: int | None = None
 
 
 class _Usage(msgspec.Struct, gc=False):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    prompt_tokens_details: _PromptDetails | None = None
 
 
 class _Event(msgspec.Struct, gc=False):
-    choices: list[_Choice] | None = None
+    choices: tuple[_Choice, ...] | None = None
     usage: _Usage | None = None
     error: object = None
+    message: object = None  # of an error, in older vLLM
 
 
-_decode_event = msgspec.json.Decoder(_Event).decode
-
-
-@dataclass
-class Reply:
-    first_output_s: float | None = None
-    last_output_s: float | None = None
-    chunks: int = 0
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    error: str = ""
-
-    def note_output(self, now: float) -> None:
-        if self.first_output_s is None:
-            self.first_output_s = now
-        self.last_output_s = now
-        self.chunks += 1
-
-
-def error_message(body: object) -> str:
-    """The sentence in an error body, however it is nested."""
-    while isinstance(body, dict) and (
-        inner := body.get("error") or body.get("message") or body.get("detail")
-    ):
-        body = inner
-    return " ".join(str(body).split())[:500]
+_DECODER = msgspec.json.Decoder(_Event)
+_CUT_SHORT = ("abort", "error")
 
 
 class StreamReader:
-    """Takes server-sent events in pieces of any size."""
-
-    def __init__(self) -> None:
+    def __init__(self, asked_tokens: int) -> None:
         self.reply = Reply()
-        self._rest = b""
-        self._finished = False
-
-    def feed(self, piece: bytes, now: float) -> None:
-        *lines, self._rest = (self._rest + piece).split(b"\n")
-        for line in lines:
-            if line.startswith(b"data:"):
-                self._take(line[5:].strip(), now)
-            elif line.startswith(b"error:"):
-                self.reply.error = error_message(line[6:].decode(errors="replace"))
-        if len(self._rest) > _LONGEST_EVENT_BYTES:
-            self.reply.error = "The engine sent an event without an end."
+        self._asked_tokens = asked_tokens
+        self._pieces: list[str] = []
+        self._finish_reason: str | None = None
+        self._usage = _Usage()
+        self._events: Events[_Event] | None = Events(_DECODER, self._take, self.reply)
+        self.feed = self._events.feed
 
     def close(self, now: float) -> Reply:
-        self.feed(b"\n", now)
-        if not self.reply.error and not self._finished:
-            self.reply.error = "The stream ended before the reply did."
-        if not self.reply.error and not self.reply.chunks:
-            self.reply.error = "The reply was empty."
-        return self.reply
+        assert self._events
+        reply, usage = self.reply, self._usage
+        self._events.close(now)
+        if self._finish_reason in _CUT_SHORT:
+            reply.error = reply.error or f"The engine ended the reply with the reason {self._finish_reason}."
+        if not (self._events.done or self._finish_reason):
+            reply.error = reply.error or "The stream ended before the reply did."
+        if not reply.output_times_s:
+            reply.error = reply.error or "The reply was empty."
+        reply.text = _joined(self._pieces)
+        reply.input_tokens = usage.prompt_tokens
+        reply.cached_tokens = (
+            usage.prompt_tokens_details.cached_tokens if usage.prompt_tokens_details else None
+        )
+        reply.output_tokens = (
+            usage.completion_tokens or (self._finish_reason == "length") * self._asked_tokens
+        )
+        if not reply.output_tokens:  # a chunk may hold several, and a word is at least one
+            reply.output_tokens = max(len(reply.output_times_s), len(reply.text.split()))
+            reply.tokens_estimated = True
+        self._events = None  # or the two would wait for the garbage collector
+        del self.feed
+        return reply
 
-    def _take(self, data: bytes, now: float) -> None:
-        reply = self.reply
-        if data == b"[DONE]":
-            self._finished = True
-        if data in (b"[DONE]", b""):
-            return
-        try:
-            event = _decode_event(data)
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            reply.error = (
-                f"The engine sent an event that is not a completion: {data[:200].decode(errors='replace')}"
-            )
-            return
-        if event.error:
-            reply.error = error_message(event.error)
-        if event.usage:
-            reply.input_tokens, reply.output_tokens = event.usage.prompt_tokens, event.usage.completion_tokens
+    def _take(self, event: _Event, now: float) -> None:
         for choice in event.choices or ():
-            self._finished |= choice.finish_reason is not None
-            if choice.has_output:  # a chunk that only names the role is not output
-                reply.note_output(now)
+            delta = choice.delta
+            if text := choice.text or (delta.content if delta else None):
+                self._pieces.append(text)
+                self.reply.output_times_s.append(now)
+            elif delta and (delta.reasoning or delta.reasoning_content):  # a role alone is not output
+                self.reply.output_times_s.append(now)
+            if choice.finish_reason:
+                self._finish_reason = choice.finish_reason
+        if event.usage:
+            self._usage = event.usage
+        if event.error or (event.message and event.choices is None):
+            self.reply.error = error_message(event.error or event.message)
+
+
+def _joined(pieces: list[str]) -> str:
+    """A character may have been split between events, as UTF-16 halves or as bytes."""
+    text = "".join(pieces)
+    if text.isascii():
+        return text
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+    try:
+        return text.encode(errors="surrogateescape").decode(errors="replace")
+    except UnicodeEncodeError:
+        return text.encode(errors="replace").decode()

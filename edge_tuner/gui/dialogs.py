@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 
 YAML_FILES = "YAML files (*.yaml *.yml);;All files (*)"
+_ALIKE = ((".yaml", ".yml", ".json", ".sh"), (".png", ".svg"))
 
 
 def choose_file(parent: QWidget, title: str, kinds: str = "") -> Path | None:
@@ -23,7 +24,9 @@ def choose_new_file(parent: QWidget, title: str, suggestion: Path) -> Path | Non
     name, _ = QFileDialog.getSaveFileName(
         parent, title, str(suggestion), f"*{suggestion.suffix};;All files (*)"
     )
-    if not name or name.endswith((suggestion.suffix, ".yaml", ".yml", ".json")):
+    if not name or name.lower().endswith(
+        next((each for each in _ALIKE if suggestion.suffix in each), suggestion.suffix)
+    ):
         return Path(name) if name else None
     path = Path(name + suggestion.suffix)  # not the name that the dialog asked about replacing
     return path if may_replace(parent, [path]) else None

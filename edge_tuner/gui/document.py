@@ -17,6 +17,7 @@ from edge_tuner.app.example import example
 from edge_tuner.app.learning import learn_from
 from edge_tuner.app.setup import Setup, retargeted, set_up
 from edge_tuner.app.sources import Host, Subject, read_host, read_subject
+from edge_tuner.app.workloads import for_speech
 from edge_tuner.engines.inspection import Installation
 from edge_tuner.gui.background import Background
 from edge_tuner.kinds.table import KINDS
@@ -94,6 +95,10 @@ class Document(QObject):
         if project != self.project:
             self._attempt(lambda: self._push(set_up(project, self.setup.host, self.setup.subject)))
 
+    def adopt(self, setup: Setup) -> None:
+        """Takes another project's settings, as one change that can be undone."""
+        self._push(setup)
+
     def choose(self, what: str, **names: object) -> None:
         """Changes the device, the model or the engine, which may mean reading files or the network."""
 
@@ -104,6 +109,8 @@ class Document(QObject):
                     host.settings
                 )
                 project = replace(project, trust_remote_code=allowed)
+            if model.speech and not self.setup.plan.model.speech:
+                project = replace(project, workload=for_speech(project.workload))
             self._push(retargeted(project, host, subject))
 
         wanted = replace(self.project, **names)

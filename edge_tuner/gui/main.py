@@ -1,5 +1,6 @@
 """Opens the window, and takes it down in order."""
 
+import gc
 import signal
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from edge_tuner.app.example import example
 from edge_tuner.app.sources import read_host
 from edge_tuner.gui.widgets.notices import Message
 from edge_tuner.gui.window import MainWindow
+from edge_tuner.results.stored import find_run, is_run
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.storage.places import bundled
 from edge_tuner.storage.settings import Settings, read_settings
@@ -25,7 +27,9 @@ def open_window(project: Path | None) -> MainWindow:
         settings, problem = Settings(), f"{error} Default settings are used until it is mended."
     window = MainWindow(example(read_host(settings=settings)))
     window.show()
-    if project:
+    if project and is_run(project):
+        window.stored.open(find_run(str(project)))
+    elif project:
         window.document.open(project)
     if problem:
         window.report(Message("bad", problem))
@@ -38,6 +42,7 @@ def show_window(project: Path | None) -> int:
     application.setDesktopFileName("edge-tuner")
     application.setWindowIcon(QIcon(str(bundled("resources/icons/edge-tuner.svg"))))
     window = open_window(project)
+    gc.freeze()  # walking Qt's and the modules' objects would stall the charts at each full collection
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: application.exit(0))
     pulse = QTimer(window)

@@ -32,6 +32,7 @@ class Colors(msgspec.Struct, frozen=True):
     caution_fill: str
     bad: str
     bad_fill: str
+    sensor: str
     engines: tuple[str, ...]  # after Okabe and Ito's colour-blind-safe set
 
     def engine(self, index: int, strength: float = 1) -> QColor:

@@ -2,22 +2,26 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction, QActionGroup, QCloseEvent, QKeySequence
 from PySide6.QtWidgets import QAbstractSpinBox, QApplication, QMainWindow, QMenu, QStackedWidget, QWidget
 
+from edge_tuner.app.live import LiveRun
 from edge_tuner.app.setup import Setup
 from edge_tuner.app.verdict import blocker
 from edge_tuner.gui import dialogs, offers
 from edge_tuner.gui.document import Document
 from edge_tuner.gui.files import Files
+from edge_tuner.gui.pages.compare.page import ComparePage
 from edge_tuner.gui.pages.device.page import DevicePage
 from edge_tuner.gui.pages.page import Page
 from edge_tuner.gui.pages.plan.page import PlanPage
 from edge_tuner.gui.pages.run.page import RunPage
 from edge_tuner.gui.runner import Runner
 from edge_tuner.gui.side_bar import SideBar
+from edge_tuner.gui.stored_runs import StoredRuns
 from edge_tuner.gui.theme import apply_theme
 from edge_tuner.gui.top_bar import TopBar
 from edge_tuner.gui.widgets.basics import GAP, ElidedLabel, column, row
@@ -41,8 +45,10 @@ class MainWindow(QMainWindow):
         self.files = Files(self, self.document, self.report)
         self.top_bar = TopBar(self.document, self.runner, self._run_or_stop, self.files.export)
         self.device_page, self.plan_page = DevicePage(self.document, self.runner), PlanPage(self.document)
-        self.run_page = RunPage(self.document, self.runner)
-        self._pages: list[Page] = [self.device_page, self.plan_page, self.run_page]
+        self.stored = StoredRuns(self.document, self.runner, self)
+        self.run_page = RunPage(self.document, self.runner, self.stored)
+        self.compare_page = ComparePage(self.document, self.runner, self.stored)
+        self._pages: list[Page] = [self.device_page, self.plan_page, self.run_page, self.compare_page]
         self.side_bar = self._make_side_bar()
         self.notices, self._stack = Notices(), QStackedWidget()
         self._lay_out()
@@ -86,7 +92,8 @@ class MainWindow(QMainWindow):
             self.hide()
             self.document.cancel_reading()
             self.runner.shut_down()
-            self.run_page.release()
+            for page in self._pages:
+                page.release()
 
     def _lay_out(self) -> None:
         for page in self._pages:
@@ -116,6 +123,11 @@ class MainWindow(QMainWindow):
         self.runner.changed.connect(self._refresh_run)
         self.runner.started.connect(self._note_report)
         self.runner.ended.connect(self.document.learn)
+        self.runner.began.connect(self._show_first_run)
+        self.runner.repeated.connect(self._show_repeats)
+        self.stored.opened.connect(self._show_stored)
+        self.stored.run_wanted.connect(self._run_or_stop)
+        self.stored.said.connect(self.report)
         for source in (self.document, self.runner):
             source.failed.connect(lambda text: self.report(Message("bad", text)))
         QApplication.styleHints().colorSchemeChanged.connect(self._restyle)
@@ -195,6 +207,18 @@ class MainWindow(QMainWindow):
         self.show_page(self.run_page)
         self.runner.start(self.document.setup, force=force)
 
+    def _show_first_run(self) -> None:
+        if self.runner.repeating and not self.runner.folders:
+            self.show_page(self.run_page)
+
+    def _show_repeats(self, folders: list[Path]) -> None:
+        self.compare_page.runs.tick(folders)
+        self.show_page(self.compare_page)
+
+    def _show_stored(self, run: LiveRun) -> None:
+        self.show_page(self.run_page)
+        self.run_page.show_run(run)
+
     def _show_reading(self, what: str) -> None:
         reading = [Message("plain", f"Reading {what}…", [Offer("Cancel", self.document.cancel_reading)])]
         self.notices.show_messages(reading if what else [])
@@ -217,8 +241,8 @@ class MainWindow(QMainWindow):
     def _refresh_run(self) -> None:
         if live := self.runner.live:
             self._run_status.setText(live.status_line())
-            if live.replay and not (live.simulated or live.session.endpoints):
-                self.document.note_weights_here(live.session.plan.model)
+            if live.replay and live.about.plan and not live.about.simulated:
+                self.document.note_weights_here(live.about.plan.model)
 
     def _restyle(self) -> None:
         apply_theme(self._theme)

@@ -1,5 +1,6 @@
 """Live readings. One that cannot be read is None, never 0. Reading takes milliseconds: do it off any loop."""
 
+import mmap
 import time
 from collections.abc import Callable, Iterable
 from statistics import fmean
@@ -62,10 +63,12 @@ class Sensors:
             *(bool(each & _NVML_SLOWDOWN) for each in reasons if each is not None),
             *self._cpu_throttles(),
         ]
+        pages = root.text("proc/vmstat").partition("\npswpin ")[2].partition("\n")[0]
         return Reading(
             cpu_load=self._cpu_load(),
             cpu_mhz=fmean(khz) / 1000 if khz else self._described_mhz(),
             ram_available_bytes=psutil.virtual_memory().available,
+            swapped_bytes=int(pages) * mmap.PAGESIZE if pages.isdecimal() else None,
             gpu_load=max(jetson_load or loads, default=None),
             gpu_used_bytes=sum(memory.total - memory.free for memory in memories) if memories else None,
             temperature_c=max(

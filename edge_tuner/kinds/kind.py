@@ -40,6 +40,7 @@ class EngineKind:
     phases: ClassVar[Mapping[str, str]] = {}
     kv_tokens_pattern: ClassVar[str] = ""
     failures: ClassVar[Sequence[KnownFailure]] = ()
+    metrics: ClassVar[Mapping[str, str]] = {}  # each name on its /metrics, and the reading that it gives
 
     def serves(self, model: ModelProfile) -> bool:
         return True

@@ -45,6 +45,11 @@ class LlamaCpp(RealKind):
         r"loading model": "Loading the model",
         r"warming up the model|initializing slots": "Opening its port",
     }
+    metrics: ClassVar[Mapping[str, str]] = {
+        "llamacpp:requests_processing": "running",
+        "llamacpp:requests_deferred": "waiting",
+        "llamacpp:kv_cache_usage_ratio": "kv_usage",  # only older versions have it
+    }
     failures = (
         KnownFailure(r"cudaMalloc failed|failed to allocate|NvMapMemAllocInternalTagged", LESS_MEMORY),
         KnownFailure(

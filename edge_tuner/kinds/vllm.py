@@ -83,6 +83,15 @@ class Vllm(RealKind):
         r"KV cache size:": "Allocating the KV cache",
         r"init engine .* took|Starting vLLM (API )?server": "Opening its port",
     }
+    metrics: ClassVar[Mapping[str, str]] = {
+        "vllm:num_requests_running": "running",
+        "vllm:num_requests_waiting": "waiting",
+        "vllm:kv_cache_usage_perc": "kv_usage",
+        "vllm:gpu_cache_usage_perc": "kv_usage",  # as older versions call it
+        "vllm:num_preemptions_total": "preemptions",
+        "vllm:prefix_cache_hits_total": "prefix_hits",
+        "vllm:prefix_cache_queries_total": "prefix_queries",
+    }
     kv_tokens_pattern = r"KV cache size: ([\d,]+) tokens"
     failures = (
         KnownFailure(r"larger than the available KV cache memory", "Shorten the longest conversation."),

@@ -1,5 +1,6 @@
 """A run's folder, written as the run goes, from a thread so that the disk never delays a request."""
 
+import base64
 import queue
 import threading
 from collections.abc import Mapping
@@ -13,10 +14,17 @@ import msgspec
 
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 from edge_tuner.schema.records import RequestRecord, RunInfo, Sample
+from edge_tuner.schema.speech import Voice
+from edge_tuner.schema.workload import Workload
 from edge_tuner.storage.atomic import write_files
 from edge_tuner.storage.places import data_folder
+from edge_tuner.workloads.files.stored import write_stored
 
 RUN_FILE = "run.json"
+REQUESTS_FILE = "requests.jsonl"
+SAMPLES_FILE = "samples.jsonl"
+WORKLOAD_FILE = "workload.jsonl.gz"
+AUDIO_FILE = "reference-audio"
 
 
 def runs_folder() -> Path:
@@ -29,11 +37,8 @@ def claim_folder(chosen: str, started: datetime) -> Path:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if chosen:
-            if (
-                taken := next(folder.glob(RUN_FILE), None)
-                or next(folder.glob("engine-*"), None)
-                or next(folder.glob("requests.jsonl"), None)
-            ):
+            ours = (RUN_FILE, REQUESTS_FILE, SAMPLES_FILE, WORKLOAD_FILE, AUDIO_FILE, "engine-*")
+            if taken := next((path for name in ours for path in folder.glob(name)), None):
                 raise BadInputError(
                     f"{taken} is there already, and a run would overwrite it. Choose another folder."
                 )
@@ -52,43 +57,66 @@ def claim_folder(chosen: str, started: datetime) -> Path:
 
 
 class RunWriter:
-    def __init__(self, folder: Path, info: RunInfo, exported: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        info: RunInfo,
+        exported: Mapping[str, str],
+        workload: Workload,
+        voice: Voice | None,
+    ) -> None:
         self.folder = folder
         self._problem = ""
-        self._lines: queue.SimpleQueue[tuple[str, bytes] | None] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[tuple[str, bytes] | RunInfo | None] = queue.SimpleQueue()
         write_files({folder / name: text for name, text in {**exported, RUN_FILE: _as_json(info)}.items()})
-        self._thread = threading.Thread(target=self._append_until_closed, name="run writer")
+        try:
+            write_stored(workload, folder / WORKLOAD_FILE)
+            if voice and (audio := voice.fields.get("ref_audio")):
+                (folder / AUDIO_FILE).write_bytes(base64.b64decode(audio.partition(",")[2]))
+        except OSError as error:
+            raise EdgeTunerError(f"Cannot store the run in {folder}: {error.strerror}.") from None
+        self._thread = threading.Thread(target=self._write_until_closed, name="run writer")
         self._thread.start()
 
+    def update(self, info: RunInfo) -> None:
+        self._jobs.put(info)
+
     def add_record(self, record: RequestRecord) -> None:
-        self._lines.put(("requests.jsonl", msgspec.json.encode(record)))
+        self._jobs.put((REQUESTS_FILE, msgspec.json.encode(record)))
 
     def add_sample(self, sample: Sample) -> None:
-        self._lines.put(("samples.jsonl", msgspec.json.encode(sample)))
+        self._jobs.put((SAMPLES_FILE, msgspec.json.encode(sample)))
 
     def add_log_line(self, engine: int, line: str) -> None:
-        self._lines.put((f"engine-{engine}.log", line.encode(errors="replace")))
+        self._jobs.put((f"engine-{engine}.log", line.encode(errors="replace")))
 
     def close(self, info: RunInfo) -> None:
-        self._lines.put(None)
+        self._jobs.put(None)
         self._thread.join()
         if self._problem:  # run.json keeps saying "running", which marks the run as partial
             raise EdgeTunerError(f"The run in {self.folder} is incomplete: {self._problem}.")
         write_files({self.folder / RUN_FILE: _as_json(info)})
 
-    def _append_until_closed(self) -> None:
+    def _write_until_closed(self) -> None:
+        jobs = iter(self._jobs.get, None)
         try:
             with ExitStack() as stack:
                 files: dict[str, BinaryIO] = {}
-                for name in ("requests.jsonl", "samples.jsonl"):
+                for name in (REQUESTS_FILE, SAMPLES_FILE):
                     files[name] = stack.enter_context((self.folder / name).open("ab"))
-                for name, line in iter(self._lines.get, None):
+                for job in jobs:
+                    if isinstance(job, RunInfo):
+                        write_files({self.folder / RUN_FILE: _as_json(job)})
+                        continue
+                    name, line = job
                     if name not in files:
                         files[name] = stack.enter_context((self.folder / name).open("ab"))
                     files[name].write(line + b"\n")
                     files[name].flush()
-        except OSError as error:
-            self._problem = error.strerror or str(error)
+        except (OSError, EdgeTunerError) as error:
+            self._problem = getattr(error, "strerror", "") or str(error).rstrip(".")
+        for _ in jobs:  # what can no longer be written must not pile up
+            pass
 
 
 def _as_json(info: RunInfo) -> str:

@@ -23,7 +23,13 @@ class Ledger:
     def dispatch(self, request_id: int, engine: int, now: float) -> RequestRecord:
         self.inflight[engine] += 1
         return self._keep(
-            replace(self.active[request_id], state="dispatched", engine=engine, dispatched_s=now)
+            replace(
+                self.active[request_id],
+                state="dispatched",
+                engine=engine,
+                inflight=self.inflight[engine],
+                dispatched_s=now,
+            )
         )
 
     def first_output(self, request_id: int, now: float) -> None:

@@ -43,6 +43,7 @@ class Reading(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cpu_load: float | None = None
     cpu_mhz: float | None = None
     ram_available_bytes: int | None = None
+    swapped_bytes: int | None = None  # read back from swap since the machine started
     gpu_load: float | None = None
     gpu_used_bytes: int | None = None
     temperature_c: float | None = None  # of the hottest part

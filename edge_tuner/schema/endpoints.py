@@ -1,8 +1,17 @@
 """The URLs of attached engines."""
 
+from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from edge_tuner.schema.errors import BadInputError
+
+
+def is_on_this_machine(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ip_address(host).is_loopback or ip_address(host).is_unspecified
+    except ValueError:
+        return host == "localhost"
 
 
 def parse_endpoint(text: str) -> str:

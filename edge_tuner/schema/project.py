@@ -6,9 +6,10 @@ from msgspec import Struct, structs
 
 from edge_tuner.schema.class_table import ClassConstants
 from edge_tuner.schema.errors import BadInputError, suggest
+from edge_tuner.schema.load import Load
+from edge_tuner.schema.speech import CONTINUOUS_MS, Speech
 from edge_tuner.schema.tunables import BYTES, SHARE, Tunable, Value, tunables_of
 from edge_tuner.schema.units import GIB
-from edge_tuner.schema.workload import Load
 
 THIS_MACHINE = "this-machine"
 AUTO = "auto"
@@ -153,6 +154,15 @@ class Targets(Struct, frozen=True, kw_only=True):
     ttfb_ms: Annotated[float, _target("TTFB target", "wait for the first output")] = 500.0
     tpot_ms: Annotated[float, _target("TPOT target", "time for each token after the first")] = 0.0
     e2e_ms: Annotated[float, _target("Total time target", "time for a whole reply")] = 0.0
+    rtf: Annotated[
+        float,
+        Tunable(
+            "RTF target", "The most time that a second of speech may take.", 0, 1000, lowest_means="none"
+        ),
+    ] = 1.0
+    underrun_ms: Annotated[float, _target("Underrun target", "gap in the playing of speech")] = float(
+        CONTINUOUS_MS
+    )
 
 
 class Project(Struct, frozen=True, kw_only=True):
@@ -166,10 +176,17 @@ class Project(Struct, frozen=True, kw_only=True):
     class_table: dict[str, dict[str, float]] = {}  # by class, only the constants that were edited
     routing: Routing = Routing()
     workload: Load = Load()
+    speech: Speech = Speech()
     targets: Targets = Targets()
 
 
-SECTIONS: dict[str, type] = {"tuning": Tuning, "routing": Routing, "workload": Load, "targets": Targets}
+SECTIONS: dict[str, type] = {
+    "tuning": Tuning,
+    "routing": Routing,
+    "workload": Load,
+    "speech": Speech,
+    "targets": Targets,
+}
 _SECTION_OF = {key: name for name, section in SECTIONS.items() for key in tunables_of(section)}
 CONSTANTS = tunables_of(ClassConstants)
 TUNABLES = {**CONSTANTS, **{key: tunables_of(SECTIONS[name])[key] for key, name in _SECTION_OF.items()}}

@@ -10,6 +10,7 @@ from msgspec import Struct
 from edge_tuner.schema.plan import LaunchSpec, Plan
 from edge_tuner.schema.project import Project
 from edge_tuner.schema.records import RequestRecord, RunInfo, Sample
+from edge_tuner.schema.speech import Voice
 from edge_tuner.schema.workload import Workload
 
 VERSION = 1
@@ -33,8 +34,7 @@ class SessionOrder(Struct, frozen=True, kw_only=True):
     endpoints: tuple[Endpoint, ...] = ()
     memory_floor_bytes: int = 0
     force: bool = False  # start even if memory looks too short
-    speech: bool = False  # whether the engines answer with audio
-    voice: str = ""  # for their warm-up
+    voice: Voice | None = None  # for engines that answer with audio
 
     @property
     def size(self) -> int:

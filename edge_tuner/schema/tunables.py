@@ -4,12 +4,14 @@ The window's control, `--set`, validation and the reference page all come from t
 """
 
 import math
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 from edge_tuner.schema.errors import BadInputError, suggest
+from edge_tuner.schema.spelling import plain_name, with_point
 from edge_tuner.schema.units import GIB, format_cpus, parse_cpus, parse_size
 
 Value = bool | int | float | str | tuple[int, ...]
@@ -18,6 +20,7 @@ Value = bool | int | float | str | tuple[int, ...]
 BYTES = "bytes"
 BYTES_PER_S = "bytes/s"
 SHARE = "share"
+PATH = "path"
 
 _SWITCH_WORDS = {
     **dict.fromkeys(("true", "yes", "on", "1"), True),
@@ -55,9 +58,9 @@ class Tunable:
 
     def _parse(self, text: str) -> Value:
         if self.choices:
-            return {choice: choice for choice in self.choices}[text.lower().replace("-", "_")]
+            return {plain_name(choice): choice for choice in self.choices}[plain_name(text)]
         if self.value_type is str:
-            if not text.isprintable():
+            if any(unicodedata.category(char) == "Cc" for char in text):
                 raise ValueError(text)
             return text
         if self.value_type is bool:
@@ -72,6 +75,7 @@ class Tunable:
         return int(number) if self.value_type is int else float(number)
 
     def _parse_number(self, text: str) -> float:
+        text = with_point(text, whole=self.value_type is int and self.display_scale == 1)
         if self.unit in (BYTES, BYTES_PER_S):
             return parse_size(text)
         if self.unit == SHARE and text.endswith("%"):
@@ -89,7 +93,7 @@ class Tunable:
         if self.value_type is tuple:
             return "a list such as 0-3,6"
         if self.value_type is str:
-            return "one line of text"
+            return "a file" if self.unit == PATH else "one line of text"
         if self.unit in (BYTES, BYTES_PER_S):
             return f"a size from {self._amount(self.low)} to {self._amount(self.high)}"
         kind = "a whole number" if self.value_type is int else "a number"

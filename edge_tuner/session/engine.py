@@ -8,9 +8,11 @@ from contextlib import suppress
 from edge_tuner.engines.client import EngineClient
 from edge_tuner.engines.log import EngineLog
 from edge_tuner.engines.process import GuardedProcess
+from edge_tuner.engines.receivers import Watch
 from edge_tuner.kinds.table import kind_named
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.protocol import Endpoint, EngineState, EngineStatus, SessionOrder
+from edge_tuner.schema.workload import Message
 from edge_tuner.session.launch import Launch
 from edge_tuner.session.observer import Observer
 
@@ -73,7 +75,7 @@ class Engine:
         if self.status.state != "failed":
             self._set("stopping", "Stopping")
         if self._connected:
-            await self.client.close()
+            self.client.close()
         if self._process:
             await self._process.stop()
         if self.status.state != "failed":
@@ -94,17 +96,11 @@ class Engine:
                 break
             await asyncio.sleep(_POLL_S)
         self._set("starting", "Warming up")
+        watch = Watch(time.monotonic, self._order.plan.init_timeout_s)
+        if self._order.voice:
+            return (await client.speak("Hello there.", self._order.voice, watch)).error
         words = min(_WARM_UP_TOKENS, self._order.plan.first_stage.max_model_len // 2)
-        reply = await client.complete(
-            "speech" if self._order.speech else "completions",
-            "Hello there." if self._order.speech else " one" * words,
-            4,
-            voice=self._order.voice,
-            stall_s=self._order.plan.init_timeout_s,
-            clock=time.monotonic,
-            on_first_output=lambda _: None,
-        )
-        return reply.error
+        return (await client.complete("completions", [Message("user", " one" * words)], 4, watch)).error
 
     def _take_line(self, raw: str) -> None:
         before = self.log.phase

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from edge_tuner.results.folder import RunWriter
+from edge_tuner.results.tally import Tally
 from edge_tuner.schema.protocol import Event
 from edge_tuner.schema.records import RequestRecord, Sample
 from edge_tuner.session.observer import Observer
@@ -10,16 +13,15 @@ from edge_tuner.session.observer import Observer
 
 class Recorder:
     def __init__(self, display: Observer) -> None:
-        self.records: list[RequestRecord] = []
-        self.samples: list[Sample] = []
         self._display = display
         self._writer: RunWriter | None = None
+        self._keepers: tuple[RunWriter | Tally, ...] = ()
 
-    def begin(self, writer: RunWriter) -> None:
-        self._writer, self.records, self.samples = writer, [], []
+    def begin(self, writer: RunWriter, tally: Tally) -> None:
+        self._writer, self._keepers = writer, (writer, tally)
 
     def end(self) -> None:
-        self._writer = None
+        self._writer, self._keepers = None, ()
         self.follow_clock(None)
 
     def follow_clock(self, clock: Callable[[], float] | None) -> None:
@@ -29,16 +31,14 @@ class Recorder:
         self._display.announce(event)
 
     def add_record(self, record: RequestRecord) -> None:
-        self._display.add_record(record)
-        if self._writer and record.ended_s is not None:
-            self.records.append(record)
-            self._writer.add_record(record)
+        self._display.add_record(replace(record, gaps_us=()) if record.gaps_us else record)
+        if record.ended_s is not None:
+            for keeper in self._keepers:
+                keeper.add_record(record)
 
     def add_sample(self, sample: Sample) -> None:
-        self._display.add_sample(sample)
-        if self._writer:
-            self.samples.append(sample)
-            self._writer.add_sample(sample)
+        for keeper in (self._display, *self._keepers):
+            keeper.add_sample(sample)
 
     def add_log_line(self, engine: int, line: str) -> None:
         self._display.add_log_line(engine, line)

@@ -5,12 +5,17 @@ import secrets
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from edge_tuner.engines.client import EngineClient
-from edge_tuner.engines.stream import Reply
-from edge_tuner.schema.workload import Load, Request
-from edge_tuner.workloads.prompts import PromptWriter, common_words
+from msgspec.structs import replace
 
-_FEWEST_WORDS = 32
+from edge_tuner.engines.client import EngineClient
+from edge_tuner.engines.receivers import Watch
+from edge_tuner.engines.reply import Reply
+from edge_tuner.schema.load import Load
+from edge_tuner.schema.speech import Voice
+from edge_tuner.schema.workload import MESSAGE_TOKENS, Message, Request, Workload
+from edge_tuner.session.counting import count_words, with_counted_text
+from edge_tuner.workloads.history import Histories
+from edge_tuner.workloads.prompts import PromptWriter, common_words
 
 
 class Transport(Protocol):
@@ -20,55 +25,67 @@ class Transport(Protocol):
         self, engine: int, request_id: int, request: Request, on_first_output: Callable[[float], None]
     ) -> Reply: ...
 
+    def end_conversation(self, conversation: int) -> None: ...
 
-class HttpTransport:
-    """Sends prompts that the engines' own tokenizer counts as exactly the stated length."""
 
-    def __init__(
-        self, clients: Sequence[EngineClient], load: Load, clock: Callable[[], float], *, speech: bool
-    ) -> None:
+class TextTransport:
+    """Sends made-up prompts of exactly the stated length, and real text with its real history."""
+
+    forces_length = True
+
+    def __init__(self, clients: Sequence[EngineClient], load: Load, clock: Callable[[], float]) -> None:
         self._clients = clients
         self._stall_s = load.stall_s
         self._clock = clock
-        self._api = "speech" if speech else load.api
-        self._voice = load.voice
-        self.forces_length = not speech
+        self._api = load.api
+        self._histories = Histories()
 
-    async def prepare(self, block_tokens: int) -> None:
-        """Asks the first engine how it counts. One that will not say is taken to count a word as a token."""
-        client, words = self._clients[0], await asyncio.to_thread(common_words)
-        bare, in_chat = [
-            None if self._api == "speech" else await client.count_tokens(api, " one")
-            for api in ("completions", "chat")
-        ]
-        if self._api == "auto":
-            self._api = "completions" if bare and not in_chat else "chat"
-        self._template_tokens = ((in_chat if self._api == "chat" else bare) or 1) - 1
-        if bare:
-            single = await _single_tokens(client, words, bare - 1)
-            words = single if len(single) >= _FEWEST_WORDS else words
-        self._prompts = PromptWriter(words, secrets.token_hex(8), block_tokens)
+    async def prepare(self, workload: Workload, context_tokens: int) -> Workload:
+        """Asks the first engine how it counts. Returns the workload with its real text counted that way."""
+        client = self._clients[0]
+        counting = await count_words(client, self._api, await asyncio.to_thread(common_words))
+        self._api, self._template_tokens = counting.api, counting.template_tokens
+        self._prompts = PromptWriter(counting.words, secrets.token_hex(8), workload.block_tokens)
+        return await with_counted_text(workload, client, counting, context_tokens)
 
     async def send(
         self, engine: int, request_id: int, request: Request, on_first_output: Callable[[float], None]
     ) -> Reply:
-        return await self._clients[engine].complete(
-            self._api,
-            self._prompts.write(request_id, request, self._template_tokens),
-            request.output_tokens,
-            voice=self._voice,
-            stall_s=self._stall_s,
-            clock=self._clock,
-            on_first_output=on_first_output,
+        earlier = self._histories.before(request)
+        said = self._messages(request_id, request, opens=not earlier)
+        watch = Watch(self._clock, self._stall_s, on_first_output)
+        reply = await self._clients[engine].complete(
+            self._api, [*earlier, *said], request.output_tokens, watch
         )
+        if not reply.error:
+            self._histories.note(request, said, reply.text)
+        return reply
+
+    def end_conversation(self, conversation: int) -> None:
+        self._histories.forget(conversation)
+
+    def _messages(self, request_id: int, request: Request, *, opens: bool) -> Sequence[Message]:
+        if not (request.turn and request.turn.messages):
+            around = self._template_tokens if opens else min(self._template_tokens, MESSAGE_TOKENS)
+            return [Message("user", self._prompts.write(request_id, request, around))]
+        first, *rest = request.turn.messages
+        return [replace(first, content=self._prompts.salted(first.content)) if opens else first, *rest]
 
 
-async def _single_tokens(client: EngineClient, words: list[str], special_tokens: int) -> list[str]:
-    """Halves the list until the words of several tokens are cornered. Nearly always one question does."""
-    count = await client.count_tokens("completions", "".join(f" {word}" for word in words))
-    if count is None or count - special_tokens <= len(words):
-        return words
-    if len(words) <= 8:
-        return []
-    halves = words[: len(words) // 2], words[len(words) // 2 :]
-    return [word for half in halves for word in await _single_tokens(client, half, special_tokens)]
+class SpeechTransport:
+    forces_length = False
+
+    def __init__(
+        self, clients: Sequence[EngineClient], load: Load, clock: Callable[[], float], voice: Voice
+    ) -> None:
+        self._clients, self._stall_s, self._clock, self._voice = clients, load.stall_s, clock, voice
+
+    async def send(
+        self, engine: int, request_id: int, request: Request, on_first_output: Callable[[float], None]
+    ) -> Reply:
+        assert request.turn
+        watch = Watch(self._clock, self._stall_s, on_first_output)
+        return await self._clients[engine].speak(request.turn.messages[-1].content, self._voice, watch)
+
+    def end_conversation(self, conversation: int) -> None:
+        """Speech has no history."""

@@ -8,6 +8,7 @@ from edge_tuner.schema.plan import EnginePlan, Plan
 
 _STEP_OVERHEAD_S = 0.002
 _BATCH_TOKENS = 2048
+_DECODER_PASSES = 4  # over its weights for each frame, since it works at rising sample rates
 
 
 class _Speed(NamedTuple):
@@ -24,6 +25,17 @@ _SPEEDS = {
 }
 
 
+class SimulatedDecoder(Struct, frozen=True, kw_only=True):
+    """Turns a talker's frames into audio, a chunk at a time, beside the talker."""
+
+    first_chunk_frames: int
+    step_s: float
+    frame_s: float
+
+    def chunk_time_s(self, frames: int) -> float:
+        return self.step_s + frames * self.frame_s
+
+
 class SimulatedEngine(Struct, frozen=True, kw_only=True):
     model: str
     context_tokens: int
@@ -34,6 +46,7 @@ class SimulatedEngine(Struct, frozen=True, kw_only=True):
     batch_tokens: int = _BATCH_TOKENS
     step_s: float  # to read the weights once
     token_s: float  # for each token in the step
+    decoder: SimulatedDecoder | None = None  # of a speech model
 
     def step_time_s(self, tokens: int) -> float:
         return self.step_s + tokens * self.token_s
@@ -43,15 +56,33 @@ class SimulatedEngine(Struct, frozen=True, kw_only=True):
         return (input_tokens + output_tokens) * self.token_s + output_tokens * self.step_s / self.max_running
 
 
-def simulated_engine(plan: Plan, engine: EnginePlan) -> SimulatedEngine:
-    """Models the first stage. Engines divide the memory bandwidth, the GPU, and any core that they share."""
-    stage, weights = engine.stages[0], plan.model.stages[0]
+def _costs(plan: Plan, engine: EnginePlan, index: int) -> tuple[float, float]:
+    """A stage's time to read its weights, and to compute one token.
+
+    Engines divide the memory bandwidth, the GPU, and any core that they share.
+    """
+    stage, weights = engine.stages[index], plan.model.stages[index]
     speed = _SPEEDS[plan.device.hardware_class]
     if plan.device.cuda or not stage.cpus:
         compute_share = 1 / len(plan.engines)
     else:
         compute_share = sum(1 / sum(cpu in other.cpus for other in plan.engines) for cpu in stage.cpus)
     parameters = weights.float_parameters + 2 * weights.fixed_bytes  # quantized weights are mostly 4-bit
+    return (
+        _STEP_OVERHEAD_S + weights.loaded_bytes(stage.dtype) * len(plan.engines) / speed.bytes_per_s,
+        2 * parameters / (speed.operations_per_s * compute_share),
+    )
+
+
+def _decoder(plan: Plan, engine: EnginePlan) -> SimulatedDecoder:
+    step_s, pass_s = _costs(plan, engine, 1)
+    return SimulatedDecoder(
+        first_chunk_frames=plan.chunking.min_frames, step_s=step_s, frame_s=_DECODER_PASSES * pass_s
+    )
+
+
+def simulated_engine(plan: Plan, engine: EnginePlan) -> SimulatedEngine:
+    stage, (step_s, token_s) = engine.stages[0], _costs(plan, engine, 0)
     block_bytes = plan.block_tokens * plan.model.kv_bytes_per_token(stage.kv_dtype or stage.dtype)
     return SimulatedEngine(
         model=plan.model.name,
@@ -61,6 +92,7 @@ def simulated_engine(plan: Plan, engine: EnginePlan) -> SimulatedEngine:
         batch_tokens=stage.max_num_batched_tokens or _BATCH_TOKENS,
         block_tokens=plan.block_tokens,
         kv_tokens=engine.kv_tokens,
-        step_s=_STEP_OVERHEAD_S + weights.loaded_bytes(stage.dtype) * len(plan.engines) / speed.bytes_per_s,
-        token_s=2 * parameters / (speed.operations_per_s * compute_share),
+        step_s=step_s,
+        token_s=token_s,
+        decoder=_decoder(plan, engine) if plan.model.speech else None,
     )

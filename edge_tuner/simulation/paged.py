@@ -71,6 +71,7 @@ class PagedScheduler:
         self.running: list[Job] = []
         self.preemptions = 0
         self.prefix_hit_tokens = 0
+        self.prefix_query_tokens = 0
 
     @property
     def used_blocks(self) -> int:
@@ -155,6 +156,7 @@ class PagedScheduler:
         for key in hits:
             self._blocks.use(key)
         self._blocks.take(needed)
+        self.prefix_query_tokens += job.pending
         job.computed, job.shared_blocks, job.blocks = reused, len(hits), len(hits) + needed
         self.prefix_hit_tokens += reused
         return tokens

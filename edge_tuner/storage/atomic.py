@@ -12,7 +12,7 @@ from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 _WRONG_PATH = (FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError)
 
 
-def write_files(contents: Mapping[Path, str], *, mode: int = 0o666) -> None:
+def write_files(contents: Mapping[Path, str | bytes], *, mode: int = 0o666) -> None:
     """Stages every file before replacing any, so that a full disk does not leave a mixed set."""
     staged: dict[Path, Path] = {}
     path = Path()
@@ -33,7 +33,7 @@ def write_files(contents: Mapping[Path, str], *, mode: int = 0o666) -> None:
                 temporary.unlink()
 
 
-def _stage(temporary: Path, target: Path, text: str, mode: int) -> None:
+def _stage(temporary: Path, target: Path, text: str | bytes, mode: int) -> None:
     if target.is_dir():
         raise IsADirectoryError(0, "it is a folder")
     if target.exists() and not target.is_file():
@@ -42,7 +42,7 @@ def _stage(temporary: Path, target: Path, text: str, mode: int) -> None:
         raise PermissionError(0, "it is read-only")
     target.parent.mkdir(parents=True, exist_ok=True)
     with os.fdopen(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-        file.write(text.encode(errors="surrogateescape"))
+        file.write(text.encode(errors="surrogateescape") if isinstance(text, str) else text)
         file.flush()
         os.fsync(file.fileno())
     if target.exists():

@@ -20,15 +20,21 @@ T = TypeVar("T")
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
+def as_key(typed: object) -> str:
+    """`Max Num Seqs` and `max-num-seqs` are `max_num_seqs`. A URL or a path is left as it is."""
+    text = str(typed).strip()
+    return re.sub(r"[ -]+", "_", text.lower()) if re.fullmatch(r"[\w -]+", text) else text
+
+
 class _Loader(yaml.SafeLoader):
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         node = super().compose_node(parent, index)
         if isinstance(node, yaml.MappingNode):
             seen = set()
             for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
-                if key.value in seen:  # PyYAML would silently keep the last one
+                if as_key(key.value) in seen:  # PyYAML would silently keep the last one
                     raise yaml.MarkedYAMLError(None, None, f"{key.value} is given twice", key.start_mark)
-                seen.add(key.value)
+                seen.add(as_key(key.value))
         return node
 
 
@@ -37,6 +43,10 @@ class Document:
     path: Path
     text: str
     data: dict[Any, Any]
+
+    def part(self, key: str, **changed: object) -> "Document":
+        """What lies under one key."""
+        return Document(self.path, "", {**self.data[key], **changed})
 
     def error(self, keys: tuple[object, ...], message: object) -> BadInputError:
         line = self._line_of(keys)
@@ -49,7 +59,7 @@ class Document:
             for wanted in keys:
                 if not isinstance(node, yaml.MappingNode):
                     break
-                key, node = next(pair for pair in node.value if pair[0].value == str(wanted))
+                key, node = next(pair for pair in node.value if as_key(pair[0].value) == as_key(wanted))
                 line = key.start_mark.line + 1
         return line
 
@@ -79,6 +89,7 @@ def read_document(path: Path) -> Document:
     if not isinstance(data, dict):
         found = "the file is empty" if data is None else "expected lines of the form key: value"
         raise BadInputError(f"{path}: {found}.")
+    data = {as_key(key): value for key, value in data.items()}
     document = Document(path, text, data)
     if data.get("format") not in (None, FORMAT, str(FORMAT)):
         message = (

@@ -1,7 +1,8 @@
 """Project files. Paths are absolute in memory, and relative on disk when they lie beside the file."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +12,27 @@ from msgspec.structs import replace
 from edge_tuner.schema.class_table import HARDWARE_CLASSES, ClassConstants
 from edge_tuner.schema.endpoints import parse_endpoint
 from edge_tuner.schema.errors import BadInputError, suggest
+from edge_tuner.schema.load import Load
 from edge_tuner.schema.project import AUTO, SECTIONS, THIS_MACHINE, Project
 from edge_tuner.schema.tunables import parse_value
 from edge_tuner.storage.atomic import write_files
-from edge_tuner.storage.document import FORMAT, Document, read_document, to_yaml
+from edge_tuner.storage.document import FORMAT, Document, as_key, read_document, to_yaml
 from edge_tuner.storage.places import bundled
 
 
 def read_project(path: Path, engines: Collection[str] = ()) -> Project:
     """`engines` are the kinds that the file may name, if that is to be checked."""
-    document = read_document(path)
+    return project_in(read_document(path), engines)
+
+
+@cache
+def named_workloads() -> Mapping[str, Load]:
+    paths = sorted(bundled("profiles/workloads").glob("*.yaml"))
+    return {path.stem: Load(**read_section(read_document(path), Load, "workload")) for path in paths}
+
+
+def project_in(document: Document, engines: Collection[str]) -> Project:
+    base = document.path.absolute().parent
     for key in document.data:
         if key not in ("format", *Project.__struct_fields__):
             hint = suggest(str(key), Project.__struct_fields__)
@@ -38,8 +50,11 @@ def read_project(path: Path, engines: Collection[str] = ()) -> Project:
         except BadInputError as error:
             raise document.error(("endpoints",), error) from None
     sections = {name: kind(**read_section(document, kind, name)) for name, kind in SECTIONS.items()}
+    if (name := sections["workload"].source) and name in named_workloads() and not (base / name).is_file():
+        own = read_section(document, Load, "workload") | {"source": ""}
+        sections["workload"] = replace(named_workloads()[name], **own)
     project = replace(project, class_table=read_class_table(document, "class_table"), **sections)
-    return with_absolute_paths(project, path.absolute().parent)
+    return with_absolute_paths(project, base)
 
 
 def read_class_table(document: Document, under: str) -> dict[str, dict[str, float]]:
@@ -56,10 +71,7 @@ def read_section(document: Document, section: type, *keys: str) -> dict[str, Any
     values: dict[str, Any] = {}
     for key, raw in _mapping(document, keys).items():
         try:
-            if key == "source" and keys == ("workload",):
-                values[key] = str(raw or "")
-            else:
-                values[key] = parse_value(section, str(key), raw)
+            values[key] = parse_value(section, key, raw)
         except BadInputError as error:
             raise document.error((*keys, key), error) from None
     return values
@@ -71,6 +83,7 @@ def _mapping(document: Document, keys: tuple[str, ...]) -> dict[Any, Any]:
         found = {} if found.get(key) is None else found[key]
         if not isinstance(found, dict):
             raise document.error(keys, f"{key} must hold lines of the form key: value.")
+        found = {as_key(name): value for name, value in found.items()}
     return found
 
 
@@ -88,6 +101,7 @@ def with_absolute_paths(project: Project, base: Path) -> Project:
         device=project.device if project.device == THIS_MACHINE else absolute(project.device, "devices"),
         model=absolute(project.model, "models"),
         workload=replace(project.workload, source=absolute(project.workload.source)),
+        speech=replace(project.speech, ref_audio=absolute(project.speech.ref_audio)),
     )
 
 
@@ -103,6 +117,7 @@ def write_project(project: Project, path: Path) -> None:
         device=relative(project.device),
         model=relative(project.model),
         workload=replace(project.workload, source=relative(project.workload.source)),
+        speech=replace(project.speech, ref_audio=relative(project.speech.ref_audio)),
     )
     # Defaults are written too, so that a later release's defaults cannot change a saved project.
     write_files({path: to_yaml({"format": FORMAT, **msgspec.to_builtins(stored)})})

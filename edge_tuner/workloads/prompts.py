@@ -8,6 +8,7 @@ from itertools import accumulate
 from edge_tuner.schema.workload import Request
 from edge_tuner.storage.places import bundled
 
+SALT_WORDS = 3
 _STREAM_WORDS = 8192
 _UNIQUE_WORDS = 6  # at the head of each block; enough that no two blocks begin alike
 
@@ -31,7 +32,8 @@ class PromptWriter:
         self._offsets = list(accumulate(map(len, stream), initial=0))
 
     def write(self, request_id: int, request: Request, template_tokens: int = 0) -> str:
-        left = max(1, request.input_tokens - template_tokens)
+        """Of a turn, only what it adds to its conversation."""
+        left = max(1, (request.turn.tokens if request.turn else request.input_tokens) - template_tokens)
         blocks = []
         for block_id in request.block_ids:
             if left == 0:
@@ -39,6 +41,10 @@ class PromptWriter:
             blocks.append(self._block(f"shared {block_id}", min(left, self._block_tokens)))
             left -= min(left, self._block_tokens)
         return "".join(blocks) + self._block(f"own {request_id}", left)
+
+    def salted(self, text: str) -> str:
+        """For real text, which would otherwise begin the same in every run."""
+        return f"[{self._block('real text', SALT_WORDS).strip()}] {text}"
 
     def _block(self, name: str, tokens: int) -> str:
         digits = int.from_bytes(

@@ -1,80 +1,131 @@
 """Fits a workload from a data centre to a small device, and says what was done to how many requests."""
 
+from bisect import bisect_left
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from edge_tuner.schema.errors import BadInputError
-from edge_tuner.schema.workload import Load, Request, Workload
-from edge_tuner.workloads.synthetic import arrival_times
+from edge_tuner.schema.load import Load
+from edge_tuner.schema.units import format_seconds
+from edge_tuner.schema.workload import Request, Workload
+from edge_tuner.workloads.arrivals import with_times
+from edge_tuner.workloads.conversations import by_arrival, count_history
+from edge_tuner.workloads.text import as_speech, shortened
 
 
-def reshape(workload: Workload, load: Load) -> Workload:
-    """Applies the window, the pace and the length scale."""
-    requests = workload.requests[: load.max_requests or None]
-    changes = list(workload.changes)
-    times = _retimed(requests, load)
+def reshape(workload: Workload, load: Load, *, speech: bool = False) -> Workload:
+    """Applies the window, the pace and the lengths."""
+    changes, whole = list(workload.changes), workload.requests
+    skipped = bisect_left(whole, load.start_s, key=by_arrival) if workload.timed else 0
+    if skipped == len(whole):
+        raise BadInputError(f"The trace ends after {format_seconds(workload.duration_s)}, before start_s.")
+    requests = _paced(whole[skipped:][: load.max_requests or None], workload.timed, load, changes)
     if load.duration_s and load.mode == "trace":
-        times = [time for time in times if time < load.duration_s]
-    if len(times) < len(workload.requests):
-        changes.append(f"the first {len(times):,} of {len(workload.requests):,} taken")
-    if load.length_scale != 1:
-        changes.append(f"all lengths × {load.length_scale:g}")
+        requests = requests[: bisect_left(requests, load.duration_s, key=by_arrival)]
+    if len(requests) < len(whole) and (load.source or load.requests):
+        which = f"{len(requests):,} of {len(whole):,} taken"
+        changes.insert(
+            len(workload.changes), f"{which}, from {load.start_s:g} s on" if skipped else f"the first {which}"
+        )
+    if load.length_scale != 1 or not all(each.input_tokens and each.output_tokens for each in requests):
+        requests = _resized(requests, load, changes, speech=speech)
+    block_tokens = max(1, round(workload.block_tokens * load.length_scale))
+    workload = replace(
+        workload, requests=tuple(requests), timed=True, block_tokens=block_tokens, changes=tuple(changes)
+    )
+    return as_speech(workload) if speech else workload
 
+
+def _paced(requests: Sequence[Request], timed: bool, load: Load, changes: list[str]) -> Sequence[Request]:
+    rate = load.trace_rate if load.source else 0
+    stretch, span_s = 1 / load.speed, requests[-1].arrival_s - requests[0].arrival_s
+    if not timed or (rate and not span_s):
+        requests = with_times(requests, rate or load.rate, load)
+    elif rate:
+        stretch *= (len(requests) - 1) / rate / span_s
+    start_s = requests[0].arrival_s
+    if timed and stretch != 1:
+        changes.append(f"speed × {1 / stretch:.3g}")
+    if stretch == 1 and not start_s:
+        return requests
+    return [
+        replace(
+            each,
+            arrival_s=(each.arrival_s - start_s) * stretch,
+            delay_s=each.delay_s and each.delay_s * stretch,
+        )
+        for each in requests
+    ]
+
+
+def _resized(requests: Sequence[Request], load: Load, changes: list[str], *, speech: bool) -> list[Request]:
     def scaled(tokens: int) -> int:
         return max(1, round(tokens * load.length_scale))
 
-    return Workload(
-        requests=tuple(
-            Request(time, scaled(request.input_tokens), scaled(request.output_tokens), request.block_ids)
-            for time, request in zip(times, requests, strict=False)
-        ),
-        block_tokens=scaled(workload.block_tokens),
-        changes=tuple(changes),
-    )
+    def resize(request: Request) -> Request:
+        turn = request.turn
+        return replace(
+            request,
+            input_tokens=scaled(request.input_tokens),
+            output_tokens=scaled(request.output_tokens or (load.output_tokens if turn or unstated else 1)),
+            turn=turn and shortened(turn, scaled(turn.tokens)),
+        )
+
+    unstated = not any(each.output_tokens for each in requests)
+    given = sum(not each.output_tokens and (unstated or each.turn is not None) for each in requests)
+    if empty := sum(not (each.input_tokens and each.output_tokens) for each in requests) - given:
+        changes.append(f"{empty:,} with a length of 0 given one token")
+    if given and not speech:
+        changes.append(f"{given:,} without a reply length given {load.output_tokens:,} tokens")
+    if load.length_scale != 1:
+        grown_text = load.length_scale > 1 and any(each.turn and each.turn.messages for each in requests)
+        changes.append(f"all lengths × {load.length_scale:g}{', except those of real text' * grown_text}")
+    resized = list(map(resize, requests))
+    count_history(resized)
+    return resized
 
 
-def _retimed(requests: tuple[Request, ...], load: Load) -> list[float]:
-    times = [request.arrival_s for request in requests]
-    if load.source and load.trace_rate:
-        if times[-1] == 0:  # nothing to stretch
-            times = arrival_times(len(times), load.trace_rate, load)
-        else:
-            stretch = (len(times) - 1) / load.trace_rate / times[-1]
-            times = [time * stretch for time in times]
-    return [time / load.speed for time in times]
+def room_for(request: Request, context_tokens: int) -> int:
+    """Real replies, and text that was cut, are not quite as long as planned when they are sent again."""
+    return context_tokens - min(context_tokens // 4, 16 + context_tokens // 32) * (request.turn is not None)
+
+
+def fits(request: Request, context_tokens: int) -> bool:
+    return request.input_tokens + request.output_tokens <= room_for(request, context_tokens)
 
 
 def fit_to_context(workload: Workload, context_tokens: int, too_long: str) -> Workload:
-    def fits(request: Request) -> bool:
-        return request.input_tokens + request.output_tokens <= context_tokens
-
-    misfits = sum(not fits(request) for request in workload.requests)
+    misfits = sum(not fits(request, context_tokens) for request in workload.requests)
     if not misfits:
         return workload
+    if too_long == "clip" and workload.spoken:  # the audio is as long as its text makes it
+        too_long = "scale"
     if too_long == "drop":
-        requests = tuple(filter(fits, workload.requests))
+        requests = tuple(each for each in workload.requests if fits(each, context_tokens))
         if not requests:
             raise BadInputError(
                 f"No request fits the context of {context_tokens:,} tokens, and too_long is drop. "
                 "Scale or clip them instead."
             )
     else:
-        shorten = _scale if too_long == "scale" else _clip
-        requests = tuple(each if fits(each) else shorten(each, context_tokens) for each in workload.requests)
+        requests = tuple(
+            each if fits(each, context_tokens) else _shorten(each, room_for(each, context_tokens), too_long)
+            for each in workload.requests
+        )
     done = {"drop": "dropped", "scale": "scaled down", "clip": "clipped"}[too_long]
     change = f"{misfits:,} {done} to fit {context_tokens:,} tokens"
     return replace(workload, requests=requests, changes=(*workload.changes, change))
 
 
-def _scale(request: Request, context_tokens: int) -> Request:
-    """Keeps the ratio of prompt to reply."""
-    share = request.output_tokens / (request.input_tokens + request.output_tokens)
-    output = min(context_tokens - 1, max(1, round(share * context_tokens)))
-    return replace(request, input_tokens=context_tokens - output, output_tokens=output)
-
-
-def _clip(request: Request, context_tokens: int) -> Request:
-    """Keeps the reply, unless that would leave the prompt less than half of the context."""
-    prompt = min(request.input_tokens, max(context_tokens // 2, context_tokens - request.output_tokens))
-    return replace(
-        request, input_tokens=prompt, output_tokens=min(request.output_tokens, context_tokens - prompt)
-    )
+def _shorten(request: Request, room: int, how: str) -> Request:
+    """A turn's own text is cut only if it does not fit without its history."""
+    prompt, reply = request.input_tokens, request.output_tokens
+    if how == "scale":  # keeps the ratio of prompt to reply
+        reply = min(room - 1, max(1, round(room * reply / (prompt + reply))))
+        prompt = room - reply
+    else:  # keeps the reply, unless that would leave the prompt less than half of the context
+        prompt = min(prompt, max(room // 2, room - reply))
+        reply = min(reply, room - prompt)
+    turn = request.turn and shortened(request.turn, min(prompt, request.turn.tokens))
+    return replace(request, input_tokens=prompt, output_tokens=reply, turn=turn)

@@ -1,56 +1,100 @@
 """When each request of a workload is sent. A state machine that is told the time."""
 
-from edge_tuner.schema.workload import Load, Workload
+import heapq
+import math
+from array import array
+from collections.abc import Iterator
+
+from edge_tuner.schema.load import Load
+from edge_tuner.schema.workload import Workload
 
 _LONGEST_DRAIN_S = 120.0
 _SHORTEST_DRAIN_S = 10.0
 
 
 class Schedule:
-    """Times count from the start of the replay."""
+    """Times count from the start of the replay. A request is known by its index in the workload."""
 
     def __init__(self, workload: Workload, load: Load) -> None:
         self._requests = workload.requests
-        self._concurrency = load.concurrency if load.mode == "concurrency" else None
-        self._duration_s = load.duration_s or float("inf")
+        self._places = load.concurrency if load.mode == "concurrency" else None
+        self._duration_s = load.duration_s or math.inf
         self._drain_s = load.drain_s or min(_LONGEST_DRAIN_S, max(_SHORTEST_DRAIN_S, self._duration_s))
-        self._sent = 0
-        self._open = 0
+        self._firsts = array("q")
+        self._following: dict[int, int] = {}
+        latest: dict[int, int] = {}
+        for index, request in enumerate(workload.requests):
+            if request.conversation in latest:
+                self._following[latest[request.conversation]] = index
+            else:
+                self._firsts.append(index)
+            if request.conversation:
+                latest[request.conversation] = index
+        self._begun = 0
+        self._open: set[int] = set()
+        self._thinking: list[tuple[float, int]] = []  # a heap of later turns, by when they are ready
         self._turned_away = 0
-        self.drain_deadline_s: float | None = None  # set once nothing more will be sent
+        self._last_sent_s = 0.0
+        self._closed = False  # by the duration
 
     def take(self, now: float) -> tuple[int, float] | None:
         """The index and the arrival time of a request that is due."""
-        if self.drain_deadline_s is not None:
-            return None
-        if self._concurrency is None:
-            arrival_s = self._requests[self._sent].arrival_s  # not `now`: a late send must not hide
-            if arrival_s > now:
-                return None
-        elif now >= self._duration_s:
-            self.drain_deadline_s = now + self._drain_s
-            return None
-        elif self._open + self._turned_away < self._concurrency:
-            arrival_s = now
+        if self._places and now >= self._duration_s and not self._closed:
+            self._closed, self._last_sent_s = True, now
+            self._thinking.clear()
+        first_s = self._next_first_s()
+        if self._thinking and self._thinking[0][0] <= min(now, first_s):
+            arrival_s, index = heapq.heappop(self._thinking)
+        elif first_s <= now:
+            arrival_s, index = first_s, self._firsts[self._begun]
+            self._begun += 1
         else:
             return None
-        self._sent += 1
-        self._open += 1
-        if self._sent == len(self._requests):
-            self.drain_deadline_s = now + self._drain_s
-        return self._sent - 1, arrival_s
+        self._open.add(index)
+        self._last_sent_s = now
+        return index, now if self._places else arrival_s  # a trace's late send must not hide
 
-    def request_ended(self, *, rejected: bool = False) -> None:
+    def request_ended(self, index: int, now: float, *, rejected: bool = False) -> None:
         """A place whose request was rejected waits for another to end, or it would use up the workload."""
-        self._open -= 1
+        self._open.discard(index)
+        following = self._following.get(index)
+        if following is not None:
+            ready_s = now + (self._requests[following].delay_s or 0)
+            if ready_s < self._duration_s or (self._places and not self._closed):
+                heapq.heappush(self._thinking, (ready_s, following))
+                return
         self._turned_away = self._turned_away + 1 if rejected and self._open else 0
+
+    def continues(self, index: int) -> bool:
+        return index in self._following
+
+    def stranded(self) -> Iterator[int]:
+        """The turns that wait behind open requests, and that the duration has not ruled out."""
+        if self._last_sent_s + self._drain_s >= self._duration_s:
+            return
+        for index in sorted(self._open):
+            while (index := self._following.get(index, -1)) >= 0:
+                yield index
 
     @property
     def wake_s(self) -> float:
         """The next moment at which something is due, whether or not a request ends first."""
-        if self.drain_deadline_s is not None:
-            return self.drain_deadline_s
-        return self._requests[self._sent].arrival_s if self._concurrency is None else self._duration_s
+        if self._draining:
+            return self._last_sent_s + self._drain_s
+        ready_s = self._thinking[0][0] if self._thinking else math.inf
+        return min(ready_s, self._next_first_s(), self._duration_s if self._places else math.inf)
 
     def over(self, now: float) -> bool:
-        return self.drain_deadline_s is not None and (self._open == 0 or now >= self.drain_deadline_s)
+        return self._draining and (not self._open or now >= self._last_sent_s + self._drain_s)
+
+    @property
+    def _draining(self) -> bool:
+        """Whether nothing more is due unless a request ends."""
+        return self._closed or (self._begun == len(self._firsts) and not self._thinking)
+
+    def _next_first_s(self) -> float:
+        if self._closed or self._begun == len(self._firsts):
+            return math.inf
+        if not self._places:
+            return self._requests[self._firsts[self._begun]].arrival_s
+        return 0 if len(self._open) + len(self._thinking) + self._turned_away < self._places else math.inf

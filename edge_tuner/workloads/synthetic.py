@@ -1,31 +1,50 @@
-"""Synthetic load: requests of one size, arriving evenly or at random."""
+"""Synthetic load: lengths from a distribution, shared prefixes, and conversations. It has no times yet."""
 
+import math
 import random
-from itertools import accumulate
 
 from edge_tuner.schema.errors import BadInputError
-from edge_tuner.schema.workload import Load, Request, Workload
+from edge_tuner.schema.load import Load
+from edge_tuner.schema.workload import Request, Turn, Workload, pack_blocks
+from edge_tuner.workloads.conversations import count_history
 
 _MOST_REQUESTS = 1_000_000
 _MOST_PER_S = 1000  # more than concurrency mode gets out of any engine on a small device
 
 
-def arrival_times(count: int, rate: float, load: Load) -> list[float]:
-    if load.arrival == "constant":
-        return [index / rate for index in range(count)]
-    generator = random.Random(load.seed)
-    return list(accumulate((generator.expovariate(rate) for _ in range(count - 1)), initial=0.0))
-
-
 def generate(load: Load) -> Workload:
-    times = arrival_times(load.requests or _enough(load), load.rate, load)
-    if not load.requests and load.duration_s and load.mode == "trace":
-        times = [time for time in times if time / load.speed < load.duration_s]
-    return Workload(requests=tuple(Request(time, load.input_tokens, load.output_tokens) for time in times))
+    generator, requests = random.Random(f"lengths {load.seed}"), []
+    for index in range(load.requests or _enough(load)):
+        number, place = divmod(index, load.turns)
+        prompt, reply = (_length(mean, load, generator) for mean in (load.input_tokens, load.output_tokens))
+        blocks = b""
+        if load.prefix_tokens and not place:
+            prompt, blocks = prompt + load.prefix_tokens, pack_blocks([generator.randrange(load.prefixes)])
+        if load.turns == 1:
+            requests.append(Request(0, prompt, reply, blocks))
+        else:
+            requests.append(Request(0, prompt, reply, blocks, number + 1, None, Turn(prompt)))
+    count_history(requests)
+    return Workload(requests=tuple(requests), timed=False, block_tokens=load.prefix_tokens or 512)
+
+
+def _length(mean: int, load: Load, generator: random.Random) -> int:
+    if load.lengths == "fixed":
+        return mean
+    if load.lengths == "uniform":
+        return max(1, round(mean * generator.uniform(1 - load.length_spread, 1 + load.length_spread)))
+    variance = math.log(1 + load.length_spread**2)
+    return max(1, round(mean * generator.lognormvariate(-variance / 2, math.sqrt(variance))))
 
 
 def _enough(load: Load) -> int:
     if not (load.duration_s or load.max_requests):
         raise BadInputError("Synthetic load needs a number of requests or a duration.")
-    rate = 1.5 * load.rate * load.speed if load.mode == "trace" else _MOST_PER_S
-    return min(load.max_requests or int(rate * load.duration_s) + 50, _MOST_REQUESTS)
+    expected = load.rate * load.speed * load.duration_s
+    if load.mode == "concurrency":
+        count = _MOST_PER_S * load.duration_s + load.concurrency * load.turns
+    elif load.arrival == "ramp":  # which must end where the duration does
+        count = expected * (1 + load.ramp_to) / 2
+    else:
+        count = 1.5 * expected + (50 + load.burst_size) * load.turns
+    return min(math.ceil(count) if load.duration_s else _MOST_REQUESTS, load.max_requests or _MOST_REQUESTS)

@@ -20,6 +20,9 @@ class Page(QWidget):
     def restyle(self) -> None:
         """After a change of theme, for what the style sheet does not colour."""
 
+    def release(self) -> None:
+        """Before the window goes."""
+
     def showEvent(self, event: QShowEvent) -> None:
         self.refresh()
 

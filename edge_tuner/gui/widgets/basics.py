@@ -127,9 +127,8 @@ class Card(QFrame):
         self.body.setContentsMargins(14, 10, 14, 12)
         self.setLayout(self.body)
         if title:
-            self.body.addLayout(
-                row(label(title, "title") if isinstance(title, str) else title, None, *beside)
-            )
+            self.heading = row(label(title, "title") if isinstance(title, str) else title, None, *beside)
+            self.body.addLayout(self.heading)
             self.body.addSpacing(2)
 
     def add(self, *widgets: QWidget) -> None:

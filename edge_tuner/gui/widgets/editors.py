@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 from PySide6.QtCore import QEvent, QLocale, QSignalBlocker, Qt
 from PySide6.QtGui import QKeyEvent, QKeySequence, QValidator, QWheelEvent
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QLineEdit, QPushButton, QSlider
 
+from edge_tuner.gui import dialogs
+from edge_tuner.gui.widgets.basics import no_mnemonic
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.tunables import BYTES, BYTES_PER_S, Tunable, Value
 from edge_tuner.schema.units import format_cpus, parse_size
@@ -136,6 +139,21 @@ class TextEditor(QLineEdit):
         text = format_cpus(value) if isinstance(value, tuple) else str(value)
         if text != self.text() and not self.isModified():
             self.setText(text)
+
+
+class FileEditor(QPushButton):
+    def __init__(self, tunable: Tunable, on_edit: OnEdit) -> None:
+        super().__init__()
+        self.setProperty("role", "switch")
+        self.clicked.connect(
+            lambda: (path := dialogs.choose_file(self, tunable.label)) and on_edit(str(path))
+        )
+
+    def show_value(self, value: Value) -> None:
+        name = Path(str(value)).name or "Choose…"
+        self.setText(
+            no_mnemonic(self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideMiddle, self.width() - 20))
+        )
 
 
 class SwitchEditor(QPushButton):

@@ -8,9 +8,16 @@ from edge_tuner.app.edits import current_value, default_value
 from edge_tuner.app.relevance import why_unused
 from edge_tuner.gui.document import Document
 from edge_tuner.gui.widgets.basics import Card, ElidedLabel, button, column, label, row, set_tip
-from edge_tuner.gui.widgets.editors import ChoiceEditor, NumberEditor, Slider, SwitchEditor, TextEditor
+from edge_tuner.gui.widgets.editors import (
+    ChoiceEditor,
+    FileEditor,
+    NumberEditor,
+    Slider,
+    SwitchEditor,
+    TextEditor,
+)
 from edge_tuner.schema.project import TUNABLES
-from edge_tuner.schema.tunables import SHARE, Value
+from edge_tuner.schema.tunables import PATH, SHARE, Value
 
 FORM_WIDTH = 280
 CONTROL_HEIGHT = 24
@@ -64,12 +71,15 @@ class Field(_Row):
         on_error: Callable[[str], object],
     ) -> None:
         super().__init__(key, on_reset)
-        self.editor: ChoiceEditor | SwitchEditor | NumberEditor | TextEditor
+        self.editor: ChoiceEditor | FileEditor | SwitchEditor | NumberEditor | TextEditor
         if self.tunable.choices:
             self.editor = ChoiceEditor(self.tunable.choices, on_edit)
             self.editor.setMinimumWidth(_CONTROL_WIDTH)
         elif self.tunable.value_type in (str, tuple):
-            self.editor = TextEditor(self.tunable, on_edit, on_error)
+            is_file = self.tunable.unit == PATH
+            self.editor = (
+                FileEditor(self.tunable, on_edit) if is_file else TextEditor(self.tunable, on_edit, on_error)
+            )
             self.editor.setFixedWidth(_CONTROL_WIDTH * (3 if self.tunable.value_type is str else 2) // 2)
         else:
             self.editor = (

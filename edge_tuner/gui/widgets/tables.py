@@ -1,7 +1,12 @@
 """The look that the window's tables share."""
 
+from collections.abc import Mapping, Sequence
+
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QAbstractItemView, QTableView
+from PySide6.QtGui import QColor, QResizeEvent
+from PySide6.QtWidgets import QAbstractItemView, QTableView, QTableWidget, QTableWidgetItem
+
+from edge_tuner.gui.widgets.basics import as_tip
 
 
 def make_plain(table: QTableView, name: str) -> None:
@@ -20,3 +25,45 @@ def make_plain(table: QTableView, name: str) -> None:
     header.setStretchLastSection(True)
     header.setHighlightSections(False)
     header.setSectionsClickable(False)
+
+
+class TextTable(QTableWidget):
+    """A few rows of plain text."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        make_plain(self, name)
+        self.setWordWrap(False)
+        self.verticalHeader().setDefaultSectionSize(24)
+
+    def show_rows(
+        self, header: Sequence[str], rows: Sequence[Sequence[str]], shades: Mapping[str, str] | None = None
+    ) -> None:
+        """`shades` gives some texts a colour."""
+        self.setColumnCount(len(header))
+        self.setRowCount(len(rows))
+        self.setHorizontalHeaderLabels(list(header))
+        self.horizontalHeader().setVisible(any(header))
+        for place, cells in enumerate(rows):
+            for position, text in enumerate(cells):
+                item = QTableWidgetItem(text)
+                item.setToolTip(as_tip(text))
+                if shades and text in shades:
+                    item.setForeground(QColor(shades[text]))
+                self.setItem(place, position, item)
+        self._share_width()
+
+    def fit_height(self) -> None:
+        self.setFixedHeight(self.horizontalHeader().sizeHint().height() + self.verticalHeader().length() + 2)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._share_width()
+
+    def _share_width(self) -> None:
+        wanted = [
+            max(self.sizeHintForColumn(position), self.horizontalHeader().sectionSizeHint(position)) + 16
+            for position in range(self.columnCount())
+        ]
+        for position, width in enumerate(wanted):
+            self.setColumnWidth(position, self.viewport().width() * width // sum(wanted))

@@ -1,52 +1,62 @@
-"""Inflight requests, TTFB and memory on one time axis, with a shared crosshair, zoom and pan."""
+"""Inflight requests, TTFB and a third figure on one time axis, with a shared crosshair, zoom and pan."""
+
+from functools import partial
+from typing import Any
 
 import numpy as np
-from PySide6.QtCore import QEvent, QPointF, Qt
+from PySide6.QtCore import QEvent, QPointF, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QResizeEvent
 
 # isort: split
 import pyqtgraph as pg  # after PySide6, or it would choose PyQt6 where both are installed
 
 from edge_tuner.app.live import LiveRun
-from edge_tuner.gui.pages.run.chart import MOST_DOTS, Chart
-from edge_tuner.gui.theme import colors, sized_font
-from edge_tuner.gui.widgets.basics import Card, button, label, set_tip
-from edge_tuner.results.series import Curve, Series
-from edge_tuner.schema.units import GIB, format_ms
+from edge_tuner.gui.theme import colors
+from edge_tuner.gui.widgets.basics import Card, button, set_tip
+from edge_tuner.gui.widgets.chart import MOST_DOTS, Chart, key
+from edge_tuner.gui.widgets.editors import ChoiceEditor
+from edge_tuner.results.series import DOTTED, TITLES, Curve, Series, per_engine, thinned
+from edge_tuner.schema.units import format_ms
 
 _EMPTY_SPAN_S = 30
-_ROOM_FOR_MEMORY_PX = 430  # below this, a third chart would squeeze the two that matter most
+_CLICK_REACH_PX = 12
 
 
 class Charts(Card):
+    picked = Signal(int)  # a request's id
+
     def __init__(self) -> None:
         super().__init__()
+        self.choice = ChoiceEditor(TITLES, self._choose, "title")
+        self.choice.setAccessibleName("Third chart")
+        self.choice.setMaxVisibleItems(len(TITLES))
+        set_tip(
+            self.choice, "What the third chart shows: a figure of the requests, the engines or the device."
+        )
         self.inflight = Chart("Inflight requests", least_top=2, counts=True)
-        self.ttfb = Chart("Time to first byte (ms)", least_top=1, dots=True)
-        self.memory = Chart("Engine memory (GiB)", least_top=1)
-        self._charts = (self.inflight, self.ttfb, self.memory)
+        self.ttfb, self.third = Chart("Time to first byte (ms)"), Chart(self.choice)
+        self._charts = (self.inflight, self.ttfb, self.third)
         self._live: LiveRun | None = None
         self._series = Series()
-        self._target_ms = 0.0
+        self._chosen = ""
+        self._marked: int | None = None
         self.following = True
         self.p95, self._lost = pg.PlotCurveItem(antialias=True), pg.ScatterPlotItem(symbol="x", size=8)
-        self.target = pg.InfiniteLine(
-            angle=0, label="", labelOpts={"position": 0.995, "anchors": [(1, 1), (1, 1)]}
-        )
-        self.target.label.setFont(sized_font(11))
-        for item in (self.target, self.p95, self._lost):
+        self.mark = pg.ScatterPlotItem(size=14, brush=None)
+        for item in (self.p95, self._lost, self.mark):
+            item.setZValue(1)
             self.ttfb.plot.addItem(item)
         self.show_all = button("Show all", "Undo the zoom, and follow the run again.", self._follow, "quiet")
-        self._legend, self._keys = label(role="small"), label(role="small")
-        for legend, chart in ((self._legend, self.inflight), (self._keys, self.ttfb)):
-            legend.setTextFormat(Qt.TextFormat.RichText)  # only our own words and colours
-            chart.heading.addWidget(legend)
         self.inflight.heading.addWidget(self.show_all)
-        for chart, share in zip(self._charts, (4, 6, 3), strict=True):
+        self.body.setContentsMargins(14, 8, 14, 2)
+        self.body.setSpacing(0)
+        for chart, share in zip(self._charts, (4, 6, 5), strict=True):
             self.body.addWidget(chart, share)
+            chart.plot.showAxis("bottom", chart is self.third)
             chart.plot.sigXRangeChanged.connect(self._share_range)
             chart.plot.getViewBox().sigRangeChangedManually.connect(self._stop_following)
             chart.plot.scene().sigMouseMoved.connect(self._point_at)
+            chart.plot.scene().sigMouseClicked.connect(partial(self._pick, chart))
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setAccessibleName("Charts")
         set_tip(
@@ -54,63 +64,87 @@ class Charts(Card):
         )
         self.restyle()
 
-    def show_run(self, live: LiveRun | None, target_ms: float) -> None:
+    @property
+    def third_name(self) -> str:
+        return str(self.choice.currentData())
+
+    def show_run(self, live: LiveRun | None) -> None:
         if live is not self._live:
-            self._live, self._series, self.following = live, Series(), True
-        self._target_ms = live.project.targets.ttfb_ms if live else target_ms
+            self._live, self._series, self.following, self._marked = live, Series(), True, None
         if live:
-            self._series.update(live.closed, live.open.values())
+            self._series.update(live.closed, live.still_open())
+            offered = {
+                name: title for name, title in TITLES.items() if live.about.speech or name not in DOTTED
+            }
+            self.choice.offer(offered)
+            self.choice.show_value(self._chosen if self._chosen in offered else _most_telling(live))
         self._redraw()
+
+    def mark_request(self, request_id: int | None) -> None:
+        self._marked = request_id
+        self._draw_mark()
 
     def restyle(self) -> None:
         theme = colors()
         for chart in self._charts:
             chart.restyle()
-        self.p95.setPen(pg.mkPen(theme.text, width=1.3))
-        self.target.setPen(pg.mkPen(theme.bad, width=1.2, style=Qt.PenStyle.DashLine))
-        self.target.label.setColor(theme.bad)
+        self.p95.setPen(pg.mkPen(theme.text, width=1))
+        self.mark.setPen(pg.mkPen(theme.text, width=1.5))
         self._redraw()
 
     def release(self) -> None:
-        """A plot that is still alive when the interpreter exits crashes it."""
         for chart in self._charts:
-            chart.plot.setParent(None)  # the pointer must leave it while it is still whole
-            chart.plot.close()
+            chart.release()
+
+    def _choose(self, name: str) -> None:
+        self._chosen = name
+        self._redraw()
 
     def _redraw(self) -> None:
-        live, series, theme = self._live, self._series, colors()
-        engines = range(live.session.size if live else 0)
-        now_s, warmup_s = (live.now_s, live.warmup_end_s) if live else (0, 0)
+        live, series, theme, name = self._live, self._series, colors(), self.third_name
+        if not live:
+            self.inflight.plot.setXRange(0, _EMPTY_SPAN_S, padding=0)
+            return
+        engines, targets = range(live.about.engines), live.about.project.targets
         if self.following:
-            planned_s = (live.replay.duration_s or 0) + warmup_s if live and live.replay else _EMPTY_SPAN_S
-            end_s = now_s if live and live.ended and now_s else max(planned_s, now_s, 5)
+            planned_s = (live.replay.duration_s or 0) + live.warmup_end_s if live.replay else _EMPTY_SPAN_S
+            end_s = live.now_s if live.ended and live.now_s else _next_round(live.now_s, planned_s)
             self.inflight.plot.setXRange(0, 1.02 * end_s, padding=0)
-        self.inflight.show_curves([series.inflight(engine, now_s) for engine in engines])
-        self.ttfb.show_curves([series.ttfb(engine) for engine in engines])
-        self.memory.show_curves([_memory_curve(live, engine) for engine in engines if live])
-        has_memory = self.height() >= _ROOM_FOR_MEMORY_PX and any(
-            len(curve.x) for curve in self.memory.curves
-        )
-        self.memory.setVisible(has_memory)
-        for chart in self._charts:
-            chart.plot.showAxis("bottom", chart is (self.memory if has_memory else self.ttfb))
-            chart.warmup.setRegion((0, warmup_s))
+        self.inflight.show_curves([series.inflight(engine, live.now_s) for engine in engines])
+        self.ttfb.show_curves([series.dots("ttfb", engine) for engine in engines], dots=True)
+        beside = series.beside(name, live.tally.samples, len(engines))
+        self.third.show_curves(beside, dots=name in DOTTED, color="" if per_engine(name) else theme.sensor)
+        self.ttfb.show_target(targets.ttfb_ms, f"target {format_ms(targets.ttfb_ms)}")
+        self.third.show_target({"rtf": targets.rtf, "underrun": targets.underrun_ms}.get(name, 0), "")
         self.p95.setData(*series.rolling_p95())
-        lost = series.lost()[-MOST_DOTS:]
-        self._lost.setData(lost, np.zeros(len(lost)), brush=theme.bad, pen=None)
-        self.target.setVisible(bool(self._target_ms))
-        self.target.setValue(self._target_ms)
-        self.target.label.setFormat(f"target {format_ms(self._target_ms)}")
-        keys = (
-            f'<span style="color:{theme.engine(each).name()}">●</span> {"engine " * (len(engines) < 5)}{each}'
-            for each in engines
+        lost = thinned(Curve(series.lost(), 0 * series.lost()), 0, np.inf, MOST_DOTS)
+        self._lost.setData(*lost, brush=theme.bad, pen=None)
+        self._draw_mark()
+        word = "engine " * (len(engines) < 5)
+        self.inflight.show_keys([key("●", theme.engine(each).name(), f"{word}{each}") for each in engines])
+        failures = [key("✕", theme.bad, "failed or rejected")] if len(lost.x) else []
+        self.ttfb.show_keys([key("—", theme.text, "rolling p95"), *failures])
+        self.third.show_keys(
+            [] if not live.done or any(len(each.x) for each in beside) else ["unavailable in this run"]
         )
-        self._legend.setText("&nbsp; ".join(keys))
-        lost_key = f'&nbsp; <span style="color:{theme.bad}">✕</span> failed or rejected' if len(lost) else ""
-        self._keys.setText(f'<span style="color:{theme.text}">—</span> rolling p95{lost_key}')
         self.show_all.setVisible(not self.following)
         for chart in self._charts:
-            chart.fit_height(1.12 * self._target_ms if chart is self.ttfb else 0)
+            chart.warmup.setRegion((0, live.warmup_end_s))
+            chart.fit_height()
+
+    def _draw_mark(self) -> None:
+        record = self._live.records.get(self._marked) if self._live and self._marked is not None else None
+        height = record and record.state not in ("failed", "rejected") and record.ttfb_ms
+        self.mark.setData(*(([record.arrival_s], [height or 0]) if record else ([], [])))
+
+    def _pick(self, chart: Chart, click: Any) -> None:
+        name = "ttfb" if chart is self.ttfb else self.third_name if chart is self.third else ""
+        if name == "ttfb" or name in DOTTED:
+            view = chart.plot.getViewBox()
+            point, (across, up) = view.mapSceneToView(click.scenePos()), view.viewPixelSize()
+            reach = _CLICK_REACH_PX * across, _CLICK_REACH_PX * up
+            if (found := self._series.request_near(name, (point.x(), point.y()), reach)) is not None:
+                self.picked.emit(found)
 
     def _share_range(self, _view: object, span: tuple[float, float]) -> None:
         for chart in self._charts:
@@ -138,9 +172,8 @@ class Charts(Card):
         if dots:
             _, ttfb_ms, engine = min(dots)
             self.ttfb.readout.setText(f"nearest: engine {engine}, {format_ms(ttfb_ms)}")
-        self.memory.readout.setText(
-            " : ".join(f"{_value_at(curve, at_s):.2f}" for curve in self.memory.curves) + " GiB"
-        )
+        values = (_nearest(curve, at_s)[1] for curve in self.third.curves if len(curve.x))
+        self.third.readout.setText(" : ".join(f"{round(value, 2):,g}" for value in values))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._redraw()
@@ -163,11 +196,21 @@ class Charts(Card):
         self._stop_following()
 
 
-def _memory_curve(live: LiveRun, engine: int) -> Curve:
-    known = [
-        (sample.at_s, size / GIB) for sample in live.samples if (size := sample.engine_memory_bytes[engine])
-    ]
-    return Curve(*np.array(known).reshape(-1, 2).T)
+def _most_telling(live: LiveRun) -> str:
+    latest = live.tally.samples[-1] if live.tally.samples else None
+    if live.about.speech:
+        return "rtf"
+    if latest and latest.sensors.power_w is not None:
+        return "power"
+    return "memory" if latest and any(latest.engine_memory_bytes) else "throughput"
+
+
+def _next_round(now_s: float, planned_s: float) -> float:
+    """A run that outlasts its plan gets room in steps, so that the axis does not creep."""
+    end_s = max(5.0, planned_s)
+    while end_s < now_s:
+        end_s *= 1.2
+    return end_s
 
 
 def _nearest(curve: Curve, at_s: float) -> tuple[float, float]:

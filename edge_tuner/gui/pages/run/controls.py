@@ -1,108 +1,153 @@
 """The Run page's left column: what to send, and how to route and judge it."""
 
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from edge_tuner.app.runs import Outlook, load_workload, outlook
+from edge_tuner.app.relevance import idle_load_keys, idle_speech_keys
+from edge_tuner.app.workloads import Preview, name_of, with_named, with_source
 from edge_tuner.gui import dialogs
-from edge_tuner.gui.background import Background
 from edge_tuner.gui.document import Document
+from edge_tuner.gui.pages.run.columns import ColumnsDialog
+from edge_tuner.gui.pages.run.preview import Previewer
 from edge_tuner.gui.widgets.basics import Card, button, label, row, set_tip, set_tone
 from edge_tuner.gui.widgets.editors import ChoiceEditor
 from edge_tuner.gui.widgets.fields import CONTROL_HEIGHT, Form
-from edge_tuner.schema.workload import Load
+from edge_tuner.schema.load import Load
+from edge_tuner.schema.project import Project, value_of
+from edge_tuner.storage.projects import named_workloads
 
 _OPEN = "\0open"
-_SYNTHETIC_ONLY = {"requests", "input_tokens", "output_tokens", "arrival", "rate"}
-_TRACE_ONLY = {"trace_rate", "speed", "length_scale", "max_requests", "too_long"}
-_TIMING = {"arrival", "rate", "trace_rate", "speed"}
-_RARE = ("duration_s", "warmup", "seed", "api", "voice", "stall_s", "drain_s")
+_FILES = "Workloads (*.jsonl *.json *.csv *.tsv *.txt *.gz);;All files (*)"
+_WORKLOAD_KEYS = """
+    mode concurrency requests max_requests start_s rate trace_rate speed arrival burst_size ramp_to
+    input_tokens output_tokens lengths length_spread length_scale too_long prefix_tokens prefixes turns
+    think_s duration_s warmup seed api stall_s drain_s columns time_unit date_order decimal_mark
+"""
+_USUAL = {"mode", "concurrency", "requests", "rate", "input_tokens", "output_tokens", "burst_size", "ramp_to"}
+_USUAL_OF_FILES = {"max_requests", "speed", "length_scale", "too_long"}
 
 
 class FoldingCard(Card):
-    """A form whose rarer rows are behind a More button."""
+    """A form whose rarer rows are behind a More button, unless they have been changed."""
 
-    def __init__(self, title: str, document: Document, usual: tuple[str, ...], rare: tuple[str, ...]) -> None:
+    def __init__(self, title: str, document: Document, keys: str) -> None:
         self.more = button("More", "Show the rarer settings.", self.refresh, "quiet")
         self.more.setCheckable(True)
         super().__init__(title, self.more)
         self.document = document
-        self.form = Form(document, self, *usual, *rare)
-        self._rare = set(rare)
+        self.form = Form(document, self, *keys.split())
 
-    def hidden_keys(self) -> set[str]:
-        return set() if self.more.isChecked() else self._rare
+    def usual_keys(self) -> Collection[str]:
+        raise NotImplementedError
+
+    def idle_keys(self) -> Collection[str]:
+        """Those of another kind of project, which stay hidden."""
+        raise NotImplementedError
+
+    def at_rest(self) -> Project:
+        return Project()
 
     def refresh(self) -> None:
         self.form.refresh()
         self.more.setText("Less" if self.more.isChecked() else "More")
-        hidden = self.hidden_keys()
+        usual, idle, at_rest = self.usual_keys(), self.idle_keys(), self.at_rest()
         for key, field in self.form.rows.items():
-            field.setVisible(key not in hidden)
+            changed = value_of(self.document.project, key) != value_of(at_rest, key)
+            field.setVisible(key not in idle and (key in usual or changed or self.more.isChecked()))
 
 
-def routing_card(document: Document) -> FoldingCard:
-    usual = ("policy", "max_inflight_per_engine", "ttfb_ms")
-    return FoldingCard(
-        "Routing and targets", document, usual, ("tpot_ms", "e2e_ms", "queue_size", "queue_deadline_s")
-    )
+class RoutingCard(FoldingCard):
+    def __init__(self, document: Document) -> None:
+        targets = "rtf underrun_ms ttfb_ms tpot_ms e2e_ms"
+        super().__init__(
+            "Routing and targets",
+            document,
+            f"policy max_inflight_per_engine {targets} queue_size queue_deadline_s",
+        )
+
+    def usual_keys(self) -> Collection[str]:
+        return "policy", "max_inflight_per_engine", "rtf", "underrun_ms", "ttfb_ms"
+
+    def idle_keys(self) -> Collection[str]:
+        return ("tpot_ms",) if self.document.setup.plan.model.speech else ("rtf", "underrun_ms")
+
+
+class SpeechCard(FoldingCard):
+    def __init__(self, document: Document) -> None:
+        keys = "task_type voice language instructions ref_audio ref_text audio_format sample_rate"
+        super().__init__("Speech", document, keys)
+
+    def usual_keys(self) -> Collection[str]:
+        by_task = {"VoiceDesign": ("instructions",), "Base": ("ref_audio", "ref_text")}
+        return "task_type", "voice", "language", *by_task.get(self.document.project.speech.task_type, ())
+
+    def idle_keys(self) -> Collection[str]:
+        return idle_speech_keys(self.document.project.speech)
 
 
 class WorkloadCard(FoldingCard):
-    def __init__(self, document: Document) -> None:
-        usual = ("mode", "concurrency", "requests", "rate", "input_tokens", "output_tokens")
-        usual_of_traces = ("max_requests", "speed", "length_scale", "too_long")
-        super().__init__("Workload", document, usual + usual_of_traces, ("arrival", "trace_rate", *_RARE))
-        self.source = ChoiceEditor({}, self._choose_source)
+    def __init__(self, document: Document, previewer: Previewer, on_preview: Callable[[], object]) -> None:
+        super().__init__("Workload", document, _WORKLOAD_KEYS)
+        self._previewer, self._on_preview = previewer, on_preview
+        self.preview = button("Preview", "Show the workload in place of the last run.", on_preview, "quiet")
+        self.preview.setCheckable(True)
+        self.heading.insertWidget(2, self.preview)
+        self.source = ChoiceEditor({}, self.choose_source)
         self.source.setFixedSize(160, CONTROL_HEIGHT)
         self.source.setAccessibleName("Source")
-        set_tip(self.source, "Synthetic load, or a Mooncake JSONL trace.")
+        set_tip(self.source, "Synthetic load, a bundled workload, or a trace or prompts from a file.")
         self.body.insertLayout(2, row(label("Source"), None, self.source))
         self.outlook = label(role="small", wrap=True)
         self.add(self.outlook)
-        self._background = Background(self)
 
-    def hidden_keys(self) -> set[str]:
-        load = self.document.project.workload
-        # A setting made for a trace also reshapes synthetic load, so it stays in view.
-        at_rest = {key for key in _TRACE_ONLY if getattr(load, key) == getattr(Load(), key)}
-        other_source = _SYNTHETIC_ONLY if load.source else set() if self.more.isChecked() else at_rest
-        other_mode = {"concurrency"} if load.mode == "trace" else _TIMING
-        return super().hidden_keys() | other_source | other_mode | (set() if load.source else {"trace_rate"})
+    def usual_keys(self) -> Collection[str]:
+        return _USUAL | _USUAL_OF_FILES if self.document.project.workload.source else _USUAL
+
+    def idle_keys(self) -> Collection[str]:
+        found = self._previewer.result
+        return idle_load_keys(self.document.setup, timed=not isinstance(found, Preview) or found.timed)
+
+    def at_rest(self) -> Project:
+        return Project(workload=named_workloads().get(name_of(self.document.project.workload), Load()))
 
     def refresh(self) -> None:
         super().refresh()
-        setup = self.document.setup
-        source = setup.project.workload.source
-        self.source.offer(
-            {"": "Synthetic", **({source: Path(source).name} if source else {}), _OPEN: "Open a trace…"}
-        )
-        self.source.show_value(source)
-        self._background.start(
-            "outlook",
-            lambda: outlook(setup, load_workload(setup.project.workload)),
-            self._show_outlook,
-            lambda problem: self._say(problem, "bad"),
-        )
+        load, found = self.document.project.workload, self._previewer.result
+        named = {name: name.replace("-", " ").capitalize() for name in named_workloads()}
+        own = {load.source: Path(load.source).name} if load.source else {}
+        self.source.offer({"": "Synthetic", **named, **own, _OPEN: "Open a file…"})
+        self.source.show_value(load.source or name_of(load))
+        if self._previewer.share_read is not None:
+            self._say(f"Reading… {self._previewer.share_read:.0%}", "")
+        elif isinstance(found, Preview):
+            expected = found.outlook
+            self._say(
+                f"{expected.description}. {expected.warning}".strip(), "caution" * bool(expected.warning)
+            )
+        else:
+            self._say(str(found or ""), "bad")
 
-    def _show_outlook(self, expected: Outlook) -> None:
-        self._say(
-            f"{expected.description}. {expected.warning}".strip(), "caution" if expected.warning else ""
-        )
+    def choose_source(self, source: str) -> None:
+        project = self.document.project
+        if source == _OPEN and not (
+            source := str(dialogs.choose_file(self, "Open a workload", _FILES) or "")
+        ):
+            self.refresh()
+            return
+        load = (with_named if source in named_workloads() else with_source)(project.workload, source)
+        self.document.change(replace(project, workload=load))
+        self.preview.setChecked(True)
+        self._on_preview()
+        self.refresh()
+
+    def choose_columns(self, names: list[str]) -> None:
+        dialog = ColumnsDialog(self, names)
+        dialog.accepted.connect(lambda: self.document.edit("", **dialog.settings()))
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()
 
     def _say(self, text: str, tone: str) -> None:
         self.outlook.setText(text)
         set_tone(self.outlook, tone)
-
-    def _choose_source(self, source: str) -> None:
-        project = self.document.project
-        if source == _OPEN:
-            path = dialogs.choose_file(
-                self, "Open a trace", "Mooncake traces (*.jsonl *.jsonl.gz);;All files (*)"
-            )
-            source = str(path) if path else project.workload.source
-        if source != project.workload.source:
-            self._say("Reading…", "")
-        self.document.change(replace(project, workload=replace(project.workload, source=source)))
-        self.source.show_value(source)

@@ -1,21 +1,25 @@
-"""The requests, newest first, and the engines' logs."""
+"""The requests, newest first, with the selected one's timeline; the engines' logs; and every figure."""
 
 from itertools import islice
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt, QTimer, Signal
 from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QButtonGroup, QPlainTextEdit, QStackedWidget, QTableView
+from PySide6.QtWidgets import QButtonGroup, QPlainTextEdit, QStackedWidget, QTableView, QWidget
 
 from edge_tuner.app.live import LOG_LINES_KEPT, LiveRun
+from edge_tuner.gui.pages.run.timeline import Timeline
 from edge_tuner.gui.theme import code_font, colors
-from edge_tuner.gui.widgets.basics import Card, as_tip, button, row
+from edge_tuner.gui.widgets.basics import GAP, Card, as_tip, button, column, row
 from edge_tuner.gui.widgets.editors import ChoiceEditor
-from edge_tuner.gui.widgets.tables import make_plain
+from edge_tuner.gui.widgets.tables import TextTable, make_plain
+from edge_tuner.results import wording
+from edge_tuner.schema.protocol import RunEnded
 from edge_tuner.schema.records import RequestRecord
 from edge_tuner.schema.units import format_ms
 
 _COLUMNS = {"#": 70, "Engine": 85, "Tokens in / out": 125, "Queued": 85, "TTFB": 85, "Total": 85, "State": 0}
 _ENGINE, _STATE = 1, 6
+_LEAST_HEIGHT, _TIMELINE_HEIGHT = 116, 30
 _ROOT = QModelIndex()
 _Index = QModelIndex | QPersistentModelIndex
 
@@ -47,6 +51,12 @@ class RequestsModel(QAbstractTableModel):
             self._ids += reversed(list(islice(reversed(live.records), added)))
             self.endInsertRows()
 
+    def id_at(self, place: int) -> int:
+        return self._ids[-1 - place]
+
+    def place_of(self, request_id: int) -> int:
+        return len(self._ids) - 1 - self._ids.index(request_id)
+
     def rowCount(self, parent: _Index = _ROOT) -> int:
         return 0 if parent.isValid() else len(self._ids)
 
@@ -60,7 +70,7 @@ class RequestsModel(QAbstractTableModel):
     def data(self, index: _Index, role: int = 0) -> object:
         if self._live is None or role not in _ROLES:
             return None
-        record = self._live.records[self._ids[-1 - index.row()]]
+        record = self._live.records[self.id_at(index.row())]
         if role == _DISPLAY:
             return _cells(record)[index.column()]
         if role == _TIP:
@@ -79,12 +89,20 @@ _ROLES = _DISPLAY, _TIP, _ = (
 
 
 class Details(Card):
-    def __init__(self) -> None:
+    selected = Signal(object)  # a request's id, or None
+
+    def __init__(self, *actions: QWidget) -> None:
         super().__init__()
+        self.timeline, self.timings, self.facts = (
+            Timeline(),
+            TextTable("Percentiles"),
+            TextTable("Other figures"),
+        )
         self.table, self.log, self._stack = QTableView(), QPlainTextEdit(), QStackedWidget()
         self.requests = RequestsModel(self.table)
         self.table.setModel(self.requests)
         self.table.setWordWrap(False)
+        self.table.selectionModel().selectionChanged.connect(self._note_selection)
         make_plain(self.table, "Requests")
         for position, width in enumerate(_COLUMNS.values()):
             self.table.setColumnWidth(position, width)
@@ -101,14 +119,24 @@ class Details(Card):
         tabs = [
             button("Requests", "Every request of the run, newest first.", self.show_requests, "quiet"),
             button("Engine logs", "What each engine has printed.", self.show_log, "quiet"),
+            button(
+                "All figures",
+                "Every figure of the run, once it has ended.",
+                lambda: self._show_tab(2),
+                "quiet",
+            ),
         ]
-        for tab, view in zip(tabs, (self.table, self.log), strict=True):
+        requests, figures = QWidget(), QWidget()
+        requests.setLayout(column(self.timeline, self.table, spacing=4))
+        figures.setLayout(row(self.timings, self.facts, spacing=GAP))
+        for tab, view in zip(tabs, (requests, self.log, figures), strict=True):
             tab.setCheckable(True)
             self._tabs.addButton(tab, self._stack.addWidget(view))
-        self.body.addLayout(row(*tabs, None, self.engine))
+        self.body.addLayout(row(*tabs, self.engine, None, *actions))
         self.body.setContentsMargins(12, 8, 12, 8)
         self.add(self._stack)
-        self.setMinimumHeight(96)
+        self.setMinimumHeight(_LEAST_HEIGHT)
+        self._ended: RunEnded | None = None
         self.show_requests()
 
     def show_requests(self) -> None:
@@ -125,10 +153,42 @@ class Details(Card):
         if live is not self._live:
             self._live = live
             self.engine.offer(
-                {str(index): f"Engine {index}" for index in range(live.session.size if live else 0)}
+                {str(index): f"Engine {index}" for index in range(live.about.engines if live else 0)}
             )
             self._reload_log()
         self._extend_log()
+        self._show_timeline()
+        if live and live.ended is not self._ended:
+            self._show_figures(live.ended)
+
+    def select(self, request_id: int) -> None:
+        self.show_requests()
+        self.table.selectRow(self.requests.place_of(request_id))
+
+    def _selected_id(self) -> int | None:
+        rows = self.table.selectionModel().selectedRows()
+        return self.requests.id_at(rows[0].row()) if rows else None
+
+    def _note_selection(self) -> None:
+        self._show_timeline()
+        self.selected.emit(self._selected_id())
+        QTimer.singleShot(
+            0, self, lambda: self.table.scrollTo(self.table.currentIndex())
+        )  # once it has its size
+
+    def _show_timeline(self) -> None:
+        live, chosen = self._live, self._selected_id()
+        record = live.records[chosen] if live and chosen is not None else None
+        self.timeline.show_request(record, live.now_s if live else 0)
+        self.setMinimumHeight(_LEAST_HEIGHT + _TIMELINE_HEIGHT * bool(record))
+
+    def _show_figures(self, ended: RunEnded | None) -> None:
+        self._ended, info = ended, ended and ended.run
+        known = (info, info.summary) if info and info.summary else None
+        self.timings.show_rows(wording.TIMING_HEADER, wording.timing_rows(*known) if known else [])
+        self.facts.show_rows(
+            ("", ""), wording.fact_rows(*known) if known else [("They appear when the run ends.",)]
+        )
 
     def _show_tab(self, position: int) -> None:
         self._tabs.button(position).setChecked(True)

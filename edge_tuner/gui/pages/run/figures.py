@@ -1,65 +1,117 @@
 """The headline figures."""
 
+from typing import NamedTuple
+
 from PySide6.QtWidgets import QWidget
 
 from edge_tuner.app.live import LiveRun
 from edge_tuner.gui.widgets.basics import GAP, Card, ElidedLabel, row, set_tip
+from edge_tuner.results.wording import energy, format_rtf
 from edge_tuner.schema.records import Summary
 from edge_tuner.schema.units import format_bytes, format_ms
 
+_TILES = 5
 _HELP = {
     "TTFB p50": "The median time from a request's arrival to its first real output.",
     "TTFB p95": "Of twenty completed requests, nineteen had their first output within this time.",
     "Within target": "The share of all requests that completed and met every target.",
     "Throughput": "Output tokens of completed requests, a second.",
     "Memory": "The most that the engines used of the memory that the plan is made for.",
+    "Energy": "What the device drew during the run, over what it produced.",
+    "RTF p95": "A request's whole time over its audio's length. Below 1 is faster than speech.",
+    "Underrun p95": "The longest that a player, started at the first audio, had nothing to play.",
 }
 
 
+class _Figure(NamedTuple):
+    name: str
+    value: str = "–"
+    note: str = "no run yet"
+
+
 class Tile(Card):
-    def __init__(self, name: str) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.name, self.value, self.note = ElidedLabel("muted"), ElidedLabel("figure"), ElidedLabel("small")
         self.body.setSpacing(0)
         self.body.setContentsMargins(14, 8, 8, 8)
         self.add(self.name, self.value, self.note)
-        self.name.setText(name)
 
 
 class Figures(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.tiles = {name: Tile(name) for name in _HELP}
+        self._tiles = [Tile() for _ in range(_TILES)]
         layout = row(spacing=GAP)
-        for tile in self.tiles.values():
+        for tile in self._tiles:
             layout.addWidget(tile, 1)
         self.setLayout(layout)
 
+    @property
+    def tiles(self) -> dict[str, Tile]:
+        return {tile.name.text(): tile for tile in self._tiles}
+
     def show_run(self, live: LiveRun | None) -> None:
-        figures = (
-            _figures(live, live.summary()) if live and live.replay else [("–", "no run yet")] * len(_HELP)
-        )
-        for (name, tile), (value, note) in zip(self.tiles.items(), figures, strict=True):
-            tile.value.setText(value)
-            tile.note.setText(note)
-            set_tip(tile, f"{_HELP[name]}\n{note}")
+        figures = _figures(live, live.summary()) if live else list(map(_Figure, _HELP))[:_TILES]
+        for tile, figure in zip(self._tiles, figures, strict=True):
+            tile.name.setText(figure.name)
+            tile.value.setText(figure.value)
+            tile.note.setText(figure.note)
+            set_tip(tile, f"{_HELP[figure.name]}\n{figure.note}")
 
 
-def _figures(live: LiveRun, summary: Summary) -> list[tuple[str, str]]:
-    counts, target_ms = summary.requests, live.project.targets.ttfb_ms
+def _figures(live: LiveRun, summary: Summary) -> list[_Figure]:
+    counts, targets = summary.requests, live.about.project.targets
     lost = {"failed": counts.failed, "rejected": counts.rejected, "cancelled": counts.cancelled}
-    peak, predicted = (
-        summary.peak_memory_bytes,
-        f"{format_bytes(live.session.plan.predicted_bytes)} predicted",
+    ttfb = _Figure(
+        "TTFB p95",
+        format_ms(summary.ttfb_ms.p95),
+        f"target {format_ms(targets.ttfb_ms)}" if targets.ttfb_ms else "no target",
     )
-    memory = format_bytes(peak) if peak else "–", "unavailable" if live.session.endpoints else predicted
+    within = _Figure(
+        "Within target",
+        "–" if summary.attainment is None else f"{summary.attainment:.0%}",
+        " · ".join(f"{count:,} {how}" for how, count in lost.items() if count) or "none failed",
+    )
+    if live.about.speech:
+        return [
+            _Figure(
+                "RTF p95",
+                format_rtf(summary.rtf.p95),
+                f"target {targets.rtf:g}" if targets.rtf else "no target",
+            ),
+            _Figure(
+                "Underrun p95",
+                format_ms(summary.underrun_ms.p95),
+                f"{summary.continuous or 0:.0%} of {counts.completed:,} continuous",
+            ),
+            ttfb,
+            within,
+            _cost(live, summary),
+        ]
     return [
-        (format_ms(summary.ttfb_ms.p50), f"{counts.completed:,} completed"),
-        (format_ms(summary.ttfb_ms.p95), f"target {format_ms(target_ms)}" if target_ms else "no target"),
-        (
-            "–" if summary.attainment is None else f"{summary.attainment:.0%}",
-            " · ".join(f"{count:,} {how}" for how, count in lost.items() if count) or "none failed",
+        _Figure("TTFB p50", format_ms(summary.ttfb_ms.p50), f"{counts.completed:,} completed"),
+        ttfb,
+        within,
+        _Figure(
+            "Throughput",
+            f"{summary.output_tokens_per_s:,.0f} tok/s",
+            f"{summary.requests_per_s:,.2f} requests/s",
         ),
-        (f"{summary.output_tokens_per_s:,.0f} tok/s", f"{summary.requests_per_s:,.2f} requests/s"),
-        memory,
+        _cost(live, summary),
     ]
+
+
+def _cost(live: LiveRun, summary: Summary) -> _Figure:
+    """Energy where power can be read, and else memory."""
+    if energy(summary):
+        sensors = live.tally.samples[-1].sensors
+        heat = sensors.temperature_c and f"{sensors.temperature_c:.0f} °C"
+        throttling = (
+            "throttled" if summary.throttled else "" if sensors.throttled is None else "not throttled"
+        )
+        note = " · ".join(part for part in (summary.power_source, heat, throttling) if part)
+        return _Figure("Energy", energy(summary).removesuffix(" of audio"), note)
+    peak, plan = summary.peak_memory_bytes, live.about.plan
+    predicted = f"{format_bytes(plan.predicted_bytes)} predicted" if plan else "unavailable"
+    return _Figure("Memory", format_bytes(peak) if peak else "–", predicted)

@@ -1,88 +1,159 @@
 """Lays out the Run page, and redraws it from one timer."""
 
 import time
+from collections.abc import Callable
+from pathlib import Path
 
 from PySide6.QtCore import Qt, QTimer, QUrl
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QSplitter
+from PySide6.QtWidgets import QSplitter, QStackedWidget, QWidget
 
 from edge_tuner.app.live import LiveRun
 from edge_tuner.gui.document import Document
 from edge_tuner.gui.pages.page import Page
 from edge_tuner.gui.pages.run.charts import Charts
-from edge_tuner.gui.pages.run.controls import WorkloadCard, routing_card
+from edge_tuner.gui.pages.run.controls import RoutingCard, SpeechCard, WorkloadCard
 from edge_tuner.gui.pages.run.details import Details
 from edge_tuner.gui.pages.run.figures import Figures
+from edge_tuner.gui.pages.run.preview import Previewer, PreviewView
 from edge_tuner.gui.pages.run.session import SessionCard
 from edge_tuner.gui.runner import Runner
+from edge_tuner.gui.stored_runs import ReportButton, StoredRuns, repeat_buttons
 from edge_tuner.gui.widgets.basics import GAP, column, row, scrolling
 from edge_tuner.gui.widgets.fields import FORM_WIDTH
 from edge_tuner.gui.widgets.notices import Message, Notices, Offer
+from edge_tuner.results.series import TITLES
 
-_REDRAW_MS = 150
-_REST_PER_REDRAW = 15  # a long run is redrawn less often, to leave the CPU to the engines
+_REDRAW_MS = 250
+_STEP_MS = 30
+_REST_PER_REDRAW = 40  # a long run is redrawn less often, to leave the CPU to the engines
 
 
 class RunPage(Page):
     title = "Run"
 
-    def __init__(self, document: Document, runner: Runner) -> None:
+    def __init__(self, document: Document, runner: Runner, stored: StoredRuns) -> None:
         super().__init__(document)
         self._runner = runner
+        self._opened: LiveRun | None = None  # a stored run, shown in place of the last one
         self._stage: object = None
-        self.workload, self.routing, self.session = (
-            WorkloadCard(document),
-            routing_card(document),
+        self._previewer = Previewer(document, self)
+        self.workload = WorkloadCard(document, self._previewer, self._redraw)
+        self.speech, self.routing, self.session = (
+            SpeechCard(document),
+            RoutingCard(document),
             SessionCard(runner),
         )
-        self.notices, self.figures, self.charts, self.details = Notices(), Figures(), Charts(), Details()
+        self.preview = PreviewView(lambda: self.workload.choose_source(""), self.workload.choose_columns)
+        self.notices, self.figures, self.charts = Notices(), Figures(), Charts()
+        self.report = ReportButton(stored, self._folders, self._chart_titles, "quiet")
+        self._actions = [*repeat_buttons(stored, self._folders, "quiet"), self.report]
+        self.details = Details(*self._actions)
+        self._results, self._stack = QWidget(), QStackedWidget()
+        self._lay_out()
+        self._timer, self._second_step = QTimer(self), QTimer(self)
+        self._second_step.setInterval(_STEP_MS)
+        for timer, step in ((self._timer, self._redraw), (self._second_step, self._redraw_text)):
+            timer.setSingleShot(True)
+            timer.timeout.connect(step)
+        runner.changed.connect(self._redraw_soon)
+        runner.began.connect(lambda: self.show_run(None))
+        self._previewer.changed.connect(self._show_preview)
+        self.charts.picked.connect(self._select)
+        self.details.selected.connect(self.charts.mark_request)
+
+    @property
+    def shown(self) -> LiveRun | None:
+        return self._opened or self._runner.live
+
+    def show_run(self, stored: LiveRun | None) -> None:
+        """None is the window's own latest run."""
+        self._opened = stored
+        self.workload.preview.setChecked(False)
+        self._timer.start(_STEP_MS)
+
+    def refresh(self) -> None:
+        self._previewer.refresh()
+        self.speech.setVisible(self.document.setup.plan.model.speech)
+        for card in (self.workload, self.speech, self.routing):
+            card.refresh()
+        self.session.refresh()
+        self._redraw()
+
+    def restyle(self) -> None:
+        self.charts.restyle()
+        self.preview.restyle()
+        self._show_preview()
+        self._redraw()
+
+    def release(self) -> None:
+        self._timer.stop()
+        self._second_step.stop()
+        self._runner.changed.disconnect(self._redraw_soon)
+        self._previewer.changed.disconnect(self._show_preview)
+        self.charts.release()
+        self.preview.release()
+
+    def _lay_out(self) -> None:
         splitter = QSplitter(Qt.Orientation.Vertical)
         splitter.setHandleWidth(GAP)
         splitter.setChildrenCollapsible(False)
         splitter.addWidget(self.charts)
         splitter.addWidget(self.details)
-        splitter.setStretchFactor(0, 1)
-        splitter.setSizes([1000, 140])
+        splitter.setStretchFactor(0, 3)
+        splitter.setStretchFactor(1, 1)
+        splitter.setSizes([1000, 130])
         results = column(self.figures, self.notices, splitter)
         results.setStretch(2, 1)
-        settings = scrolling(column(self.workload, self.routing, None), FORM_WIDTH)
+        self._results.setLayout(results)
+        self._stack.addWidget(self.preview)
+        self._stack.addWidget(self._results)
+        settings = scrolling(column(self.workload, self.speech, self.routing, None), FORM_WIDTH)
         self.session.setFixedWidth(FORM_WIDTH)
-        self.setLayout(row(column(settings, self.session), results, spacing=0))
-        self._timer = QTimer(self)
-        self._timer.setSingleShot(True)
-        self._timer.timeout.connect(self._redraw)
-        runner.changed.connect(self._redraw_soon)
+        self.setLayout(row(column(settings, self.session), self._stack, spacing=0))
 
-    def refresh(self) -> None:
+    def _folders(self) -> list[Path]:
+        ended = self.shown and self.shown.ended
+        return [Path(ended.folder)] if ended and ended.folder else []
+
+    def _chart_titles(self) -> dict[str, str]:
+        third = self.charts.third_name
+        return {"inflight": "Inflight requests", "ttfb": "Time to first byte", third: TITLES[third]}
+
+    def _select(self, request_id: int) -> None:
+        self._redraw_text()  # the table may be a step behind the charts
+        self.details.select(request_id)
+
+    def _show_preview(self) -> None:
         self.workload.refresh()
-        self.routing.refresh()
-        self._redraw()
-
-    def restyle(self) -> None:
-        self.charts.restyle()
-        self._redraw()
-
-    def release(self) -> None:
-        self._timer.stop()
-        self._runner.changed.disconnect(self._redraw_soon)
-        self.charts.release()
+        self.preview.show_preview(self._previewer, self.document.setup)
 
     def _redraw_soon(self) -> None:
         if self.isVisible() and not self._timer.isActive():
             self._timer.start()
 
     def _redraw(self) -> None:
-        began, live = time.perf_counter(), self._runner.live
-        self.session.refresh()
-        self.figures.show_run(live)
-        self.charts.show_run(live, self.document.project.targets.ttfb_ms)
-        self.details.show_run(live)
-        self.notices.show_messages(self._messages(live))
-        if live:
-            self._follow_stage(live)
+        """In two steps, each painted before the next, so that the window takes input in between."""
+        began, live = time.thread_time(), self.shown
+        self.workload.preview.setVisible(live is not None)
+        showing_run = live and not self.workload.preview.isChecked()
+        self._stack.setCurrentWidget(self._results if showing_run else self.preview)
+        if showing_run:
+            self.charts.show_run(live)
+        self._second_step.start()
         self._timer.setInterval(
-            max(_REDRAW_MS, round((time.perf_counter() - began) * 1000 * _REST_PER_REDRAW))
+            max(_REDRAW_MS, round((time.thread_time() - began) * 1000 * _REST_PER_REDRAW))
         )
+
+    def _redraw_text(self) -> None:
+        self.session.refresh()
+        if (live := self.shown) and self._stack.currentWidget() is self._results:
+            self.figures.show_run(live)
+            self.details.show_run(live)
+            self.notices.show_messages(self._messages(live))
+            for action in self._actions:
+                action.setVisible(bool(self._folders()) and not self._runner.running)
+            self._follow_stage(live)
 
     def _follow_stage(self, live: LiveRun) -> None:
         """Shows the log of the engine that is starting or has failed, and then the requests."""
@@ -97,32 +168,22 @@ class RunPage(Page):
             elif notable:
                 self.details.show_log(notable[0])
 
-    def _messages(self, live: LiveRun | None) -> list[Message]:
-        if live is None:
-            return [Message("plain", "Press Run to start the engines and replay this workload on them.")]
-        notes = (
-            [f"Reshaped: {'; '.join(live.replay.reshaping)}."]
-            if live.replay and live.replay.reshaping
-            else []
-        )
-        if live.simulated:
-            notes.insert(0, "Simulated at assumed speeds: these figures are not measurements.")
-        if live.ended and live.ended.run and live.ended.run.state == "stopped":
-            notes.append("Stopped early, and stored as a partial run.")
-        if live.project != self.document.project:
+    def _messages(self, live: LiveRun) -> list[Message]:
+        notes, ended = live.notes(), live.ended
+        offers: list[tuple[str, Callable[[], object]]] = []
+        if self._opened:
+            notes.insert(0, f"This is the stored run {self._folders()[0].name}.")
+            offers = [("Close", lambda: self.show_run(None))]
+        elif live.about.project != self.document.project and not self._runner.repeating:
             notes.append("The settings have changed since this run began.")
-        warnings = list(live.summary().warnings) if live.ended else []
-        messages = (
-            [Message("caution" if live.simulated or warnings else "plain", " ".join(notes + warnings))]
-            if notes or warnings
-            else []
-        )
-        if live.ended and live.ended.error:
-            folder = QUrl.fromLocalFile(live.ended.folder)
-            offers = (
-                [Offer("Open its folder", lambda: QDesktopServices.openUrl(folder))]
-                if live.ended.folder
-                else []
+        warnings = list(live.summary().warnings) if ended else []
+        tone = "caution" if live.about.simulated or warnings else "plain"
+        text = " ".join(notes + warnings)
+        messages = [Message(tone, text, [Offer(*offer) for offer in offers])] if text else []
+        if ended and ended.error:
+            folder = QUrl.fromLocalFile(ended.folder)
+            show = (
+                [Offer("Open its folder", lambda: QDesktopServices.openUrl(folder))] if ended.folder else []
             )
-            messages.insert(0, Message("bad", live.ended.error, offers))
+            messages.insert(0, Message("bad", ended.error, show))
         return messages

@@ -60,7 +60,7 @@ class SessionCard(Card):
         while len(self.rows) < len(statuses):
             self.rows.append(EngineRow(len(self.rows)))
             self._rows.addWidget(self.rows[-1])
-        inflight = Counter(record.engine for record in live.open.values()) if live else Counter()
+        inflight = Counter(record.engine for record in live.still_open()) if live else Counter()
         for index, engine_row in enumerate(self.rows):
             engine_row.setVisible(index in statuses)
             if live and index in statuses:
@@ -68,6 +68,8 @@ class SessionCard(Card):
         doing, words, share = live.progress() if live else ("No engines yet", "Run starts them", 0)
         if self._runner.preparing:
             doing, words, share = "Preparing", "workload and engine", None
+        elif self._runner.repeating and self._runner.running:
+            doing = f"Run {len(self._runner.folders) + 1} of {len(self._runner.orders)}"
         self._doing.setText(f"{doing} · {inflight[None]:,} queued" if inflight[None] else doing)
         self.progress.setText(words)
         self._bar.setRange(0, 0 if share is None else _STEPS)
@@ -77,12 +79,14 @@ class SessionCard(Card):
 def _detail(live: LiveRun, status: EngineStatus, inflight: int) -> str:
     if status.state != "serving":
         return status.phase.partition("\n")[0] if status.state == "failed" else ""
-    memory = live.samples[-1].engine_memory_bytes[status.engine] if live.samples else None
-    url = live.session.endpoints[status.engine].url if live.session.endpoints else ""
+    sample = live.tally.samples[-1] if live.tally.samples else None
+    memory = sample and sample.engine_memory_bytes[status.engine]
+    used = sample.engines[status.engine].kv_usage if sample and not live.ended else None
+    url = "" if live.about.plan else live.about.project.endpoints[status.engine]
     parts = (
         f"{inflight:,} inflight",
         memory and format_bytes(memory),
-        status.kv_tokens and f"KV {status.kv_tokens:,} tok",
+        status.kv_tokens and f"KV {status.kv_tokens:,} tok" if used is None else f"KV {used:.0%}",
         url,
     )
     return " · ".join(part for part in parts if part)

@@ -1,0 +1,95 @@
+"""Has a worker do runs, and tells of their progress."""
+
+import math
+import queue
+import signal
+import time
+
+from edge_tuner.app.learning import learn_from
+from edge_tuner.app.progress import About, RunProgress
+from edge_tuner.app.runs import run_order
+from edge_tuner.app.setup import Setup, checked
+from edge_tuner.app.verdict import blocker
+from edge_tuner.app.workloads import load_workload, outlook
+from edge_tuner.cli.output import reading_progress, tell
+from edge_tuner.cli.plan import refuse, require_fit
+from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.schema.protocol import EngineStatus, Event, RunEnded, StartRun, StopRun
+from edge_tuner.schema.units import count_of
+from edge_tuner.worker.client import WorkerClient, WorkerGone
+
+_REPORT_EVERY_S = 3
+_INTERRUPTED_STATUS = 130
+
+
+def with_engine_checked(setup: Setup) -> Setup:
+    if setup.project.workload.source:  # a broken trace is reported before the wait
+        load_workload(setup.project.workload, on_progress=reading_progress())
+    if setup.unchecked:
+        tell(f"Asking {setup.kind.label} what it can do. Its answer is kept for later runs.")
+    asked, setup = setup.kind, checked(setup)
+    if setup.kind is not asked:
+        tell(f"Warning: {asked.label} cannot start. {setup.inputs.report.problem}")
+    return setup
+
+
+def announced_order(setup: Setup, *, force: bool, folder: str = "") -> StartRun:
+    workload = load_workload(setup.project.workload, speech=setup.plan.model.speech)
+    if not (force or setup.kind.attached):
+        require_fit(setup, can_force=True)
+    refuse(blocker(setup))
+    expected = outlook(setup, workload)
+    tell(f"{_engines_in_words(setup)}. {expected.description}.")
+    for warning in filter(None, (*(() if setup.kind.attached else setup.plan.warnings), expected.warning)):
+        tell(f"Warning: {warning}")
+    return run_order(setup, workload, force=force, folder=folder)
+
+
+def _engines_in_words(setup: Setup) -> str:
+    if setup.kind.attached:
+        return count_of(len(setup.project.endpoints), "attached engine")
+    label = "simulated" if setup.kind.simulated else setup.kind.label
+    return f"{setup.plan.model.name} on {count_of(len(setup.plan.engines), f'{label} engine')}"
+
+
+class Follower:
+    """Its worker starts at once, and so loads while the plan is still being made."""
+
+    def __init__(self) -> None:
+        self._events: queue.SimpleQueue[Event | WorkerGone] = queue.SimpleQueue()
+        self._worker = WorkerClient(self._events.put)
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def follow(self, order: StartRun) -> RunEnded:
+        progress, reported_at = RunProgress(About.of(order)), -math.inf
+        self._worker.send(order)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: self._worker.send(StopRun()))
+        while not progress.ended:
+            event = self._events.get()
+            if isinstance(event, WorkerGone):
+                raise EdgeTunerError(event.error)
+            progress.take(event)
+            if isinstance(event, EngineStatus) and event.state in ("starting", "serving"):
+                tell(f"Engine {event.engine}: {event.phase}")
+            elif (progress.replay or progress.download) and time.monotonic() - reported_at > _REPORT_EVERY_S:
+                reported_at = time.monotonic()
+                tell(": ".join(progress.progress()[:2]))
+        return progress.ended
+
+
+def conclude(ended: RunEnded) -> int:
+    """Keeps what the run taught and tells of its failure. Returns the exit status."""
+    try:
+        if ended.run:
+            learn_from(ended.run)
+    except EdgeTunerError as error:
+        tell(f"Warning: the measured memory was not kept. {error}")
+    if ended.error:
+        tell(
+            f"Error: {ended.error}"
+            + (f"\nThe run and its logs are in {ended.folder}" if ended.folder else "")
+        )
+    return _INTERRUPTED_STATUS if ended.run and ended.run.state == "stopped" else ended.exit_status

@@ -1,0 +1,166 @@
+"""HTTP/1.1 connections to one server, which hand each piece of a body straight to a callback.
+
+httptools does the parsing. A general client wakes a task for every piece, which adds half to the replayer's
+CPU time, and its limits on connections and time would silently shape the load.
+"""
+
+import asyncio
+import ssl
+import time
+from functools import cache
+from typing import Protocol, cast
+from urllib.parse import quote, urlsplit
+
+import httptools
+
+# Less than vLLM's 5 s, so that no connection is used again just as the server closes it.
+_IDLE_S = 4
+
+
+class HttpError(Exception):
+    """The exchange did not reach its end. The message is a sentence for the user."""
+
+
+class Receiver(Protocol):
+    def begin(self, status: int, content_type: str) -> None: ...
+
+    def take(self, piece: bytes) -> bool:
+        """False if it wants no more."""
+
+    def patience_s(self) -> float:
+        """How much longer it will wait. It is asked again when that time is over."""
+
+    def impatience(self) -> str: ...
+
+
+class _Connection(asyncio.Protocol):
+    def __init__(self) -> None:
+        self.idle_since = 0.0
+        self.reusable = False
+        self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
+        self._ended: asyncio.Future[None] | None = None
+
+    async def exchange(self, request: bytes, receiver: Receiver) -> None:
+        self._receiver, self._headers, self._in_body = receiver, dict[bytes, bytes](), False
+        self.reusable, self._ended = False, asyncio.get_running_loop().create_future()
+        self.transport.write(request)
+        self._check_patience()
+        try:
+            await self._ended
+        finally:
+            self._timer.cancel()
+            self._ended = None
+            del self._receiver
+            if not self.reusable:
+                self.transport.abort()  # which is how an engine learns that a request was cancelled
+
+    def _check_patience(self) -> None:
+        """One timer for each period, not one for each piece."""
+        left_s = self._receiver.patience_s()
+        self._timer = asyncio.get_running_loop().call_later(max(0.001, left_s), self._check_patience)
+        if left_s <= 0:
+            self._end(self._receiver.impatience())
+
+    def _end(self, problem: str = "") -> None:
+        if self._ended and not self._ended.done():
+            self._ended.set_exception(HttpError(problem)) if problem else self._ended.set_result(None)
+        self._ended = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        if not (self._ended and self._parser):
+            self.reusable = False
+            return
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            self.reusable = False
+            self._end(f"Its answer could not be read: {error.__context__ or error}.")
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.reusable, self._parser = False, None
+        if self._ended:
+            sized = self._headers.keys() & {b"content-length", b"transfer-encoding"}
+            ends_so = self._in_body and not (sized or error)
+            self._end("" if ends_so else "The connection closed before the reply ended.")
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._headers[name.lower()] = value
+
+    def on_headers_complete(self) -> None:
+        if self._ended and self._parser and (status := self._parser.get_status_code()) >= 200:
+            self._in_body = True
+            content_type = self._headers.get(b"content-type", b"").partition(b";")[0]
+            self._receiver.begin(status, content_type.decode("latin-1").strip().lower())
+
+    def on_body(self, piece: bytes) -> None:
+        if self._ended and not self._receiver.take(piece):
+            self._end()
+
+    def on_message_complete(self) -> None:
+        if self._ended and self._parser and self._in_body:
+            self.reusable = self._parser.should_keep_alive()
+            self._end()
+
+
+class Server:
+    """It follows no redirect and uses no proxy, so a key goes only to the URL that it is for."""
+
+    def __init__(self, url: str, api_key: str = "") -> None:
+        parts = urlsplit(url)
+        self._name, self._secure = parts.hostname or "", parts.scheme == "https"
+        self._address = self._name, parts.port or (443 if self._secure else 80)
+        self._prefix = quote(parts.path, safe="/%:@")
+        key = f"Authorization: Bearer {''.join(api_key.split())}\r\n" if api_key else ""
+        self._headers = (
+            f"Host: {parts.netloc}\r\nUser-Agent: edge-tuner\r\nAccept-Encoding: identity\r\n{key}"
+        )
+        self._idle: list[_Connection] = []
+
+    async def request(self, route: str, body: bytes | None, receiver: Receiver) -> None:
+        """A GET, or a POST of JSON."""
+        start = f"{'GET' if body is None else 'POST'} {self._prefix}{route} HTTP/1.1\r\n{self._headers}"
+        sizing = "" if body is None else f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n"
+        connection = self._reused() or await self._connect(receiver)
+        await connection.exchange(f"{start}{sizing}\r\n".encode() + (body or b""), receiver)
+        if connection.reusable:
+            connection.idle_since = time.monotonic()
+            self._idle.append(connection)
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().transport.abort()
+
+    def _reused(self) -> _Connection | None:
+        while self._idle:
+            connection = self._idle.pop()
+            if connection.reusable and time.monotonic() - connection.idle_since < _IDLE_S:
+                return connection
+            connection.transport.abort()
+        return None
+
+    async def _connect(self, receiver: Receiver) -> _Connection:
+        connecting = asyncio.get_running_loop().create_connection(
+            _Connection,
+            *self._address,
+            ssl=_tls() if self._secure else None,
+            server_hostname=self._name if self._secure else None,
+        )
+        try:
+            transport, connection = await asyncio.wait_for(connecting, receiver.patience_s())
+        except asyncio.TimeoutError:
+            raise HttpError(receiver.impatience()) from None
+        except (OSError, UnicodeError) as error:
+            raise HttpError(f"The connection failed: {error}.") from None
+        if peer := transport.get_extra_info("peername"):  # so that no later request waits for a look-up
+            self._address = peer[:2]
+        if transport.is_closing():
+            raise HttpError("The connection closed before the reply ended.")
+        return connection
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return ssl.create_default_context()

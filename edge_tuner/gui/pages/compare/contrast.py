@@ -1,0 +1,77 @@
+"""One set-up against the baseline: its figures, its settings, and every set-up's distribution."""
+
+from PySide6.QtWidgets import QWidget
+
+from edge_tuner.gui.theme import colors
+from edge_tuner.gui.widgets.basics import GAP, Card, column, label, row, set_tip
+from edge_tuner.gui.widgets.chart import Chart, key
+from edge_tuner.gui.widgets.editors import ChoiceEditor
+from edge_tuner.gui.widgets.tables import TextTable
+from edge_tuner.results import wording
+from edge_tuner.results.compare import Comparison, Contrast
+from edge_tuner.results.figures import DISTRIBUTIONS
+from edge_tuner.results.series import distribution
+
+
+class ContrastView(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.figures, self.settings = TextTable("Differences"), TextTable("Settings that differ")
+        self._same = label("None.", "muted")
+        self.choice = ChoiceEditor({}, lambda _: self._draw(), "title")
+        self.choice.setAccessibleName("Distribution shown")
+        set_tip(self.choice, "Which figure's distribution is drawn. Further left is faster.")
+        self.chart = Chart(self.choice, suffix="", least_top=90)
+        self.chart.plot.setMouseEnabled(x=False)
+        self.chart.restyle()
+        self._comparison: Comparison | None = None
+        figures, settings, chart = Card(), Card("Settings that differ"), Card()
+        set_tip(
+            figures, "Means over each side's runs. A request that did not complete counts as infinitely slow."
+        )
+        figures.add(self.figures)
+        settings.add(self.settings, self._same)
+        settings.body.addStretch()
+        settings.body.setStretchFactor(self.settings, 1000)
+        chart.add(self.chart)
+        below = row(chart, settings, spacing=GAP)
+        below.setStretch(0, 3)
+        below.setStretch(1, 2)
+        layout = column(figures, below)
+        layout.setStretch(1, 1)
+        self.setLayout(layout)
+
+    def show_contrast(self, comparison: Comparison, contrast: Contrast) -> None:
+        self._comparison, letter, theme = comparison, contrast.side.letter, colors()
+        self.figures.show_rows(
+            ("", "A", letter, *wording.DIFFERENCE_HEADER),
+            wording.difference_rows(contrast),
+            {"better": theme.good, "worse": theme.bad, "noise unknown": theme.caution},
+        )
+        self.figures.fit_height()
+        self.settings.show_rows(
+            ("", "A", letter), [(name, *values) for name, values in contrast.settings.items()]
+        )
+        self.settings.setVisible(bool(contrast.settings))
+        self._same.setVisible(not contrast.settings)
+        runs = [run for side in comparison.sides for run in side.runs]
+        self.choice.offer(
+            {
+                name: f"Requests (%) by {title}"
+                for name, title in DISTRIBUTIONS.items()
+                if name == "ttfb_ms" or any(run.tally.ordered(name) for run in runs)
+            }
+        )
+        self._draw()
+
+    def _draw(self) -> None:
+        sides = self._comparison.sides if self._comparison else []
+        curves = [distribution(side.runs, self.choice.currentData()) for side in sides]
+        self.chart.plot.setXRange(
+            0, 1.03 * max((each.x.max(initial=0) for each in curves), default=0) or 1, padding=0
+        )
+        self.chart.show_curves(curves)
+        self.chart.fit_height()
+        self.chart.show_keys(
+            [key("●", colors().engine(index).name(), side.letter) for index, side in enumerate(sides)]
+        )

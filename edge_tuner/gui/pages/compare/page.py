@@ -1,0 +1,121 @@
+"""Lays out the Compare page, and compares the ticked runs off the GUI thread."""
+
+from pathlib import Path
+
+from edge_tuner.gui.background import Background
+from edge_tuner.gui.document import Document
+from edge_tuner.gui.pages.compare.contrast import ContrastView
+from edge_tuner.gui.pages.compare.runs import RunList
+from edge_tuner.gui.pages.page import Page
+from edge_tuner.gui.runner import Runner
+from edge_tuner.gui.stored_runs import ReportButton, StoredRuns
+from edge_tuner.gui.widgets.basics import GAP, button, column, label, row, set_tip
+from edge_tuner.gui.widgets.editors import ChoiceEditor
+from edge_tuner.gui.widgets.notices import Message, Notices
+from edge_tuner.results.compare import Comparison, Contrast, compare
+from edge_tuner.results.noise import LEAST_PAIRS
+from edge_tuner.results.report.charts import distribution_name
+from edge_tuner.results.stored import open_run
+from edge_tuner.results.wording import side_title
+
+_TOPIC = "comparing"
+_INVITATION = "Tick two or more runs to compare them. Run once, change a setting, and run again."
+
+
+class ComparePage(Page):
+    title = "Compare"
+
+    def __init__(self, document: Document, runner: Runner, stored: StoredRuns) -> None:
+        super().__init__(document)
+        self.comparison: Comparison | None = None
+        self._baseline: Path | None = None
+        self._background = Background(self)
+        self.runs, self.notices, self.view = RunList(stored), Notices(), ContrastView()
+        self.baseline = ChoiceEditor({}, self._choose_baseline)
+        self.other = ChoiceEditor({}, lambda _: self._show())
+        for editor, name in ((self.baseline, "Baseline"), (self.other, "Compared with it")):
+            editor.setAccessibleName(name)
+            editor.setMinimumSize(120, 26)
+            set_tip(editor, f"{name}. Runs with the same settings count as one set-up.")
+        self.repeat = button(
+            "Repeat in turn",
+            f"Run these two set-ups {LEAST_PAIRS} times each, one after the other, to measure the noise.",
+            lambda: stored.repeat_in_turn(self._two_setups()),
+        )
+        self.report = ReportButton(stored, self._folders, self._chart_titles)
+        words = label("Baseline", "muted"), label("against", "muted")
+        self._heading = words[0], self.baseline, words[1], self.other, self.repeat, self.report
+        results = column(row(*self._heading[:4], None, *self._heading[4:]), self.notices, self.view, None)
+        results.setStretch(2, 1000)
+        self.setLayout(row(self.runs, results, spacing=GAP))
+        self.runs.ticks_changed.connect(self._compare)
+        runner.ended.connect(self._refresh_if_shown)
+        self._show_message(Message("plain", _INVITATION))
+
+    def refresh(self) -> None:
+        self.runs.refresh()
+
+    def restyle(self) -> None:
+        self.view.chart.restyle()
+        self._show()
+
+    def release(self) -> None:
+        self._background.cancel(_TOPIC)
+        self.runs.ticks_changed.disconnect(self._compare)
+        self.view.chart.release()
+
+    def _folders(self) -> list[Path]:
+        """The baseline first."""
+        return sorted(self.runs.ticked, key=lambda folder: folder != self._baseline)
+
+    def _chart_titles(self) -> dict[str, str]:
+        return {distribution_name(self.view.choice.currentData()): "This chart"}
+
+    def _contrast(self) -> Contrast:
+        assert self.comparison
+        return self.comparison.contrasts[max(0, self.other.currentIndex())]
+
+    def _two_setups(self) -> list[Path]:
+        assert self.comparison
+        return [side.runs[0].folder for side in (self.comparison.baseline, self._contrast().side)]
+
+    def _choose_baseline(self, folder: str) -> None:
+        self._baseline = Path(folder)
+        self._compare()
+
+    def _compare(self) -> None:
+        folders = self._folders()
+        if len(folders) < 2:
+            self._background.cancel(_TOPIC)
+            self._show_message(Message("plain", _INVITATION))
+            return
+        self._background.start(
+            _TOPIC,
+            lambda: compare(list(map(open_run, folders))),
+            self._take,
+            lambda problem: self._show_message(Message("bad", problem)),
+        )
+
+    def _take(self, comparison: Comparison) -> None:
+        self.comparison, sides = comparison, comparison.sides
+        self.baseline.offer({str(side.runs[0].folder): side_title(side) for side in sides})
+        self.baseline.show_value(str(sides[0].runs[0].folder))
+        self.other.offer({side.letter: side_title(side) for side in sides[1:]})
+        self.runs.show_letters({run.folder: side.letter for side in sides for run in side.runs})
+        self._show()
+
+    def _show(self) -> None:
+        if self.comparison:
+            contrast = self._contrast()
+            flags = [Message("caution", " ".join(contrast.flags))] if contrast.flags else []
+            self.notices.show_messages([Message("plain", contrast.conclusion), *flags])
+            for widget in (*self._heading, self.view):
+                widget.show()
+            self.view.show_contrast(self.comparison, contrast)
+
+    def _show_message(self, message: Message) -> None:
+        self.comparison = None
+        self.runs.show_letters({})
+        self.notices.show_messages([message])
+        for widget in (*self._heading, self.view):
+            widget.hide()

@@ -1,0 +1,135 @@
+"""The workload as it will be sent: its arrivals, its lengths, and what must be reshaped."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtWidgets import QWidget
+
+from edge_tuner.app.setup import Setup
+from edge_tuner.app.workloads import Histogram, Preview, preview
+from edge_tuner.gui.background import Background
+from edge_tuner.gui.document import Document
+from edge_tuner.gui.theme import colors
+from edge_tuner.gui.widgets.basics import Card, column, label, row
+from edge_tuner.gui.widgets.chart import Chart
+from edge_tuner.gui.widgets.notices import Message, Notices, Offer
+from edge_tuner.results.series import Curve
+from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.workloads.files.reader import Dialect
+from edge_tuner.workloads.files.rows import UnknownColumnsError
+
+_TOPIC = "preview"
+
+
+class Previewer(QObject):
+    """Works out one preview at a time, since a large trace takes seconds and much memory."""
+
+    changed = Signal()
+
+    def __init__(self, document: Document, parent: QObject) -> None:
+        super().__init__(parent)
+        self.result: Preview | EdgeTunerError | None = None
+        self.share_read: float | None = None  # while a file is being read
+        self._document = document
+        self._background = Background(self)
+        self._setup: Setup | None = None
+
+    def refresh(self) -> None:
+        if self._setup is not self._document.setup and not self._background.busy(_TOPIC):
+            self._setup = self._document.setup
+            self._background.start(
+                _TOPIC,
+                partial(self._work, self._setup),
+                self._take,
+                lambda text: self._take(EdgeTunerError(text)),
+            )
+
+    def _work(self, setup: Setup) -> Preview | EdgeTunerError:
+        load = setup.project.workload
+
+        def on_progress(share: float) -> None:
+            wanted = self._document.project.workload
+            if (wanted.source, Dialect.of(wanted)) != (load.source, Dialect.of(load)):
+                raise EdgeTunerError("Another file was chosen.")
+            if round(share, 2) != self.share_read:
+                self.share_read = round(share, 2)
+                self._background.post(self.changed.emit)
+
+        try:
+            return preview(setup, on_progress)
+        except EdgeTunerError as error:
+            return error.with_traceback(None)
+
+    def _take(self, result: Preview | EdgeTunerError) -> None:
+        self.share_read = None
+        self.refresh()
+        if not self._background.busy(_TOPIC):
+            self.result = result
+            self.changed.emit()
+
+
+class PreviewView(QWidget):
+    def __init__(self, on_cancel: Callable[[], object], on_map: Callable[[list[str]], object]) -> None:
+        super().__init__()
+        self._on_cancel, self._on_map = on_cancel, on_map
+        self.notices, self.facts, self._card = Notices(), label(wrap=True), Card("What will be sent")
+        self.arrivals = Chart("Arrivals (requests a second)", least_top=0.001)
+        self.prompts, self.replies = (
+            Chart(f"{title} (requests by tokens)", suffix="", least_top=2, counts=True)
+            for title in ("Prompts", "Replies")
+        )
+        self._charts = self.arrivals, self.prompts, self.replies
+        self._card.body.setSpacing(8)
+        self._card.add(self.facts)
+        self._card.body.addWidget(self.arrivals, 1)
+        self._card.body.addLayout(row(self.prompts, self.replies), 1)
+        for chart in self._charts:
+            chart.plot.setMouseEnabled(x=False)
+        layout = column(self.notices, self._card, None)
+        layout.setStretch(1, 1000)
+        self.setLayout(layout)
+        self.restyle()
+
+    def show_preview(self, previewer: Previewer, setup: Setup) -> None:
+        found = previewer.result
+        self._card.setVisible(isinstance(found, Preview) and previewer.share_read is None)
+        if previewer.share_read is not None:
+            text = f"Reading the workload: {previewer.share_read:.0%}"
+            self.notices.show_messages([Message("plain", text, [Offer("Cancel", self._on_cancel)])])
+        elif isinstance(found, UnknownColumnsError) and found.names:
+            offer = Offer("Choose columns…", partial(self._on_map, found.names))
+            self.notices.show_messages([Message("bad", str(found), [offer])])
+        elif isinstance(found, EdgeTunerError):
+            self.notices.show_messages([Message("bad", str(found))])
+        elif found:
+            self._draw(found, setup)
+
+    def restyle(self) -> None:
+        for chart in self._charts:
+            chart.restyle()
+
+    def release(self) -> None:
+        for chart in self._charts:
+            chart.release()
+
+    def _draw(self, found: Preview, setup: Setup) -> None:
+        warning = found.outlook.warning
+        invitation = Message("plain", "Press Run to start the engines and replay this workload on them.")
+        self.notices.show_messages([Message("caution", warning) if warning else invitation])
+        self.facts.setText("\n".join(found.facts))
+        self.arrivals.setVisible(setup.project.workload.mode == "trace")
+        self.replies.setVisible(not setup.plan.model.speech)
+        _draw_bars(self.arrivals, found.arrivals, 1 / found.arrivals.width)
+        _draw_bars(self.prompts, found.prompts)
+        _draw_bars(self.replies, found.replies)
+        self.prompts.show_limit(found.context_tokens or 0, "context")
+
+
+def _draw_bars(chart: Chart, histogram: Histogram, scale: float = 1) -> None:
+    edges = np.arange(len(histogram.counts) + 1) * histogram.width
+    heights = np.repeat([0, *histogram.counts, 0], 2)[1:-1] * float(scale)
+    chart.plot.setXRange(0, 1.02 * edges[-1], padding=0)
+    chart.show_curves([Curve(np.repeat(edges, 2), heights)], color=colors().link, filled=True)
+    chart.fit_height()

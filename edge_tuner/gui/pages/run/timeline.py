@@ -1,0 +1,67 @@
+"""Where one request's time went: the queue, the wait for its first output, and the rest."""
+
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPaintEvent
+from PySide6.QtWidgets import QWidget
+
+from edge_tuner.gui.theme import colors
+from edge_tuner.gui.widgets.basics import ElidedLabel, column, label, row, set_tip
+from edge_tuner.gui.widgets.chart import key
+from edge_tuner.results.wording import format_rtf
+from edge_tuner.schema.records import RequestRecord
+from edge_tuner.schema.units import format_ms
+
+
+class _Bar(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.parts: list[tuple[float, str]] = []  # a length and a colour
+        self.setFixedHeight(8)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        whole, left = sum(length for length, _ in self.parts) or 1, 0.0
+        with QPainter(self) as painter:
+            for length, color in self.parts:
+                width = self.width() * length / whole
+                painter.fillRect(QRectF(left, 0, max(1, width - 1), self.height()), QColor(color))
+                left += width
+
+
+class Timeline(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.about, self.phases, self._bar = ElidedLabel("small"), label(role="small"), _Bar()
+        self.phases.setTextFormat(Qt.TextFormat.RichText)  # only our own words and colours
+        heading = row(self.about, self.phases)
+        heading.setStretch(0, 1)
+        self.setLayout(column(heading, self._bar, spacing=2))
+        self.setAccessibleName("Timeline of the selected request")
+        self.hide()
+
+    def show_request(self, record: RequestRecord | None, now_s: float) -> None:
+        self.setVisible(record is not None)
+        if record is None:
+            return
+        theme, phases = colors(), record.phases_ms(now_s)
+        shades = (
+            theme.muted,
+            theme.sensor,
+            theme.bad if record.error else theme.engine(record.engine or 0).name(),
+        )
+        self._bar.parts = list(zip(phases.values(), shades, strict=False))
+        self._bar.update()
+        keys = (
+            key("■", shade, f"{name} {format_ms(ms)}")
+            for (name, ms), shade in zip(phases.items(), shades, strict=False)
+        )
+        self.phases.setText("&nbsp; ".join(keys))
+        facts = (
+            "Warm-up" if record.warmup else f"Request {record.id + 1:,}",
+            f"at {record.arrival_s:,.2f} s",
+            record.conversation and f"conversation {record.conversation:,}",
+            record.error or (record.inflight and f"{record.inflight - 1:,} others inflight"),
+            record.rtf and f"RTF {format_rtf(record.rtf)}, underrun {format_ms(record.underrun_ms)}",
+            not record.rtf and record.tpot_ms and f"TPOT {format_ms(record.tpot_ms)}",
+        )
+        self.about.setText(" · ".join(str(fact) for fact in facts if fact))
+        set_tip(self, self.about.text())

@@ -1,0 +1,117 @@
+"""What can be done with stored runs, from whichever page shows them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtWidgets import QMenu, QPushButton, QWidget
+
+from edge_tuner.app.live import LiveRun
+from edge_tuner.app.repeats import restored
+from edge_tuner.app.reports import write_report
+from edge_tuner.app.setup import Setup
+from edge_tuner.gui import dialogs
+from edge_tuner.gui.document import Document
+from edge_tuner.gui.runner import Runner
+from edge_tuner.gui.widgets.basics import button, set_tip
+from edge_tuner.gui.widgets.notices import Message
+from edge_tuner.results.noise import LEAST_PAIRS
+from edge_tuner.results.stored import open_run
+
+Folders = Callable[[], Sequence[Path]]
+
+_REPORTS = {"report.html": "HTML report", "requests.csv": "Requests as CSV", "report.json": "Figures as JSON"}
+
+
+class StoredRuns(QObject):
+    opened = Signal(object)  # a run to show
+    run_wanted = Signal()  # of the project as it now is
+    said = Signal(object)  # a message
+
+    def __init__(self, document: Document, runner: Runner, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._document, self._runner, self._window = document, runner, parent
+
+    def open(self, folder: Path) -> None:
+        self._document.read(folder.name, lambda: LiveRun.of_stored(open_run(folder)), self.opened.emit)
+
+    def restore(self, folder: Path) -> None:
+        done = Message(
+            "good", f"The project now has the settings of {folder.name}. Undo brings back its own."
+        )
+        self._restore(folder, partial(self.said.emit, done))
+
+    def run_again(self, folder: Path) -> None:
+        if self._is_free():
+            self._restore(folder, self.run_wanted.emit)
+
+    def repeat_in_turn(self, folders: Sequence[Path]) -> None:
+        host = self._document.setup.host
+        if self._is_free():
+            self._document.read(
+                "the runs' settings",
+                lambda: [restored(folder, host) for folder in folders],
+                lambda setups: self._runner.start(*setups, rounds=LEAST_PAIRS),
+            )
+
+    def report(self, folders: Sequence[Path], name: str, chart: str = "") -> None:
+        if target := dialogs.choose_new_file(self._window, "Save", Path(name)):
+            self._document.read(
+                "the runs, for the report",
+                lambda: write_report(list(map(open_run, folders)), target, chart),
+                lambda _: self.said.emit(Message("good", f"Wrote {target}")),
+            )
+
+    def _restore(self, folder: Path, then: Callable[[], object]) -> None:
+        def done(setup: Setup) -> None:
+            self._document.adopt(setup)
+            then()
+
+        self._document.read(folder.name, partial(restored, folder, self._document.setup.host), done)
+
+    def _is_free(self) -> bool:
+        if self._runner.running:
+            self.said.emit(Message("caution", "A run is going on. Stop it first, or wait for its end."))
+        return not self._runner.running
+
+
+def repeat_buttons(stored: StoredRuns, folders: Folders, role: str = "") -> list[QPushButton]:
+    """For the first of the folders."""
+    return [
+        button(
+            "Run again",
+            "Restore this run's settings and workload, and run them.",
+            lambda: stored.run_again(folders()[0]),
+            role,
+        ),
+        button(
+            "Restore these settings",
+            "Give the project this run's settings.",
+            lambda: stored.restore(folders()[0]),
+            role,
+        ),
+    ]
+
+
+class ReportButton(QPushButton):
+    def __init__(
+        self, stored: StoredRuns, folders: Folders, charts: Callable[[], Mapping[str, str]], role: str = ""
+    ) -> None:
+        super().__init__("Report…")
+        self.setProperty("role", role)
+        set_tip(self, "Save a report, the figures, or a chart as a picture.")
+        self._stored, self._folders, self._charts = stored, folders, charts
+        self.choices = QMenu(self)
+        self.clicked.connect(self._offer)
+
+    def _offer(self) -> None:
+        save = partial(self._stored.report, self._folders())
+        self.choices.clear()
+        for name, text in _REPORTS.items():
+            self.choices.addAction(f"{text}…", partial(save, name))
+        for chart, title in self._charts().items():
+            self.choices.addSeparator()
+            for form in ("png", "svg"):
+                self.choices.addAction(f"{title} as {form.upper()}…", partial(save, f"{chart}.{form}", chart))
+        self.choices.popup(self.mapToGlobal(self.rect().bottomLeft()))

@@ -1,0 +1,163 @@
+"""One plot, in the window's style."""
+
+import math
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor
+from PySide6.QtWidgets import QWidget
+
+# isort: split
+import pyqtgraph as pg  # after PySide6, or it would choose PyQt6 where both are installed
+
+from edge_tuner.gui.theme import colors, sized_font
+from edge_tuner.gui.widgets.basics import ElidedLabel, column, label, row
+from edge_tuner.results.series import Curve, in_view, thinned
+
+MOST_DOTS = 2000
+_THIN_ABOVE = 600  # points: a wide, antialiased pen costs twenty times as much
+_FOOT_PX = 10  # below zero, for its label
+
+
+class _Axis(pg.AxisItem):  # type: ignore[misc]
+    def __init__(self, orientation: str, suffix: str = "", least_step: float = 0) -> None:
+        super().__init__(orientation, maxTickLength=0)
+        self._suffix, self._least_step = suffix, least_step
+        self.setStyle(
+            tickFont=sized_font(11),
+            maxTextLevel=0,
+            maxTickLevel=0,
+            tickTextOffset=6,
+            hideOverlappingLabels=False,
+        )
+        self.enableAutoSIPrefix(False)
+
+    def tickSpacing(self, low: float, high: float, pixels: float) -> list[tuple[float, float]]:
+        """The smallest round step that leaves each label its room."""
+        room = 90 if self.orientation == "bottom" else min(24, max(14, pixels / 4))
+        least = max(self._least_step, abs(high - low) * room / max(1, pixels), 1e-6)
+        power = 10 ** math.floor(math.log10(least))
+        return [(next(step * power for step in (1, 2, 5, 10) if step * power >= least), 0)]
+
+    def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
+        return [f"{round(value, 6) + 0:,.8g}{self._suffix}" for value in values]
+
+
+def key(sign: str, color: str, text: str) -> str:
+    """One entry of a legend, as markup. The text must be our own."""
+    return f'<span style="color:{color}">{sign}</span> {text}'
+
+
+class Chart(QWidget):
+    """One plot under its title, with a curve or a set of dots for each engine."""
+
+    def __init__(
+        self, title: str | QWidget, *, suffix: str = " s", least_top: float = 1, counts: bool = False
+    ) -> None:
+        super().__init__()
+        self.items: list[pg.PlotDataItem] = []
+        self.curves: list[Curve] = []
+        self._dots, self._counts, self._least_top = False, counts, least_top
+        self.plot = pg.PlotWidget(
+            axisItems={"left": _Axis("left", least_step=int(counts)), "bottom": _Axis("bottom", suffix)},
+            enableMenu=False,
+        )
+        self.plot.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.plot.setMinimumHeight(44)
+        self.plot.hideButtons()
+        self.plot.getPlotItem().layout.setContentsMargins(0, 2, 14, 6)
+        self.plot.setMouseEnabled(x=True, y=False)
+        self.plot.getAxis("left").setWidth(52)
+        self.plot.showGrid(y=True, alpha=1)
+        self.plot.disableAutoRange()
+        self.plot.setLimits(xMin=0, minXRange=0.01)
+        self.warmup = pg.LinearRegionItem((0, 0), movable=False, pen=pg.mkPen(None))
+        self.crosshair = pg.InfiniteLine()
+        self.target = pg.InfiniteLine(
+            angle=0, label="", labelOpts={"position": 0.995, "anchors": [(1, 1)] * 2}
+        )
+        self._limit = pg.InfiniteLine(label="", labelOpts={"position": 0.95, "anchors": [(0, 0)] * 2})
+        self.plot.addItem(self.warmup)
+        for line in (self.crosshair, self.target, self._limit):
+            line.hide()
+            self.plot.addItem(line)
+        self.readout, self.keys = ElidedLabel("small", Qt.AlignmentFlag.AlignRight), label(role="small")
+        self.keys.setTextFormat(Qt.TextFormat.RichText)
+        self.heading = row(
+            label(title, "title") if isinstance(title, str) else title, self.readout, self.keys
+        )
+        self.heading.setStretch(1, 1)
+        self.setLayout(column(self.heading, self.plot, spacing=0))
+
+    def show_curves(
+        self, curves: list[Curve], *, dots: bool = False, color: str = "", filled: bool = False
+    ) -> None:
+        """Without a colour, each has that of the engine at its place."""
+        while self.items and (dots != self._dots or len(self.items) > len(curves)):
+            self.plot.removeItem(self.items.pop())
+        self.curves, self._dots = curves, dots
+        while len(self.items) < len(curves):
+            self.items.append(pg.ScatterPlotItem(size=6, pen=None) if dots else pg.PlotCurveItem())
+            self.plot.addItem(self.items[-1])
+        start, end = self.plot.viewRange()[0]
+        for index, (item, curve) in enumerate(zip(self.items, curves, strict=True)):
+            shade = QColor(color) if color else colors().engine(index)
+            if dots:
+                item.setData(
+                    *thinned(curve, start, end, max(200, MOST_DOTS // len(curves))), brush=shade, pen=None
+                )
+                continue
+            x, y = in_view(curve, start, end, max(100, self.plot.width()))
+            item.setPos(0, 0.05 * index * self._counts)  # so that equal counts do not hide each other
+            fine = len(x) <= _THIN_ABOVE
+            fill = {"fillLevel": 0, "brush": (*shade.getRgb()[:3], 70)} if filled else {}  # type: ignore[index]
+            item.setData(x, y, pen=pg.mkPen(shade, width=1.6 if fine else 1), antialias=fine, **fill)
+
+    def show_keys(self, keys: list[str]) -> None:
+        self.keys.setText("&nbsp; ".join(keys))
+
+    def show_target(self, height: float, text: str) -> None:
+        _place(self.target, height, text)
+
+    def show_limit(self, across: float, text: str) -> None:
+        _place(self._limit, across, text)
+
+    def fit_height(self) -> None:
+        """To what is in view."""
+        start, end = self.plot.viewRange()[0]
+        tops = [1.12 * self.target.value(), self._least_top]
+        for x, y in self.curves:
+            seen = (x >= start) & (x <= end)
+            if not self._dots:  # a line that crosses the view has its corner before it
+                seen[:-1] |= x[1:] >= start
+                seen &= x <= end
+            tops.append(y[seen].max(initial=0))
+        top = 1.12 * max(tops)
+        self.plot.setYRange(-top * _FOOT_PX / max(30, self.plot.getViewBox().height()), top, padding=0)
+
+    def restyle(self) -> None:
+        theme = colors()
+        self.plot.setBackground(theme.panel)
+        self.warmup.setBrush(QColor(theme.field))
+        self.warmup.setZValue(-10)
+        self.crosshair.setPen(pg.mkPen(theme.muted, style=Qt.PenStyle.DotLine))
+        for line in (self.target, self._limit):
+            line.setPen(pg.mkPen(theme.bad, width=1, style=Qt.PenStyle.DashLine))
+            line.label.setColor(theme.bad)
+            line.label.setFont(sized_font(11))
+        for side in ("left", "bottom"):
+            self.plot.getAxis(side).setPen(pg.mkPen(None))
+            self.plot.getAxis(side).setTickPen(theme.border)
+            self.plot.getAxis(side).setTextPen(theme.muted)
+            self.plot.getAxis(side).setZValue(-5)
+
+    def release(self) -> None:
+        """A plot that is still alive when the interpreter exits crashes it."""
+        self.plot.setParent(None)  # the pointer must leave it while it is still whole
+        self.plot.close()
+
+
+def _place(line: pg.InfiniteLine, value: float, text: str) -> None:
+    if (value, text) != (line.value(), line.label.format):
+        line.setVisible(bool(value))
+        line.setValue(value)
+        line.label.setFormat(text)

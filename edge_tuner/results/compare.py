@@ -1,0 +1,159 @@
+"""Sorts runs by their set-up, and sets each set-up against a baseline."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from string import ascii_uppercase
+
+from edge_tuner.results.figures import FIGURES
+from edge_tuner.results.noise import LEAST_PAIRS, Difference, difference
+from edge_tuner.results.settings import settings_of
+from edge_tuner.results.stored import StoredRun
+from edge_tuner.schema.errors import BadInputError
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    letter: str
+    runs: Sequence[StoredRun]
+
+
+@dataclass(frozen=True)
+class Contrast:
+    side: Side
+    settings: dict[str, tuple[str, str]]  # that differ: the baseline's value, then this side's
+    differences: dict[str, Difference]  # by figure
+    pairs: int  # of runs that were made in turn
+    flags: tuple[str, ...]  # why the two may not be comparable
+    conclusion: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    baseline: Side
+    contrasts: Sequence[Contrast]
+
+    @property
+    def sides(self) -> list[Side]:
+        return [self.baseline, *(contrast.side for contrast in self.contrasts)]
+
+
+def compare(runs: Sequence[StoredRun]) -> Comparison:
+    """The first run's set-up is the baseline."""
+    if len(runs) < 2:
+        raise BadInputError("A comparison needs at least two runs.")
+    if empty := next((run for run in runs if not run.summary.requests.total), None):
+        raise BadInputError(f"The run {empty.name} has no requests to compare.")
+    groups = _by_setup(runs)
+    if len(groups) > len(ascii_uppercase):
+        raise BadInputError(
+            f"These are {len(groups)} set-ups. At most {len(ascii_uppercase)} can be compared."
+        )
+    baseline, *others = map(Side, ascii_uppercase, groups)
+    return Comparison(baseline, [_contrast(baseline, side) for side in others])
+
+
+def _by_setup(runs: Sequence[StoredRun]) -> list[list[StoredRun]]:
+    groups: dict[object, list[StoredRun]] = {}
+    distinct = list({run.folder: run for run in runs}.values())
+    for run in distinct:
+        groups.setdefault(tuple((settings_of(run.info) | {"seed": ""}).items()), []).append(run)
+    if len(groups) > 1:
+        return list(groups.values())
+    # One set-up is set against itself, run by run, which shows its noise.
+    in_time = sorted(distinct, key=lambda run: run.started)
+    halves = [in_time[::2], in_time[1::2] or in_time]
+    return halves if distinct[0] in halves[0] else halves[::-1]
+
+
+def _pairs(baseline: Side, side: Side) -> list[tuple[StoredRun, StoredRun]]:
+    """Runs of the two sides that followed one another, so that slow drift touches both alike."""
+    pairs, waiting = [], None
+    for run in sorted({*baseline.runs, *side.runs}, key=lambda run: (run.started, run.name)):
+        if waiting and (waiting in baseline.runs) != (run in baseline.runs):
+            pairs.append((waiting, run) if waiting in baseline.runs else (run, waiting))
+            waiting = None
+        else:
+            waiting = run
+    return pairs
+
+
+def _contrast(baseline: Side, side: Side) -> Contrast:
+    ours, theirs = (settings_of(each.runs[0].info) for each in (baseline, side))
+    settings = {key: (ours.get(key) or "–", theirs.get(key) or "–") for key in ours | theirs}
+    both_kinds = ours.keys() & theirs.keys()
+    settings = {key: pair for key, pair in settings.items() if pair[0] != pair[1] and key in both_kinds}
+    same_setup = settings.keys() <= {"seed"}
+    pairs = _pairs(baseline, side)
+    paired = len(pairs) >= LEAST_PAIRS
+    used = list(zip(*pairs, strict=True)) if paired else [baseline.runs, side.runs]
+    differences = {}
+    for key, figure in FIGURES.items():
+        readings = [[value for run in runs if (value := figure.read(run)) is not None] for runs in used]
+        if [len(each) for each in readings] == [len(runs) for runs in used]:
+            found = difference(*readings, paired=paired, lower_is_better=figure.lower_is_better)
+            # One interval in twenty misses by chance, and here that is all that it can be.
+            by_chance = same_setup and found.verdict in ("better", "worse")
+            differences[key] = found._replace(verdict="within noise") if by_chance else found
+    unlike = tuple(_unlike(*used))
+    if same_setup:
+        conclusion = (
+            f"{side.letter} is the same set-up as A, and no different: what varies between them is noise."
+        )
+    else:
+        conclusion = _conclusion(side.letter, differences, like_for_like=not unlike)
+    return Contrast(
+        side, settings, differences, len(pairs), (*unlike, *_doubts([*used[0], *used[1]])), conclusion
+    )
+
+
+def _unlike(ours: Sequence[StoredRun], theirs: Sequence[StoredRun]) -> Iterator[str]:
+    def differ(*fields: str) -> bool:
+        left, right = (
+            {tuple(attrgetter(field)(run.info) for field in fields) for run in runs}
+            for runs in (ours, theirs)
+        )
+        return left != right
+
+    at_once = ours[0].info.project.workload.mode == "concurrency"
+    pacing = ("mode", "concurrency", "duration_s") if at_once else ("mode",)
+    if differ("simulated"):
+        yield "One side is simulated and the other is real."
+    if differ("workload_digest", *(f"project.workload.{key}" for key in pacing)):
+        yield "The two sides had different workloads."
+    elif differ("sent_digest"):
+        yield "The two sides had different workloads, once each was fitted to its own context."
+
+
+def _doubts(runs: Sequence[StoredRun]) -> Iterator[str]:
+    if all(run.info.simulated for run in runs):
+        yield "Both sides are simulated, at assumed speeds."
+    if len({run.info.project.targets for run in runs}) > 1:
+        yield "The two sides had different targets."
+    troubles = {
+        "Partial": [run.name for run in runs if run.info.partial],
+        "Throttled": [run.name for run in runs if run.summary.throttled],
+        "Short of memory": [run.name for run in runs if run.summary.short_of_memory],
+        "Limited by the replayer": [run.name for run in runs if run.summary.replayer_limited],
+    }
+    yield from (
+        f"{trouble}: {', '.join(dict.fromkeys(names))}." for trouble, names in troubles.items() if names
+    )
+
+
+def _conclusion(letter: str, differences: dict[str, Difference], *, like_for_like: bool) -> str:
+    key = "rtf_p95" if "rtf_p95" in differences else "ttfb_p95_ms"
+    figure, found = FIGURES[key], differences[key]
+    fact = (
+        f"{figure.label} is {figure.show(found.value)} for {letter} and {figure.show(found.baseline)} for A"
+    )
+    if math.isinf(found.value) or math.isinf(found.baseline):
+        fact += " (∞ where 5% or more did not complete)"
+    if not like_for_like:
+        return f"Not like for like. {fact}."
+    if found.verdict == "noise unknown":
+        return f"{fact}, with noise unknown. Repeat the two in turn, {LEAST_PAIRS} times each, to know."
+    if found.verdict in ("better", "worse"):
+        return f"{letter} is {found.verdict} than A, beyond noise. {fact}."
+    return f"{fact}: {found.verdict}."

@@ -1,0 +1,67 @@
+"""The figures that set-ups are ranked by. A request that did not complete counts as infinitely slow."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from edge_tuner.results.percentiles import percentile
+from edge_tuner.results.stored import StoredRun
+from edge_tuner.schema.units import format_bytes, format_ms
+
+
+class Figure(NamedTuple):
+    label: str
+    read: Callable[[StoredRun], float | None]
+    format: Callable[[float], str]
+    lower_is_better: bool = True
+
+    def show(self, value: float) -> str:
+        return "∞" if math.isinf(value) else self.format(value)
+
+    def show_change(self, change: float) -> str:
+        return f"{'−' if change < 0 else '+'}{self.show(abs(change))}"
+
+
+def lost(run: StoredRun) -> int:
+    return run.summary.requests.total - run.summary.requests.completed
+
+
+def _ranked(name: str, percent: int) -> Callable[[StoredRun], float | None]:
+    def read(run: StoredRun) -> float | None:
+        values = run.tally.ordered(name)
+        applies = name in ("ttfb_ms", "e2e_ms") or run.info.speech == (name in ("rtf", "underrun_ms"))
+        return percentile(values, percent, lost=lost(run)) if applies and (values or lost(run)) else None
+
+    return read
+
+
+FIGURES = {
+    "rtf_p50": Figure("RTF p50", _ranked("rtf", 50), "{:.2f}".format),
+    "rtf_p95": Figure("RTF p95", _ranked("rtf", 95), "{:.2f}".format),
+    "underrun_p95_ms": Figure("Underrun p95", _ranked("underrun_ms", 95), format_ms),
+    "ttfb_p50_ms": Figure("TTFB p50", _ranked("ttfb_ms", 50), format_ms),
+    "ttfb_p95_ms": Figure("TTFB p95", _ranked("ttfb_ms", 95), format_ms),
+    "tpot_p50_ms": Figure("TPOT p50", _ranked("tpot_ms", 50), format_ms),
+    "e2e_p95_ms": Figure("Total time p95", _ranked("e2e_ms", 95), format_ms),
+    "output_tokens_per_s": Figure(
+        "Throughput",
+        lambda run: run.summary.output_tokens_per_s,
+        "{:,.1f} tok/s".format,
+        lower_is_better=False,
+    ),
+    "attainment": Figure(
+        "Within target", lambda run: run.summary.attainment, "{:.1%}".format, lower_is_better=False
+    ),
+    "lost": Figure("Not completed", lambda run: lost(run) / run.summary.requests.total, "{:.1%}".format),
+    "joules_per_token": Figure("Energy", lambda run: run.summary.joules_per_token, "{:.3g} J/tok".format),
+    "peak_memory_bytes": Figure("Memory", lambda run: run.summary.peak_memory_bytes, format_bytes),
+}
+
+# The distributions that can be overlaid, with the title of each one's axis.
+DISTRIBUTIONS = {
+    "ttfb_ms": "TTFB (ms)",
+    "e2e_ms": "Total time (ms)",
+    "tpot_ms": "TPOT (ms)",
+    "rtf": "RTF",
+    "underrun_ms": "Underrun (ms)",
+}

@@ -1,0 +1,52 @@
+"""Whether a difference between two set-ups exceeds the noise between runs.
+
+Only repeated runs show that noise: the requests of one run share its heat, its neighbours and its queue.
+"""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean, stdev
+from typing import Literal, NamedTuple
+
+Verdict = Literal["better", "worse", "no different", "within noise", "noise unknown"]
+
+LEAST_PAIRS = 3
+_NEGLIGIBLE = 0.01  # of the baseline: a figure that the arrivals fix has next to no noise
+# Student's t for a two-sided 95% interval, by degrees of freedom.
+_T = {2: 4.303, 3: 3.182, 4: 2.776, 5: 2.571, 6: 2.447, 7: 2.365, 8: 2.306, 9: 2.262, 14: 2.145, 29: 2.045}
+
+
+class Difference(NamedTuple):
+    baseline: float
+    value: float
+    interval: tuple[float, float] | None  # of the change
+    verdict: Verdict
+
+    @property
+    def change(self) -> float:
+        return 0 if self.value == self.baseline else self.value - self.baseline
+
+
+def difference(
+    baseline: Sequence[float], values: Sequence[float], *, paired: bool, lower_is_better: bool
+) -> Difference:
+    """If `paired`, the runs at the same place in the two lists were made one after the other."""
+    means = fmean(baseline), fmean(values)
+    if len({*baseline, *values}) == 1:
+        return Difference(*means, None, "no different")
+    if not paired:
+        return Difference(*means, None, "noise unknown")
+    changes = [0 if value == base else value - base for base, value in zip(baseline, values, strict=True)]
+    interval = None
+    if all(map(math.isfinite, (*baseline, *values))):
+        reach = _T[max(each for each in _T if each < len(changes))] * stdev(changes) / math.sqrt(len(changes))
+        low, high = interval = fmean(changes) - reach, fmean(changes) + reach
+        if max(abs(low), abs(high)) <= _NEGLIGIBLE * abs(means[0]):
+            return Difference(*means, interval, "no different")
+    elif all(map(math.isinf, changes)):  # one side lost too many requests each time
+        low, high = min(changes), max(changes)
+    else:
+        low = high = 0
+    if low <= 0 <= high:
+        return Difference(*means, interval, "within noise")
+    return Difference(*means, interval, "better" if (high < 0) == lower_is_better else "worse")

@@ -1,0 +1,1 @@
+"""Stored runs as files to hand on: HTML, CSV, JSON and pictures."""

@@ -1,0 +1,99 @@
+"""The report as one HTML file, which loads nothing and runs nothing. All text goes through `_tag`."""
+
+import html
+from collections.abc import Iterable, Sequence
+
+from edge_tuner import __version__
+from edge_tuner.results import wording
+from edge_tuner.results.compare import Comparison, Side
+from edge_tuner.results.report.charts import Chart, distribution_charts, draw, run_charts
+from edge_tuner.results.settings import settings_of, setup_title, workload_title
+from edge_tuner.results.stored import StoredRun
+from edge_tuner.storage.places import bundled
+
+_HEAD = """<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>Edge Tuner report</title><style>{style}</style></head><body>
+"""
+
+
+class _Markup(str):
+    """Ours, and so not escaped again."""
+
+
+def _tag(name: str, *content: str, role: str = "") -> _Markup:
+    inner = "".join(each if isinstance(each, _Markup) else html.escape(each) for each in content)
+    opening = f'{name} class="{role}"' if role else name
+    return _Markup(f"<{opening}>{inner}</{name}>\n")
+
+
+def _table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> _Markup:
+    heading = [_tag("tr", *(_tag("th", cell) for cell in header))] if header else []
+    return _tag("table", *heading, *(_tag("tr", *(_tag("td", cell) for cell in row)) for row in rows))
+
+
+def _pictures(charts: Iterable[Chart]) -> _Markup:
+    drawn = (draw(chart, "svg").decode() for chart in charts)
+    return _tag("div", *(_Markup(svg[svg.index("<svg") :]) for svg in drawn), role="charts")
+
+
+def _cautions(texts: Iterable[str]) -> list[_Markup]:
+    return [_tag("p", text, role="caution") for text in texts if text]
+
+
+def _comparison(comparison: Comparison) -> _Markup:
+    sides = [
+        (wording.side_title(side), ", ".join(run.name for run in side.runs)) for side in comparison.sides
+    ]
+    parts = [_tag("h2", "Comparison"), _table(sides)]
+    for contrast in comparison.contrasts:
+        letter, settings = contrast.side.letter, [(key, *values) for key, values in contrast.settings.items()]
+        parts += [
+            _tag("h3", f"{letter} against A"),
+            _tag("p", contrast.conclusion, role="conclusion"),
+            *_cautions(contrast.flags),
+            _tag(
+                "div",
+                _table(wording.difference_rows(contrast), ("", "A", letter, *wording.DIFFERENCE_HEADER)),
+                _table(settings, ("Setting", "A", letter)) if settings else "",
+                role="tables",
+            ),
+        ]
+    return _tag("section", *parts, _pictures(distribution_charts(comparison.sides).values()))
+
+
+def _run(run: StoredRun, *, alone: bool) -> _Markup:
+    info, summary = run.info, run.summary
+    charts = run_charts(run)
+    if alone:
+        charts |= distribution_charts([Side("completed", [run])])
+    shown = [chart for name, chart in charts.items() if alone or name in ("inflight", "ttfb", "rtf")]
+    settings = [(key, value) for key, value in settings_of(info).items() if value]
+    return _tag(
+        "section",
+        _tag("h2", f"{run.name}: {setup_title(info)}"),
+        _tag(
+            "p", f"{run.started:%Y-%m-%d %H:%M}, {workload_title(info)}. {wording.outcomes(info, summary)}."
+        ),
+        *_cautions([wording.provenance(info) * info.simulated, info.error, *summary.warnings]),
+        _tag(
+            "div",
+            _table(wording.timing_rows(info, summary), wording.TIMING_HEADER),
+            _table(wording.fact_rows(info, summary)),
+            role="tables",
+        ),
+        _pictures(shown),
+        _tag("details", _tag("summary", "Every setting"), _table(settings)),
+    )
+
+
+def as_html(runs: Sequence[StoredRun], comparison: Comparison | None) -> str:
+    parts = [
+        _HEAD.format(style=bundled("resources/themes/report.css").read_text()),
+        _tag("h1", "Edge Tuner report"),
+        _comparison(comparison) if comparison else "",
+        *(_run(run, alone=len(runs) == 1) for run in runs),
+        _tag("footer", f"Edge Tuner {__version__}. A run's own percentiles are of its completed requests."),
+    ]
+    return "".join(parts) + "</body></html>\n"

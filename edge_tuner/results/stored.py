@@ -1,0 +1,148 @@
+"""Opens stored runs: whole or cut off, from this machine or another."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from edge_tuner.results.folder import REQUESTS_FILE, RUN_FILE, SAMPLES_FILE, runs_folder
+from edge_tuner.results.tally import Tally
+from edge_tuner.schema.errors import BadInputError
+from edge_tuner.schema.records import RequestRecord, RunInfo, Sample, Summary
+from edge_tuner.schema.units import count_of
+from edge_tuner.storage.document import read_document
+
+T = TypeVar("T")
+
+
+class Listed(NamedTuple):
+    """What a folder's `run.json` says. Reading it is quick, however long the run was."""
+
+    folder: Path
+    info: RunInfo
+
+    @property
+    def started(self) -> datetime:
+        return _moment(self.info.started)
+
+
+@dataclass(frozen=True, eq=False)
+class StoredRun:
+    folder: Path
+    info: RunInfo
+    summary: Summary
+    tally: Tally
+    records: list[RequestRecord]  # in order of ending
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def started(self) -> datetime:
+        return _moment(self.info.started)
+
+
+def _moment(text: str) -> datetime:
+    moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
+    return moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
+
+
+def is_run(path: Path) -> bool:
+    return path.name == RUN_FILE or os.path.isfile(path / RUN_FILE)  # noqa: PTH113 (pathlib may raise)
+
+
+def find_run(reference: str) -> Path:
+    """The folder of a path, or of a name among the user's runs."""
+    for path in (Path(reference), runs_folder() / reference):
+        with suppress(OSError, ValueError):
+            if reference and is_run(path):
+                return (path.parent if path.name == RUN_FILE else path).resolve()
+    raise BadInputError(f"{reference} is not a run: it has no {RUN_FILE}. `edge-tuner runs` lists yours.")
+
+
+def read_listed(folder: Path) -> Listed:
+    document = read_document(folder / RUN_FILE)
+    info = document.convert(RunInfo)
+    try:
+        _moment(info.started)
+    except ValueError:
+        raise document.error(("started",), f"{info.started!r} is not a date and time.") from None
+    if not info.engine_count:
+        raise document.error((), "the run has no engines.")
+    return Listed(folder, info)
+
+
+def list_runs() -> tuple[list[Listed], list[str]]:
+    """The user's runs, newest first, and what is wrong with any that cannot be read."""
+    runs, problems = [], []
+    for path in runs_folder().glob(f"*/{RUN_FILE}"):
+        try:
+            runs.append(read_listed(path.parent))
+        except BadInputError as error:
+            problems.append(str(error))
+    return sorted(runs, key=lambda run: run.started, reverse=True), problems
+
+
+def open_run(folder: Path) -> StoredRun:
+    """A run that was cut off is summed up from what it had written, and is partial."""
+    info, damage = read_listed(folder).info, list[str]()
+    tally, records = Tally(info.engine_count, info.project.targets), []
+    for record in _read_lines(folder / REQUESTS_FILE, RequestRecord, damage):
+        if (
+            record.ended_s is None
+            or record.state in _OPEN
+            or (record.engine or 0) not in range(info.engine_count)
+        ):
+            raise BadInputError(f"{folder / REQUESTS_FILE}: request {record.id} is not one of this run's.")
+        tally.add_record(record)
+        records.append(replace(record, gaps_us=()))
+    for sample in _read_lines(folder / SAMPLES_FILE, Sample, damage):
+        tally.add_sample(sample)
+    if info.summary and info.summary.requests == tally.counts:
+        return StoredRun(
+            folder, info, replace(info.summary, warnings=(*info.summary.warnings, *damage)), tally, records
+        )
+    if info.summary:
+        cut = f"{REQUESTS_FILE} has {tally.counts.total:,} of {info.summary.requests.total:,} requests."
+    else:
+        cut = "The run was cut off, or is still going on. Requests that were open then are missing."
+    summary = tally.summary((cut, *damage, *info.notes))
+    return StoredRun(folder, replace(info, state="running", summary=summary), summary, tally, records)
+
+
+_OPEN = ("queued", "dispatched", "streaming")
+
+
+def _read_lines(path: Path, kind: type[T], damage: list[str]) -> Iterator[T]:
+    """Bytes, since a power cut can leave zeros or half of a character at the end."""
+    decode: Any = msgspec.json.Decoder(kind).decode
+    unread = []
+    try:
+        with path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    if line := line.removeprefix(b"\xef\xbb\xbf").strip():
+                        yield decode(line)
+                except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                    unread.append(number)
+    except FileNotFoundError:
+        damage.append(f"{path.name} is missing.")
+    except OSError as error:
+        raise BadInputError(f"{path}: cannot be read ({error.strerror}).") from None
+    if unread:
+        damage.append(
+            f"{path.name}: {count_of(len(unread), 'line')} could not be read, from line {unread[0]}."
+        )
+
+
+def log_lines(folder: Path, engine: int) -> list[str]:
+    with suppress(OSError):
+        return (folder / f"engine-{engine}.log").read_text(encoding="utf-8", errors="replace").splitlines()
+    return []

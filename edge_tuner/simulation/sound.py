@@ -1,0 +1,39 @@
+"""The simulated engine's audio: a quiet hum, in the format and the chunks that Qwen3-TTS gives."""
+
+import math
+import struct
+from collections.abc import Iterator
+from functools import cache
+
+from edge_tuner.schema.speech import FRAME_S
+
+_SAMPLE_RATE = 24_000
+_PITCH_HZ = 200  # a whole number of waves in a frame
+_MOST_CHUNK_FRAMES = 25
+_UNKNOWN_SIZE = 0xFFFFFFFF
+
+
+def chunk_sizes(frames: int, first: int) -> Iterator[int]:
+    """A small first chunk starts the audio early, and larger ones then cost the decoder less."""
+    size = max(1, first)
+    while frames > 0:
+        yield min(size, frames)
+        frames, size = frames - size, min(max(size, _MOST_CHUNK_FRAMES), size + 1 + size // 2)
+
+
+@cache
+def _frame() -> bytes:
+    count = round(FRAME_S * _SAMPLE_RATE)
+    samples = (round(2000 * math.sin(math.tau * _PITCH_HZ * index / _SAMPLE_RATE)) for index in range(count))
+    return struct.pack(f"<{count}h", *samples)
+
+
+def hum(frames: int) -> bytes:
+    return _frame() * frames
+
+
+def wav_header() -> bytes:
+    """For a stream, whose length is not known yet."""
+    mono_16_bit = struct.pack("<IHHIIHH", 16, 1, 1, _SAMPLE_RATE, 2 * _SAMPLE_RATE, 2, 16)
+    size = struct.pack("<I", _UNKNOWN_SIZE)
+    return b"RIFF" + size + b"WAVEfmt " + mono_16_bit + b"data" + size

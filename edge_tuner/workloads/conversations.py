@@ -1,0 +1,87 @@
+"""Puts requests in order, and works out what each turn takes from those before it."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from edge_tuner.schema.workload import MESSAGE_TOKENS, Request
+
+UNTIMED = math.inf  # the arrival of a request that its file gives none for
+
+by_arrival = attrgetter("arrival_s")
+
+
+def in_order(
+    requests: list[Request], parents: Mapping[int, int], correct: Callable[[float], float] | None = None
+) -> tuple[Request, ...]:
+    """Sorted and starting at 0. The list is used up, so that a large trace is never held twice.
+
+    `parents` joins conversations of one turn each into longer ones, and `correct` is applied to each time.
+    """
+    _fill_in_times(requests, correct)
+    if parents:  # a turn may have its parent's time
+        requests.sort(key=lambda request: request.conversation in parents)
+    requests.sort(key=by_arrival)
+    if parents:
+        _join(requests, parents)
+    turns = Counter(request.conversation for request in requests)
+    start_s = requests[0].arrival_s
+    latest: dict[int, tuple[int, float]] = {}  # each conversation's new number, and its last turn's time
+    for index, request in enumerate(requests):
+        arrival_s = 0.0 if start_s == UNTIMED else round((request.arrival_s - start_s) * 1e6) / 1e6
+        number, delay_s = 0, None
+        if request.conversation and turns[request.conversation] > 1:
+            number, before_s = latest.get(request.conversation) or (len(latest) + 1, UNTIMED)
+            if request.conversation in latest:
+                gap_s = None if start_s == UNTIMED else round(arrival_s - before_s, 6)
+                delay_s = gap_s if request.delay_s is None else request.delay_s
+            latest[request.conversation] = number, arrival_s
+        requests[index] = Request(
+            arrival_s,
+            request.input_tokens,
+            request.output_tokens,
+            request.blocks,
+            number,
+            delay_s,
+            request.turn,
+        )
+    count_history(requests)
+    return tuple(requests)
+
+
+def _fill_in_times(requests: list[Request], correct: Callable[[float], float] | None) -> None:
+    """A turn without a time comes after the one above it in the file."""
+    latest: dict[int, float] = {}
+    for index, request in enumerate(requests):
+        arrival_s = request.arrival_s
+        if arrival_s == UNTIMED:
+            arrival_s = latest.get(request.conversation, UNTIMED) + (request.delay_s or 0)
+        elif correct:
+            arrival_s = correct(arrival_s)
+        if request.conversation:
+            latest[request.conversation] = arrival_s
+        if arrival_s != request.arrival_s:
+            requests[index] = replace(request, arrival_s=arrival_s)
+
+
+def _join(requests: list[Request], parents: Mapping[int, int]) -> None:
+    """A second answer to the same parent is a branch, and begins a conversation of its own."""
+    open_ends: dict[int | None, int] = {}
+    for index, request in enumerate(requests):
+        own = request.conversation
+        open_ends[own] = open_ends.pop(parents.get(own), own)
+        requests[index] = replace(request, conversation=open_ends[own])
+
+
+def count_history(requests: list[Request]) -> None:
+    """Sets each turn's prompt length to its own, plus that of the earlier turns and their replies."""
+    history: dict[int, int] = {}
+    for index, request in enumerate(requests):
+        if request.turn:
+            tokens = request.turn.tokens + (0 if request.turn.alone else history.get(request.conversation, 0))
+            requests[index] = replace(request, input_tokens=tokens)
+            if request.conversation:
+                history[request.conversation] = tokens + request.output_tokens + MESSAGE_TOKENS

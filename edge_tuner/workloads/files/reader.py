@@ -1,0 +1,184 @@
+"""Turns a file's rows into a workload. An unreadable row stops it, and one that is left out is counted."""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import psutil
+
+from edge_tuner.schema.load import Load
+from edge_tuner.schema.units import MIB
+from edge_tuner.schema.workload import Request, Turn, Workload, pack_blocks
+from edge_tuner.storage.text import TextFile, open_text
+from edge_tuner.workloads.conversations import UNTIMED, in_order
+from edge_tuner.workloads.files import dialogue, stored
+from edge_tuner.workloads.files.layouts import LAYOUTS, Columns, mapped_layout
+from edge_tuner.workloads.files.numbers import MOST_TOKENS, CellError, Numbers, shown
+from edge_tuner.workloads.files.rows import Rows, rows_of
+from edge_tuner.workloads.files.times import Times
+
+_LEAST_FREE_BYTES = 192 * MIB
+_BLANK = (None, "")
+
+
+class Dialect(NamedTuple):
+    """The settings that say how a file is to be read."""
+
+    columns: str = ""
+    time_unit: str = "auto"
+    date_order: str = "auto"
+    decimal_mark: str = "auto"
+
+    @classmethod
+    def of(cls, load: Load) -> "Dialect":
+        return cls(*(getattr(load, key) for key in cls._fields))
+
+
+def read_workload(
+    path: Path, dialect: Dialect | None = None, on_progress: Callable[[float], object] = lambda _share: None
+) -> Workload:
+    """`on_progress` may raise, to cancel."""
+    dialect = dialect or Dialect()
+    layouts = (mapped_layout(dialect.columns),) if dialect.columns else LAYOUTS
+    with open_text(path) as file:
+
+        def watch(share: float) -> None:
+            if file.line > 100_000 and psutil.virtual_memory().available < _LEAST_FREE_BYTES:
+                raise file.error("memory is running out. Cut the file down to the part that you need")
+            on_progress(share)
+
+        file.on_progress = watch
+        if stored.is_stored(file):
+            return stored.read_stored(file)
+        return _Reader(file, rows_of(file, layouts), dialect).read()
+
+
+class _Reader:
+    def __init__(self, file: TextFile, rows: Rows, dialect: Dialect) -> None:
+        self._file, self._rows, self._layout = file, rows, rows.layout
+        sample = (row[key] for row, at in rows.sample for key in at[:3] if key is not None)
+        self._numbers = Numbers(dialect.decimal_mark, rows.delimiter, sample)
+        unit = self._layout.time_unit if dialect.time_unit == "auto" else dialect.time_unit
+        self._times = Times(self._numbers, unit, dialect.date_order)
+        self._names = {field: names.partition(",")[0] for field, names in self._layout.names.items()}
+        self._requests: list[Request] = []
+        self._conversations: dict[object, int] = {}
+        self._parents: dict[int, int] = {}
+        self._notes: Counter[str] = Counter()
+        self._untimed_lines: dict[int, int] = {}  # by conversation, of those that begin without a time
+        self._timed = False
+
+    def read(self) -> Workload:
+        try:
+            for row, columns in self._rows.items:
+                self._take(row, columns)
+            correct = self._times.corrections()
+        except CellError as error:
+            raise self._file.error(error) from None
+        if self._timed and self._untimed_lines:
+            problem = f"this row has no {self._names['time']}, as others have, and follows no earlier turn"
+            raise self._file.error(problem, line=min(self._untimed_lines.values()))
+        changes = tuple(f"{count:,} {what}" for what, count in self._notes.items() if count)
+        if not self._requests:
+            raise self._file.error("; ".join(("the file has no requests", *changes)), line=0)
+        self._conversations.clear()
+        return Workload(
+            requests=in_order(self._requests, self._parents, correct),
+            format=self._layout.name,
+            timed=self._timed,
+            block_tokens=self._layout.block_tokens,
+            changes=changes,
+        )
+
+    def _take(self, row: Any, at: Columns) -> None:
+        time = None if at.time is None else row[at.time]
+        known = len(self._conversations)
+        conversation = (
+            self._conversation(row, at) if at.conversation is not None or at.own_id is not None else 0
+        )
+        if time is None or time == "":
+            arrival_s = UNTIMED
+            if not conversation or conversation > known:
+                self._untimed_lines.setdefault(conversation, self._file.line)
+        else:
+            arrival_s, self._timed = self._times.read(time, self._names["time"]), True
+        delay_s = None
+        if at.delay is not None and row[at.delay] not in _BLANK:
+            delay_s = self._times.read_delay(
+                row[at.delay], at.delay if isinstance(at.delay, str) else self._names["delay"]
+            )
+        reply = 0 if at.output_tokens is None else row[at.output_tokens]
+        if at[6:10] != (None,) * 4 and (turns := self._turns(row, at, reply)) is not None:
+            if len(turns) > 1 and not conversation:
+                conversation = self._number(object())
+            for turn, length in turns:
+                self._requests.append(
+                    Request(arrival_s, turn.tokens, length, b"", conversation, delay_s, turn)
+                )
+                arrival_s, delay_s = UNTIMED, None
+            return
+        prompt = self._count(row[at.input_tokens], "input_tokens")
+        reply = self._count(reply, "output_tokens")
+        if not reply and self._layout.zero_reply_failed:
+            self._notes["that had failed (no reply tokens) left out"] += 1
+            return
+        blocks = b"" if at.hash_ids is None else _blocks(row[at.hash_ids])
+        self._requests.append(Request(arrival_s, prompt, reply, blocks, conversation, delay_s))
+
+    def _count(self, value: Any, field: str) -> int:
+        if type(value) is str and len(value) < 9 and value.isdecimal():
+            return int(value)
+        if type(value) is int and 0 <= value <= MOST_TOKENS:
+            return value
+        return self._numbers.count(value, self._names.get(field, "max_tokens"))
+
+    def _turns(self, row: Any, at: Columns, reply: object) -> list[tuple[Turn, int]] | None:
+        """None for a row that has lengths in place of text."""
+        if at.dialogue is not None:
+            messages = dialogue.messages_of(row[at.dialogue], "conversations", self._notes)
+            return list(dialogue.exchanges(messages, self._notes))
+        if at.body is not None:
+            turn, reply = dialogue.batch_request(row[at.body], self._notes)
+            turns = [turn]
+        elif at.messages is not None and row[at.messages]:
+            messages = dialogue.messages_of(_from_cell(row[at.messages]), "messages", self._notes)
+            turns = [dialogue.turn_of(*messages, alone=True)]
+        elif at.input_tokens is not None and (at.prompt is None or row[at.prompt] in _BLANK):
+            return None
+        else:
+            prompt = None if at.prompt is None else row[at.prompt]
+            turns = dialogue.prompt_turns(prompt, self._names.get("prompt", "messages"))
+        return [(turn, 0 if reply in _BLANK else self._count(reply, "output_tokens")) for turn in turns]
+
+    def _conversation(self, row: Any, at: Columns) -> int:
+        """Rows that name their parent are each a conversation for now, and are joined once sorted."""
+        if at.own_id is None:
+            name = str(row[at.conversation]).strip() if row[at.conversation] is not None else ""
+            return self._number(name) if name else 0
+        own, parent = self._number(str(row[at.own_id])), str(row[at.parent_id])
+        if parent not in ("-1", "None", ""):
+            self._parents[own] = self._number(parent)
+        return own
+
+    def _number(self, name: object) -> int:
+        return self._conversations.setdefault(name, len(self._conversations) + 1)
+
+
+def _from_cell(value: object) -> object:
+    """A table holds a list as JSON."""
+    with suppress(msgspec.DecodeError, RecursionError):
+        return msgspec.json.decode(value) if isinstance(value, str) and value.startswith("[") else value
+    return value
+
+
+def _blocks(value: object) -> bytes:
+    ids = value if type(value) is list else _from_cell(value) or []
+    try:
+        if type(ids) is list:
+            return pack_blocks(ids)
+    except TypeError:
+        pass
+    raise CellError(f"hash_ids must be a list of whole numbers, not {shown(value)}")
