@@ -3,13 +3,12 @@ from msgspec.structs import replace
 
 from edge_tuner.app.learning import learn_from
 from edge_tuner.app.verdict import measured_message, verdict
-from edge_tuner.results.metrics import summarize
 from edge_tuner.schema.device import Reading
-from edge_tuner.schema.project import Targets
 from edge_tuner.schema.records import Counts, RunInfo
 from edge_tuner.schema.units import GIB
-from edge_tuner.session.meter import pool_used_bytes
+from edge_tuner.session.sampler import pool_used_bytes
 from tests.support.builders import cpu_device, gpu_device, jetson, plan_for, setup_for
+from tests.support.runs import summarize
 
 DEVICE = jetson(16 * GIB)
 
@@ -19,7 +18,7 @@ def run_with(runtime_bytes, longest_prompt=2048, **fields):
     each = setup.plan.engines[0].footprint
     peak = 2 * (each.weights_bytes + each.kv_bytes + runtime_bytes)
     summary = replace(
-        summarize([], [], 2, Targets()),
+        summarize([], engines=2),
         requests=Counts(completed=1),
         longest_input_tokens=longest_prompt,
         peak_memory_bytes=peak,

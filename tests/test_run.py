@@ -147,6 +147,23 @@ def test_an_overloaded_run_ends_and_counts_what_was_left(server):
     assert result["ttfb_ms"]["p50"] is None
 
 
+def test_a_run_waits_for_idle_engines_and_samples_their_own_figures(server, tmp_path):
+    busy = [2, 1]
+
+    def metrics():
+        sent, running = len(server.bodies), busy.pop() if busy else 0
+        counts = f"vllm:prefix_cache_queries_total {100 + 10 * sent}\nvllm:prefix_cache_hits_total {sent}"
+        return f"vllm:num_requests_running {running}\n{counts}\n"
+
+    server.metrics = metrics
+    result = cli_json(
+        "run", "--endpoint", server.url, "--requests", 2, "--concurrency", 1, "--out", tmp_path / "r"
+    )
+    first, *_, last = json_lines(tmp_path / "r/samples.jsonl")
+    assert (busy, result["prefix_hit_share"], first["engines"][0]["running"]) == ([], 0.1, 0)
+    assert first["at_s"] == 0 < json_lines(tmp_path / "r/requests.jsonl")[-1]["ended_s"] < last["at_s"]
+
+
 def test_overload_is_warned_of_beforehand():
     assert "pile up" in cli("run", "--requests", 400, "--rate", 4000, "--set", "drain_s=0.1").stderr
 
@@ -183,4 +200,4 @@ def test_a_key_goes_only_to_its_own_url_and_is_not_stored(server, home):
     with ScriptedEngine() as other:
         cli("run", "--endpoint", server.url, "--endpoint", other.url, "--requests", 2, "--rate", 99)
     assert (server.keys, other.keys) == ({"Bearer sesame"}, {None})
-    assert not [path for path in home.glob("runs/*/*") if "sesame" in path.read_text()]
+    assert not [path for path in home.glob("runs/*/*") if b"sesame" in path.read_bytes()]

@@ -9,7 +9,9 @@ import psutil
 import pytest
 
 from edge_tuner.app.live import LiveRun
-from edge_tuner.app.runs import load_workload, run_order
+from edge_tuner.app.progress import About
+from edge_tuner.app.runs import run_order
+from edge_tuner.app.workloads import load_workload
 from edge_tuner.engines.programs import own_program
 from edge_tuner.hardware.probe import probe
 from edge_tuner.models.folder import read_folder
@@ -141,7 +143,7 @@ def worker(vllm):
     def run(setup):
         order = run_order(setup, load_workload(setup.project.workload))
         client.send(order)
-        live, phases = LiveRun(order), []
+        live, phases = LiveRun(About.of(order)), []
         while not live.ended:
             live.take(event := events.get(timeout=30))
             phases += [event.phase] if isinstance(event, EngineStatus) else []

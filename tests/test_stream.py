@@ -1,3 +1,5 @@
+import json
+import re
 from itertools import pairwise
 
 import pytest
@@ -13,7 +15,7 @@ USAGE = event({"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens":
 
 
 def read(*pieces):
-    reader = StreamReader()
+    reader = StreamReader(16)
     for now, piece in enumerate(pieces):
         reader.feed(piece, now)
     return reader.close(len(pieces))
@@ -23,23 +25,57 @@ def test_only_real_output_starts_and_stops_the_clock():
     null_role = event({"choices": [{"delta": {"role": "assistant", "content": None}}]})
     reasoning = event({"choices": [{"delta": {"reasoning_content": "hm"}}]})
     reply = read(ROLE, null_role, b": keep-alive\n\n", reasoning, WORD, USAGE, DONE)
-    assert (reply.first_output_s, reply.last_output_s, reply.chunks, reply.output_tokens) == (3, 4, 2, 5)
+    assert (reply.output_times_s, reply.output_tokens, reply.text) == ([3, 4], 5, " word")
 
 
-STREAM = ROLE + 'data: {"choices": [{"text": "é語🙂"}]}\r\n\r\n'.encode() + WORD + USAGE + DONE
+TEXT = "é語🙂 ok"
 
 
-@given(st.sets(st.integers(0, len(STREAM))))
-def test_any_split_of_the_bytes_reads_the_same(cuts):
-    edges = [0, *sorted(cuts), len(STREAM)]
-    reply = read(*(STREAM[start:end] for start, end in pairwise(edges)))
-    assert (reply.chunks, reply.input_tokens, reply.error) == (2, 9, "")
+def as_events(text, cuts, unit):
+    """The text in several events, cut between characters, UTF-16 halves or bytes."""
+    if unit == "characters":
+        parts = [json.dumps(text[start:end], ensure_ascii=False)[1:-1].encode() for start, end in cuts]
+    elif unit == "halves":
+        halves = re.findall(r"\\u....|.", json.dumps(text)[1:-1])
+        parts = ["".join(halves[start:end]).encode() for start, end in cuts]
+    else:
+        parts = [text.encode()[start:end] for start, end in cuts]
+    return b"".join(b'data: {"choices": [{"text": "%b"}]}\n\n' % part for part in parts)
+
+
+def spans(cuts):
+    return list(pairwise([0, *sorted(cuts), None]))
+
+
+@given(
+    st.sets(st.integers(0, 12)),
+    st.sampled_from(["characters", "halves", "bytes"]),
+    st.sampled_from([b"\n", b"\r\n", b"\r"]),
+    st.sets(st.integers(0, 600), max_size=200),
+)
+def test_any_split_of_bytes_events_or_characters_reads_the_same(text_cuts, unit, ending, byte_cuts):
+    two_lines = b'id: 1\ndata: {"choices":\ndata: [{"text": "!"}]}\n\n'
+    stream = ROLE + as_events(TEXT, spans(text_cuts), unit) + b": ping\n\n" + two_lines + USAGE + DONE
+    reply = read(*(stream.replace(b"\n", ending)[start:end] for start, end in spans(byte_cuts)))
+    assert (reply.text, reply.input_tokens, reply.output_tokens, reply.error) == (TEXT + "!", 9, 5, "")
+
+
+@pytest.mark.parametrize(("reason", "tokens", "estimated"), [("length", 16, False), ("stop", 4, True)])
+def test_without_usage_several_tokens_in_a_chunk_still_count(reason, tokens, estimated):
+    reply = read(WORD, event({"choices": [{"text": " and three more", "finish_reason": reason}]}))
+    assert (reply.output_tokens, reply.tokens_estimated, reply.gaps_us()) == (tokens, estimated, (1_000_000,))
 
 
 @pytest.mark.parametrize(
     ("stream", "cause"),
     [
         (WORD + event({"error": {"message": "out of memory"}}) + DONE, "out of memory"),
+        (WORD + b"event: error\ndata: overloaded\n\n" + DONE, "overloaded"),
+        (WORD + b'error: {"message": "bad UTF-8"}\n\n', "bad UTF-8"),
+        (WORD + event({"object": "error", "message": "died"}) + DONE, "died"),
+        (WORD + event({"choices": [{"finish_reason": "abort"}]}) + DONE, "abort"),
+        (b'{"error": {"message": "no streams here"}}', "no streams here"),
+        (WORD + WORD[:20], "ended before the reply did"),
         (ROLE + WORD, "ended before the reply did"),
         (ROLE + DONE, "empty"),
         (b"data: <html>\n\n", "not a completion"),

@@ -1,17 +1,19 @@
-import gzip
+from collections import Counter
+from statistics import fmean, stdev
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_tuner.app.runs import load_workload
+from edge_tuner.app.workloads import load_workload, name_of, preview
 from edge_tuner.schema.errors import BadInputError
-from edge_tuner.schema.workload import Load, Request, Workload
-from edge_tuner.workloads.mooncake import read_mooncake
+from edge_tuner.schema.load import Load
+from edge_tuner.schema.workload import Request, Workload, pack_blocks
+from edge_tuner.storage.projects import named_workloads, read_project
+from edge_tuner.workloads.files.reader import read_workload
 from edge_tuner.workloads.prompts import PromptWriter, common_words
 from edge_tuner.workloads.reshape import fit_to_context
-from edge_tuner.workloads.schedule import Schedule
-from tests.support.builders import write_trace
+from tests.support.builders import SPEECH, cpu_device, setup_for, write_trace
 
 ROWS = [(3000, 900, 100, [0, 2]), (1000, 600, 10, [0, 1]), (5000, 20, 4)]
 
@@ -25,54 +27,23 @@ def times(workload):
     return [request.arrival_s for request in workload.requests]
 
 
-def test_a_trace_is_sorted_and_starts_at_zero(trace):
-    assert read_mooncake(trace).requests == (
-        Request(0, 600, 10, (0, 1)),
-        Request(2, 900, 100, (0, 2)),
-        Request(4, 20, 4),
-    )
-
-
-def test_the_real_sample_reads_whole(shared):
-    workload = read_mooncake(shared / "data/workloads/mooncake_conversation_first2000.jsonl")
-    assert len(workload.requests) == 2000
-    assert round(len(fit_to_context(workload, 2048, "drop").requests) / 2000, 2) == 0.18
-
-
-@pytest.mark.parametrize(
-    "resave",
-    [
-        lambda text: text.encode("utf-16"),
-        lambda text: f"\ufeff\n{text}\n \n".replace("\n", "\r\n").encode(),
-        lambda text: gzip.compress(text.encode()),
-    ],
-)
-def test_a_trace_reads_the_same_however_it_was_saved(trace, resave):
-    clean = read_mooncake(trace)
-    trace.write_bytes(resave(trace.read_text()))
-    assert read_mooncake(trace) == clean
-
-
-@pytest.mark.parametrize(
-    ("line", "message"),
-    [
-        ('{"timestamp": 1, "input_le', "not a whole JSON object"),
-        ('{"timestamp": 1, "input_length": 5}', "missing required field output_length"),
-        ('{"timestamp": 1, "input_length": -5, "output_length": 1}', "input_length: expected int >= 0"),
-        ('{"timestamp": "nan", "input_length": 5, "output_length": 1}', "timestamp"),
-        ("[]", "Expected object"),
-    ],
-)
-def test_a_broken_row_is_named_by_its_line(trace, line, message):
-    trace.write_text(trace.read_text() + line)
-    with pytest.raises(BadInputError, match=rf"t\.jsonl, line 4: .*{message}"):
-        read_mooncake(trace)
+def test_the_preview_of_the_real_sample_says_how_many_fit(shared):
+    source = str(shared / "data/workloads/mooncake_conversation_first2000.jsonl")
+    found = preview(setup_for(cpu_device(), source=source, max_model_len_stage0=2048, too_long="drop"))
+    assert "(18%) fit the context of 2,048 tokens. The others will be dropped." in found.facts[1]
+    assert [sum(each.counts) for each in (found.arrivals, found.prompts, found.replies)] == [2000] * 3
 
 
 def test_reshaping_says_what_it_did(trace):
     workload = load_workload(Load(source=str(trace), max_requests=2, speed=4, length_scale=0.1))
-    assert workload.requests == (Request(0, 60, 1, (0, 1)), Request(0.5, 90, 10, (0, 2)))
-    assert (workload.block_tokens, workload.changes) == (51, ("the first 2 of 3 taken", "all lengths × 0.1"))
+    assert workload.requests == (
+        Request(0, 60, 1, pack_blocks([0, 1])),
+        Request(0.5, 90, 10, pack_blocks([0, 2])),
+    )
+    assert (workload.block_tokens, workload.changes) == (
+        51,
+        ("the first 2 of 3 taken", "speed × 4", "all lengths × 0.1"),
+    )
     assert fit_to_context(workload, 80, "scale").changes[-1] == "1 scaled down to fit 80 tokens"
 
 
@@ -102,19 +73,26 @@ def test_a_shortened_request_fits_and_never_grows(prompt, reply, context, how):
 
 def test_dropping_everything_is_an_error(trace):
     with pytest.raises(BadInputError, match="No request fits"):
-        fit_to_context(read_mooncake(trace), 16, "drop")
+        fit_to_context(read_workload(trace), 16, "drop")
 
 
 @pytest.mark.parametrize("tokens", [1, 5, 16, 33, 20_000])
 def test_a_prompt_has_its_stated_length(tokens):
     assert (
-        len(PromptWriter(common_words(), "s", 16).write(0, Request(0, tokens, 1, (7, 8))).split()) == tokens
+        len(
+            PromptWriter(common_words(), "s", 16).write(0, Request(0, tokens, 1, pack_blocks([7, 8]))).split()
+        )
+        == tokens
     )
 
 
 def test_prompts_share_exactly_their_common_blocks_and_nothing_with_the_last_run():
     def words(salt, number, blocks):
-        return PromptWriter(common_words(), salt, 16).write(number, Request(0, 48, 1, blocks)).split()
+        return (
+            PromptWriter(common_words(), salt, 16)
+            .write(number, Request(0, 48, 1, pack_blocks(blocks)))
+            .split()
+        )
 
     def shared(first, second):
         return [one == other for one, other in zip(first, second, strict=True)].index(False)
@@ -124,34 +102,84 @@ def test_prompts_share_exactly_their_common_blocks_and_nothing_with_the_last_run
     assert shared(words("a", 0, (1,)), words("b", 0, (1,))) == 0
 
 
-THREE = Workload(requests=tuple(Request(second, 1, 1) for second in range(3)))
+def test_a_window_of_a_trace_starts_at_zero(trace):
+    workload = load_workload(Load(source=str(trace), start_s=1))
+    assert (times(workload), workload.changes) == ([0, 2], ("2 of 3 taken, from 1 s on",))
+    with pytest.raises(BadInputError, match="ends after 4 s"):
+        load_workload(Load(source=str(trace), start_s=5))
 
 
-def test_a_late_trace_request_keeps_its_scheduled_arrival():
-    schedule = Schedule(THREE, Load())
-    assert [schedule.take(1.5) for _ in range(3)] == [(0, 0), (1, 1), None]
-    assert schedule.wake_s == 2
+def test_a_length_of_zero_gets_one_token_and_is_counted(tmp_path):
+    workload = load_workload(Load(source=str(write_trace(tmp_path / "t", [(0, 0, 5), (1, 5, 0), (2, 5, 5)]))))
+    assert [(each.input_tokens, each.output_tokens) for each in workload.requests] == [(1, 5), (5, 1), (5, 5)]
+    assert workload.changes == ("2 with a length of 0 given one token",)
 
 
-def test_concurrency_sends_the_next_when_one_ends_until_the_duration():
-    schedule = Schedule(THREE, Load(mode="concurrency", concurrency=1, duration_s=10))
-    assert [schedule.take(0), schedule.take(5)] == [(0, 0), None]
-    schedule.request_ended()
-    assert schedule.take(6) == (1, 6)
-    schedule.request_ended()
-    assert (schedule.take(10), schedule.over(10)) == (None, True)
+def test_bursts_keep_the_mean_rate():
+    assert times(load_workload(Load(requests=7, rate=2, arrival="bursts", burst_size=3))) == [0] * 3 + [
+        1.5
+    ] * 3 + [3]
 
 
-def test_a_schedule_ends_at_its_drain_deadline():
-    schedule = Schedule(THREE, Load(drain_s=5))
-    while schedule.take(2):
-        pass
-    assert (schedule.over(6.9), schedule.over(7)) == (False, True)
+def test_a_ramp_rises_evenly_over_its_duration():
+    ramp = load_workload(Load(requests=0, duration_s=100, rate=10, arrival="ramp", ramp_to=5))
+    assert list(Counter(int(time // 25) for time in times(ramp)).values()) == pytest.approx(
+        [375, 625, 875, 1125], abs=1
+    )
 
 
-def test_a_rejected_place_waits_for_another_request_to_end():
-    schedule = Schedule(THREE, Load(mode="concurrency", concurrency=2))
-    schedule.take(0), schedule.take(0), schedule.request_ended(rejected=True)
-    assert schedule.take(0) is None
-    schedule.request_ended()
-    assert schedule.take(1) == (2, 1)
+@pytest.mark.parametrize(
+    ("lengths", "deviation"), [("fixed", 0), ("uniform", 50 / 3**0.5), ("lognormal", 50)]
+)
+def test_lengths_have_their_stated_mean_and_spread(lengths, deviation):
+    workload = load_workload(Load(requests=5000, input_tokens=100, lengths=lengths, length_spread=0.5))
+    prompts = [each.input_tokens for each in workload.requests]
+    assert (fmean(prompts), stdev(prompts)) == pytest.approx((100, deviation), rel=0.05)
+
+
+def test_synthetic_prompts_share_one_of_a_few_prefixes():
+    workload = load_workload(Load(requests=40, input_tokens=10, prefix_tokens=30, prefixes=3))
+    writer = PromptWriter(common_words(), "s", workload.block_tokens)
+    prompts = [tuple(writer.write(index, each).split()) for index, each in enumerate(workload.requests)]
+    assert ({len(each) for each in prompts}, len({each[:30] for each in prompts}), len(set(prompts))) == (
+        {40},
+        3,
+        40,
+    )
+
+
+def test_synthetic_conversations_grow_and_keep_the_rate_of_requests():
+    load = Load(
+        requests=6, turns=3, rate=1, think_s=10, speed=2, arrival="constant", input_tokens=20, output_tokens=5
+    )
+    assert [
+        (each.arrival_s, each.conversation, each.delay_s, each.input_tokens)
+        for each in load_workload(load).requests
+    ] == [
+        (0, 1, None, 20),
+        (1.5, 2, None, 20),
+        (5, 1, 5, 50),
+        (6.5, 2, 5, 50),
+        (10, 1, 5, 80),
+        (11.5, 2, 5, 80),
+    ]
+
+
+def test_a_project_can_start_from_a_bundled_workload(tmp_path):
+    assert [name_of(load) for load in named_workloads().values()] == [
+        "chat",
+        "long-prompts",
+        "voice-assistant",
+    ]
+    (tmp_path / "p.yaml").write_text("workload: {source: chat, rate: 3}")
+    load = read_project(tmp_path / "p.yaml").workload
+    assert (load.source, load.turns, load.rate) == ("", 3, 3)
+
+
+def test_a_text_too_long_to_speak_is_cut_with_its_audio():
+    setup = setup_for(cpu_device(), SPEECH, requests=1, input_tokens=400)
+    whole = load_workload(setup.project.workload, speech=True)
+    (before,), (after,) = whole.requests, fit_to_context(whole, 512, "clip").requests
+    assert before.input_tokens == pytest.approx(400, abs=10)
+    assert before.turn.messages[0].content.startswith(after.turn.messages[0].content)
+    assert len(after.turn.messages[0].content) < 0.3 * len(before.turn.messages[0].content)

@@ -15,10 +15,15 @@ import httptools
 
 # Less than vLLM's 5 s, so that no connection is used again just as the server closes it.
 _IDLE_S = 4
+_CLOSED = "The connection closed before the reply ended."
 
 
 class HttpError(Exception):
     """The exchange did not reach its end. The message is a sentence for the user."""
+
+
+class _UnansweredError(HttpError):
+    """The connection closed without a byte of the answer."""
 
 
 class Receiver(Protocol):
@@ -61,9 +66,9 @@ class _Connection(asyncio.Protocol):
         if left_s <= 0:
             self._end(self._receiver.impatience())
 
-    def _end(self, problem: str = "") -> None:
+    def _end(self, problem: str = "", kind: type[HttpError] = HttpError) -> None:
         if self._ended and not self._ended.done():
-            self._ended.set_exception(HttpError(problem)) if problem else self._ended.set_result(None)
+            self._ended.set_exception(kind(problem)) if problem else self._ended.set_result(None)
         self._ended = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -84,7 +89,9 @@ class _Connection(asyncio.Protocol):
         if self._ended:
             sized = self._headers.keys() & {b"content-length", b"transfer-encoding"}
             ends_so = self._in_body and not (sized or error)
-            self._end("" if ends_so else "The connection closed before the reply ended.")
+            self._end(
+                "" if ends_so else _CLOSED, HttpError if self._headers or self._in_body else _UnansweredError
+            )
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self._headers[name.lower()] = value
@@ -123,8 +130,14 @@ class Server:
         """A GET, or a POST of JSON."""
         start = f"{'GET' if body is None else 'POST'} {self._prefix}{route} HTTP/1.1\r\n{self._headers}"
         sizing = "" if body is None else f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n"
-        connection = self._reused() or await self._connect(receiver)
-        await connection.exchange(f"{start}{sizing}\r\n".encode() + (body or b""), receiver)
+        request, connection = f"{start}{sizing}\r\n".encode() + (body or b""), self._reused()
+        try:
+            if connection:
+                await connection.exchange(request, receiver)
+        except _UnansweredError:  # the server had already given up on this connection
+            connection = None
+        if not connection:
+            await (connection := await self._connect(receiver)).exchange(request, receiver)
         if connection.reusable:
             connection.idle_since = time.monotonic()
             self._idle.append(connection)
@@ -157,7 +170,7 @@ class Server:
         if peer := transport.get_extra_info("peername"):  # so that no later request waits for a look-up
             self._address = peer[:2]
         if transport.is_closing():
-            raise HttpError("The connection closed before the reply ended.")
+            raise HttpError(_CLOSED)
         return connection
 
 

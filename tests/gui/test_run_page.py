@@ -7,14 +7,13 @@ from msgspec.structs import replace
 from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QPushButton
 
-from edge_tuner.schema.units import format_bytes
-from tests.support.builders import write_checkpoint, write_trace
+from edge_tuner.gui.pages.run.columns import ColumnsDialog
+from edge_tuner.schema.units import format_bytes, format_ms
+from tests.support.builders import SPEECH, write_checkpoint, write_trace
 from tests.support.processes import alive, cli, descendants, named, write_fake_vllm
-from tests.support.window import click, click_text, pick, said, select, type_into
-
-PATIENCE_MS = 60_000
+from tests.support.window import PATIENCE_MS, click, click_text, pick, run_to_the_end, said, select, type_into
 
 
 @pytest.fixture
@@ -23,13 +22,6 @@ def page(window):
     for key, value in (("requests", 10), ("rate", 20), ("input_tokens", 20), ("output_tokens", 4)):
         type_into(window.run_page.workload.form.rows[key], value)
     return window.run_page
-
-
-def run_to_the_end(qtbot, window):
-    click(window.top_bar.run)
-    qtbot.waitUntil(lambda: not window.runner.running, timeout=PATIENCE_MS)
-    words = window.runner.live.progress()[1]
-    qtbot.waitUntil(lambda: window.run_page.session.progress.text() == words)
 
 
 def start_a_long_run(qtbot, window):
@@ -46,7 +38,7 @@ def test_a_run_draws_both_engines_and_its_figures(qtbot, window, page):
     dots = [len(item.getData()[0]) for item in page.charts.ttfb.items]
     assert (len(dots), sum(dots), min(dots) > 0) == (2, 10, True)
     assert all(item.getData()[1].max() >= 1 for item in page.charts.inflight.items)
-    assert (len(page.charts.p95.getData()[0]), page.charts.target.value()) == (10, 500)
+    assert (len(page.charts.p95.getData()[0]), page.charts.ttfb.target.value()) == (10, 500)
     assert page.figures.tiles["TTFB p50"].note.text() == "10 completed"
     assert page.details.requests.index(0, 0).data() == "10"
     assert "not measurements" in said(page.notices)
@@ -80,6 +72,75 @@ def test_the_charts_share_crosshair_zoom_and_pan(qtbot, window, page):
     assert spans()[0] > zoomed[0]
     click(charts.show_all)
     assert spans() == pytest.approx(whole)
+
+
+def test_a_dot_or_a_row_shows_its_requests_timeline(qtbot, window, page):
+    window.document.edit(arrival="constant")
+    run_to_the_end(qtbot, window)
+    record, plot, table = window.runner.live.records[3], page.charts.ttfb.plot, page.details.table
+    dot = plot.mapFromScene(plot.getViewBox().mapViewToScene(QPointF(record.arrival_s, record.ttfb_ms)))
+    QTest.mouseClick(plot.viewport(), Qt.MouseButton.LeftButton, pos=dot)
+    timeline = page.details.timeline
+    assert (timeline.isVisible(), timeline.about.text().startswith("Request 4 ")) == (True, True)
+    assert f"the rest {format_ms(record.e2e_ms - record.ttfb_ms)}" in timeline.phases.text()
+    QTest.keyClick(table, Qt.Key.Key_Down)
+    assert timeline.about.text().startswith("Request 3 ")
+    assert list(page.charts.mark.getData()[0]) == [window.runner.live.records[2].arrival_s]
+
+
+def test_the_third_chart_shows_the_engines_own_figures_or_says_that_there_are_none(qtbot, window, page):
+    run_to_the_end(qtbot, window)
+    select(page.charts.choice, "KV cache in use (%)")
+    assert [len(curve.x) for curve in page.charts.third.curves] == [len(window.runner.live.tally.samples)] * 2
+    select(page.charts.choice, "Power (W)")
+    assert "unavailable" in page.charts.third.keys.text()
+
+
+def test_a_speech_project_has_its_own_settings_and_headline(qtbot, window, page):
+    assert not page.speech.isVisible()
+    with qtbot.waitSignal(window.document.changed):
+        window.document.choose("", model=SPEECH, device="nvidia-laptop-8gb")
+    window.document.edit(engines=1, requests=2, input_tokens=1)
+    assert (
+        page.routing.form.rows["rtf"].isVisible(),
+        page.workload.form.rows["output_tokens"].isVisible(),
+    ) == (True, False)
+    select(page.speech.form.rows["task_type"].editor, "Cloned")
+    assert (page.speech.form.rows["ref_audio"].isVisible(), page.speech.form.rows["voice"].isVisible()) == (
+        True,
+        False,
+    )
+    window.document.history.undo()
+    run_to_the_end(qtbot, window)
+    assert list(page.figures.tiles)[:2] == ["RTF p95", "Underrun p95"]
+    assert (page.charts.third_name, len(page.charts.third.curves[0].x)) == ("rtf", 2)
+
+
+def test_a_bundled_workload_is_previewed_and_can_be_left_again(qtbot, window, page):
+    select(page.workload.source, "Chat")
+    qtbot.waitUntil(lambda: "45 requests in 15 conversations" in page.preview.facts.text())
+    assert (page.preview.isVisible(), page.workload.source.currentText()) == (True, "Chat")
+    select(page.workload.source, "Synthetic")
+    assert window.document.project.workload.turns == 1
+
+
+def test_a_file_of_unknown_columns_is_mapped_in_a_dialog(qtbot, window, page, answers, tmp_path):
+    (tmp_path / "t.csv").write_text("at;size\n0;10\n3000;9000\n")
+    answers.append(tmp_path / "t.csv")
+    select(page.workload.source, "Open a file…")
+    qtbot.waitUntil(lambda: "known format" in said(page.preview.notices))
+    qtbot.waitUntil(page.preview.notices.findChild(QPushButton).isVisible)
+    click_text(page.preview, "Choose columns…")
+    dialog = page.findChild(ColumnsDialog)
+    for editor, text in (
+        (dialog.fields["time"], "at"),
+        (dialog.fields["input_tokens"], "size"),
+        (dialog.time_unit, "ms"),
+    ):
+        select(editor, text)
+    click_text(dialog, "OK")
+    qtbot.waitUntil(lambda: "2 requests over 3 s" in page.workload.outlook.text())
+    assert "1 of 2 (50%) fit" in page.preview.facts.text()
 
 
 def test_stop_keeps_the_run_and_the_engines_until_they_are_stopped_too(qtbot, window, page, home):
@@ -120,7 +181,7 @@ def test_a_trace_is_previewed_and_replayed_on_an_attached_engine(
     qtbot, window, page, answers, server, tmp_path
 ):
     answers += [write_trace(tmp_path / "t.jsonl", [(0, 9000, 10), (2000, 10, 2)]), server.url]
-    select(page.workload.source, "Open a trace…")
+    select(page.workload.source, "Open a file…")
     qtbot.waitUntil(lambda: "2 requests over 2 s; 1 scaled down" in page.workload.outlook.text())
     pick(qtbot, window, window.top_bar.engine, "Attached")
     select(page.workload.form.rows["mode"].editor, "Concurrency")
@@ -132,7 +193,7 @@ def test_a_trace_is_previewed_and_replayed_on_an_attached_engine(
 def test_a_broken_trace_is_named_and_starts_nothing(qtbot, window, page, answers, tmp_path):
     (tmp_path / "t.jsonl").write_text("nonsense")
     answers.append(tmp_path / "t.jsonl")
-    select(page.workload.source, "Open a trace…")
+    select(page.workload.source, "Open a file…")
     click(window.top_bar.run)
     qtbot.waitUntil(lambda: "t.jsonl, line 1" in said(window.notices))
     assert (window.runner.running, descendants()) == (False, [])

@@ -1,12 +1,21 @@
 """Speech exports, through vLLM-Omni's own loader. It ignores many mistakes, so the values are checked."""
 
+import importlib
+import inspect
 import json
 import subprocess
+import zipfile
+from itertools import accumulate
+from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from edge_tuner.deploy.native import write_native
 from edge_tuner.deploy.overrides import write_overrides
+from edge_tuner.engines.audio import AudioReader
+from edge_tuner.schema.speech import CONTINUOUS_MS
 from edge_tuner.schema.units import GIB, format_cpus
 from tests.support.builders import SPEECH, cpu_device, gpu_device, hybrid_laptop, jetson, setup_for
 
@@ -81,3 +90,25 @@ def test_the_chunk_constants_and_the_flat_overrides_arrive(engines, shared, tmp_
             planned.kv_cache_memory_bytes,
         )
         assert device.cuda or stage["env"] == {"VLLM_CPU_OMP_THREADS_BIND": format_cpus(planned.cpus)}
+
+
+@given(st.lists(st.tuples(st.floats(0, 0.5), st.integers(1, 20_000)), min_size=1, max_size=20))
+def test_underrun_is_what_upstreams_own_measure_gives(continuity, chunks):
+    times, sizes = list(accumulate(gap for gap, _ in chunks)), [size for _, size in chunks]
+    reader = AudioReader(24_000)
+    for now, size in zip(times, sizes, strict=True):
+        reader.feed(bytes(size), now)
+    theirs = continuity.compute_continuity_stats(times, sizes, 24_000)
+    assert reader.close(times[-1]).underrun_ms == pytest.approx(1000 * theirs.max_underrun_s, abs=1e-6)
+    assert (
+        inspect.signature(continuity.compute_continuity_stats).parameters["threshold_s"].default
+        == CONTINUOUS_MS / 1000
+    )
+
+
+@pytest.fixture
+def continuity(engines, tmp_path, monkeypatch):
+    with zipfile.ZipFile(next(engines.glob("vllm_omni*.whl"))) as wheel:
+        path = wheel.extract("vllm_omni/benchmarks/audio_continuity.py", tmp_path)
+    monkeypatch.syspath_prepend(Path(path).parent)
+    return importlib.import_module("audio_continuity")

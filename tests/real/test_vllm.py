@@ -33,7 +33,7 @@ def test_the_main_job_in_the_window(qtbot, open_app, answers, tmp_path):
     click_text(window.side_bar, "Run")
     rows = [(400 * index, 2000 if index == 3 else 60 + 10 * index, 8, [0, index + 1]) for index in range(12)]
     answers.append(write_trace(tmp_path / "trace.jsonl", rows))
-    select(page.workload.source, "Open a trace…")
+    select(page.workload.source, "Open a file…")
 
     click(window.top_bar.run)
     qtbot.waitUntil(

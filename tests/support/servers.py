@@ -59,13 +59,15 @@ class ScriptedEngine(_Server):
     def __init__(self):
         super().__init__()
         self.script = self.stream
-        self.count_tokens = None
+        self.count_tokens = self.metrics = None
         self.bodies, self.routes, self.keys = [], [], set()
 
     def handle(self, handler):
         self.keys.add(handler.headers.get("Authorization"))
         if handler.path == "/v1/models":
             return handler.reply(200, {"data": [{"id": "scripted", "max_model_len": 512}]})
+        if handler.path == "/metrics":
+            return handler.reply(200, self.metrics().encode()) if self.metrics else handler.reply(404)
         body = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))
         if handler.path == "/tokenize":
             count = self.count_tokens and self.count_tokens(body)

@@ -8,6 +8,8 @@ from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QPushButt
 from edge_tuner.gui import dialogs
 from edge_tuner.gui.main import open_window
 
+PATIENCE_MS = 60_000
+
 
 @pytest.fixture
 def answers(monkeypatch):
@@ -53,6 +55,13 @@ def click(button):
     assert button.isVisible()
     assert button.isEnabled()
     QTest.mouseClick(button, Qt.MouseButton.LeftButton)
+
+
+def run_to_the_end(qtbot, window):
+    click(window.top_bar.run)
+    qtbot.waitUntil(lambda: not window.runner.running, timeout=PATIENCE_MS)
+    page, live = window.run_page, window.runner.live
+    qtbot.waitUntil(lambda: page.details.ended is live.ended)
 
 
 def click_text(parent, text):

@@ -18,7 +18,7 @@ from edge_tuner.workloads.files.layouts import HOW_TO_MAP, PROMPTS, Columns, Lay
 MAX_NESTING = 256
 _MOST_TITLE_LINES = 50
 _DELIMITERS = ",;\t|"
-_NOT_PROSE = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
+_NOT_PROSE = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".html", ".xml")
 _BETWEEN_ITEMS = re.compile(r"[\s,\]]*")
 _NUMBER = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
 
@@ -66,6 +66,10 @@ def _numeric_rows(lines: Sequence[str], delimiter: str) -> int:
     return sum(len(row) > 1 and any(_NUMBER.fullmatch(cell.strip(' "')) for cell in row) for row in rows)
 
 
+def _is_data(cells: list[str], width: int) -> bool:
+    return len(cells) == width and sum(bool(_NUMBER.fullmatch(cell.strip(' "'))) for cell in cells) > 1
+
+
 def _unknown(file: TextFile, names: list[str], layouts: Sequence[Layout], line: int) -> UnknownColumnsError:
     found = ", ".join(repr(name.strip()[:40]) for name in names[:20]) or "none"
     if PROMPTS in layouts:
@@ -97,10 +101,7 @@ def _table(file: TextFile, layouts: Sequence[Layout]) -> Rows | None:
             names = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
             if not (found := _recognise(names, layouts, table=True)):
                 continue
-            if (
-                above
-                and _numeric_rows([each for each in head[:above] if each.count(delimiter) > 1], delimiter) > 1
-            ):
+            if any(_is_data(each.split(delimiter), len(names)) for each in head[:above]):
                 raise file.error("this is the header, but there are rows above it", line=above + 1)
             lines = file.lines()
             for _ in islice(lines, above + 1):

@@ -136,7 +136,7 @@ class Details(Card):
         self.body.setContentsMargins(12, 8, 12, 8)
         self.add(self._stack)
         self.setMinimumHeight(_LEAST_HEIGHT)
-        self._ended: RunEnded | None = None
+        self.ended: RunEnded | None = None  # whose figures are shown
         self.show_requests()
 
     def show_requests(self) -> None:
@@ -158,7 +158,7 @@ class Details(Card):
             self._reload_log()
         self._extend_log()
         self._show_timeline()
-        if live and live.ended is not self._ended:
+        if live and live.ended is not self.ended:
             self._show_figures(live.ended)
 
     def select(self, request_id: int) -> None:
@@ -183,7 +183,7 @@ class Details(Card):
         self.setMinimumHeight(_LEAST_HEIGHT + _TIMELINE_HEIGHT * bool(record))
 
     def _show_figures(self, ended: RunEnded | None) -> None:
-        self._ended, info = ended, ended and ended.run
+        self.ended, info = ended, ended and ended.run
         known = (info, info.summary) if info and info.summary else None
         self.timings.show_rows(wording.TIMING_HEADER, wording.timing_rows(*known) if known else [])
         self.facts.show_rows(

@@ -1,0 +1,122 @@
+import shutil
+
+import pytest
+from PySide6.QtCore import Qt
+
+from tests.support.builders import write_trace
+from tests.support.runs import RELEASED, write_run
+from tests.support.window import PATIENCE_MS, click, click_text, run_to_the_end, said
+
+OTHER = {"policy": "round_robin"}
+
+
+def cells(table):
+    return {
+        table.item(row, 0).text(): [table.item(row, place).text() for place in range(1, table.columnCount())]
+        for row in range(table.rowCount())
+    }
+
+
+@pytest.fixture
+def page(window):
+    return window.compare_page
+
+
+def show(qtbot, window, runs):
+    click_text(window.side_bar, "Compare")
+    qtbot.waitUntil(
+        lambda: (
+            window.compare_page.runs.list.count() == runs
+            and bool(window.compare_page.comparison) == (runs > 1)
+        )
+    )
+
+
+def test_the_empty_page_says_what_to_do(qtbot, window, page):
+    show(qtbot, window, 0)
+    assert ("Run once" in said(page.notices), page.repeat.isVisible()) == (True, False)
+
+
+def test_the_newest_two_are_compared_and_the_baseline_can_be_changed(qtbot, window, page, home):
+    for minute, ms in enumerate((900, 100)):
+        write_run(home / "runs", minute, [ms] * 4, values={"seed": minute})
+    write_run(home / "runs", 2, [50] * 3 + [None], values=OTHER)
+    show(qtbot, window, 3)
+    assert cells(page.view.figures)["TTFB p50"] == ["100 ms", "50 ms", "−50 ms (−50%)", "–", "noise unknown"]
+    assert cells(page.view.settings)["policy"] == ["Least inflight", "Round robin"]
+    assert [curve.y.max() for curve in page.view.chart.curves] == [100, 75]
+    page.baseline.setCurrentIndex(1)
+    qtbot.waitUntil(lambda: cells(page.view.figures)["TTFB p95"][:2] == ["∞", "100 ms"])
+    page.runs.list.item(2).setCheckState(Qt.CheckState.Checked)
+    qtbot.waitUntil(lambda: page.other.currentText().startswith("B, 2 runs"))
+
+
+def test_one_click_repeats_two_set_ups_in_turn(qtbot, window, page):
+    window.document.edit(engines=1, requests=3, mode="concurrency", input_tokens=10, output_tokens=2)
+    for limit in (0, 1):
+        window.document.edit(max_inflight_per_engine=limit)
+        run_to_the_end(qtbot, window)
+    project = window.document.project
+    show(qtbot, window, 2)
+    click(page.repeat)
+    qtbot.waitUntil(lambda: page.isVisible() and page.comparison.contrasts[0].pairs == 3, timeout=PATIENCE_MS)
+    limits = [
+        {run.info.project.routing.max_inflight_per_engine for run in side.runs}
+        for side in page.comparison.sides
+    ]
+    assert (limits, len(page.runs.ticked), window.document.project) == ([{0}, {1}], 6, project)
+    assert " to " in cells(page.view.figures)["TTFB p95"][3]
+
+
+def test_stop_ends_the_repeats(qtbot, window, page, home):
+    shutil.copytree(RELEASED, home / "runs/a"), shutil.copytree(RELEASED, home / "runs/b")
+    show(qtbot, window, 2)
+    click(page.repeat)
+    qtbot.waitUntil(lambda: window.run_page.isVisible())
+    click(window.top_bar.run)
+    qtbot.waitUntil(lambda: not window.runner.running, timeout=PATIENCE_MS)
+    assert len(list(home.glob("runs/*"))) == 3
+
+
+def test_a_run_from_another_machine_opens_with_its_charts_and_can_be_saved(
+    qtbot, window, page, answers, tmp_path
+):
+    show(qtbot, window, 0)
+    answers.append(shutil.copytree(RELEASED, tmp_path / "<b>theirs"))
+    click_text(page, "Add a folder…")
+    qtbot.waitUntil(lambda: page.runs.list.count() == 1)
+    click_text(page, "Open")
+    shown = window.run_page
+    qtbot.waitUntil(lambda: "stored run <b>theirs" in said(shown.notices))
+    assert (len(shown.charts.ttfb.curves[0].x), shown.details.requests.rowCount()) == (4, 4)
+    assert "ITL" in cells(shown.details.timings)
+    for text, name in (("HTML report…", "r.html"), ("Inflight requests as PNG…", "c.png")):
+        click(shown.report)
+        answers.append(tmp_path / name)
+        shown.report.choices.hide()
+        next(action for action in shown.report.choices.actions() if action.text() == text).trigger()
+        qtbot.waitUntil(lambda name=name: name in said(window.notices), timeout=PATIENCE_MS)
+    assert ("<svg" in (tmp_path / "r.html").read_text(), (tmp_path / "c.png").read_bytes()[1:4]) == (
+        True,
+        b"PNG",
+    )
+
+
+def test_a_runs_settings_are_restored_and_run_again(qtbot, window, tmp_path):
+    trace = write_trace(tmp_path / "t.jsonl", [(0, 10, 2), (50, 20, 3)])
+    window.document.edit(source=str(trace), engines=1, max_num_seqs=3)
+    run_to_the_end(qtbot, window)
+    ran, first = window.document.project, window.runner.live
+    window.document.edit(engines=2, source="")
+    changed = window.document.project
+    click_text(window.run_page, "Restore these settings")
+    qtbot.waitUntil(lambda: window.document.project == ran)
+    window.document.history.undo()
+    assert window.document.project == changed
+    trace.unlink()
+    click_text(window.run_page, "Run again")
+    qtbot.waitUntil(
+        lambda: window.runner.live is not first and not window.runner.running, timeout=PATIENCE_MS
+    )
+    before, again = first.ended.run, window.runner.live.ended.run
+    assert (again.workload_digest, again.plan.engines) == (before.workload_digest, before.plan.engines)
