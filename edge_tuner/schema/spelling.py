@@ -7,7 +7,7 @@ _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
-_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}(?![\d.,])")
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}(?![\d.,]|[eE][+-]?\d)")
 
 
 def plain_name(name: str) -> str:

@@ -46,13 +46,14 @@ def pack_blocks(ids: Sequence[Any]) -> bytes:
     try:
         return array("I", ids).tobytes()
     except (OverflowError, TypeError):
-        return array("Q", map(_as_64_bits, ids)).tobytes() + b"\0"
+        wide = array("Q", map(_as_64_bits, ids))
+        return wide.tobytes() + b"\0" if max(wide) >= 2**32 else array("I", wide.tolist()).tobytes()
 
 
 def _as_64_bits(block: Any) -> int:
     if isinstance(block, str):
         return int.from_bytes(hashlib.blake2b(ascii(block).encode(), digest_size=8).digest(), "little")
-    return operator.index(block) % 2**64
+    return (int(block) if isinstance(block, float) and block.is_integer() else operator.index(block)) % 2**64
 
 
 class Workload(Struct, frozen=True, kw_only=True):

@@ -20,6 +20,7 @@ _MOST_TITLE_LINES = 50
 _DELIMITERS = ",;\t|"
 _NOT_PROSE = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".html", ".xml")
 _BETWEEN_ITEMS = re.compile(r"[\s,\]]*")
+_DOCUMENT = re.compile(r'\[\s*(\{|\]\s*$|"(\\.|[^"\\])*"\s*[,\]])|\{[ \t]*\n\s*"')
 _NUMBER = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
 
 
@@ -43,8 +44,13 @@ def rows_of(file: TextFile, layouts: Sequence[Layout]) -> Rows:
     filled = [line for line in head if line]
     if not filled:
         raise file.error("the file is empty")
-    if re.match(r'\[\s*(\{|\]\s*$|"(\\.|[^"\\])*"\s*[,\]])', file.peek().lstrip()) or filled[0] == "{":
-        return _objects(file, _json_document(file), layouts)
+    first_mark = re.search(r"^\s*[\[{]", file.peek(), re.MULTILINE)
+    if (
+        first_mark
+        and file.peek().count("\n", 0, first_mark.start()) < 5
+        and _DOCUMENT.match(file.peek(), first_mark.end() - 1)
+    ):
+        return _objects(file, _json_document(file, first_mark.end() - 1), layouts)
     if table := _table(file, layouts):
         return table
     looks_like_json = [bool(re.match(r'\{\s*"', line)) for line in filled[:_MOST_TITLE_LINES]]
@@ -189,12 +195,12 @@ def _json_lines(file: TextFile) -> Iterator[Any]:
         yield value
 
 
-def _json_document(file: TextFile) -> Iterator[Any]:
+def _json_document(file: TextFile, beginning: int) -> Iterator[Any]:
     """The items of one array, or objects one after another, without holding the whole file."""
     blocks, decode = file.blocks(), json.JSONDecoder().raw_decode
     text = next(blocks)
-    is_array = text.lstrip().startswith("[")
-    position, line = text.index("[") + 1 if is_array else 0, 1
+    is_array = text[beginning] == "["
+    position, line = beginning + is_array, 1
     counted, closed = 0, False
     while True:
         between = _BETWEEN_ITEMS.match(text, position)

@@ -53,7 +53,7 @@ class Previewer(QObject):
             wanted = self._document.project.workload
             if (wanted.source, Dialect.of(wanted)) != (load.source, Dialect.of(load)):
                 raise EdgeTunerError("Another file was chosen.")
-            if round(share, 2) != self.share_read:
+            if share < 1 and round(share, 2) != self.share_read:
                 self.share_read = round(share, 2)
                 self._background.post(self.changed.emit)
 
