@@ -29,6 +29,14 @@ def mooncake(generator):
         )
 
 
+def bailian(generator):
+    """Conversations of two turns, with prompts of 500 tokens."""
+    for row in range(ROWS):
+        links = {"chat_id": row, "parent_chat_id": row - 1 if row % 2 else -1, "timestamp": row / 7}
+        lengths = {"input_length": 500, "output_length": generator.randrange(1, 700)}
+        yield json.dumps(links | lengths | {"hash_ids": list(range(32 * row, 32 * row + 32))})
+
+
 def azure(generator):
     yield "TIMESTAMP,ContextTokens,GeneratedTokens"
     for row in range(ROWS):
@@ -39,7 +47,7 @@ def azure(generator):
 def main():
     met = []
     with scratch_home() as folder:
-        for name, rows in (("mooncake.jsonl", mooncake), ("azure.csv", azure)):
+        for name, rows in (("mooncake.jsonl", mooncake), ("bailian.jsonl", bailian), ("azure.csv", azure)):
             path = Path(folder, name)
             with path.open("w") as file:
                 file.writelines(f"{row}\n" for row in rows(random.Random(0)))

@@ -45,6 +45,10 @@ def test_a_wav_header_is_not_audio_and_gives_the_rate():
     assert (reply.output_times_s, reply.audio_s) == ([3], 0.3)
 
 
+def test_a_rate_in_the_content_type_is_used():
+    assert read([(1, TENTH)], "audio/l16; rate=16000").audio_s == 0.15
+
+
 LISTED = wav(TENTH)[:36] + b"LIST\3\0\0\0abc\0" + wav(TENTH)[36:]
 STREAMS = [
     (TENTH, "audio/pcm"),
@@ -74,7 +78,8 @@ def test_any_split_of_the_bytes_gives_the_same_audio(stream, content_type, cuts)
             "melted",
         ),
         (b'{"error": "no such voice"}', "application/json", "no such voice"),
-        (b"ID3", "audio/mpeg", "audio/mpeg"),
+        (b"\xff\xfb", "audio/mpeg", "audio/mpeg"),
+        (delta(b"fLaC") + DONE, EVENTS, "compressed"),
     ],
 )
 def test_a_failure_after_http_200_has_its_cause(stream, content_type, cause):

@@ -59,6 +59,20 @@ def test_a_broken_answer_fails_only_its_own_request(server, answer, cause):
     assert (cause in broken.error, whole.error) == (True, "")
 
 
+def test_a_stream_that_has_said_done_is_whole_however_its_connection_ends(server):
+    server.script = lambda handler, _: handler.reply(200, WORD + DONE, Content_Length=9999)
+    assert ask(server.url)[1][0].error == ""
+
+
+def test_a_field_that_is_blamed_by_name_is_left_out_whatever_the_status(server):
+    server.script = lambda handler, body: (
+        handler.reply(500, {"error": "bad ignore_eos"})
+        if "ignore_eos" in body
+        else server.stream(handler, body)
+    )
+    assert ask(server.url)[0].refused == ("ignore_eos",)
+
+
 def test_keep_alives_do_not_put_off_a_stall(server):
     def idle(handler, _):
         handler.reply(200, WORD)

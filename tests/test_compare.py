@@ -90,6 +90,25 @@ def test_shedding_load_does_not_win(runs):
     assert (ttfb.value, ttfb.verdict, found.differences["lost"].verdict) == (math.inf, "worse", "worse")
 
 
+def test_when_both_sides_lose_requests_the_conclusion_rests_on_how_many(runs):
+    few, many = [9] * 18 + [None] * 2, [9] * 10 + [None] * 10
+    found = contrast(runs("ABABAB", few, many, few, many, few, many))
+    assert found.differences["ttfb_p95_ms"].verdict == "noise unknown"
+    assert found.conclusion.startswith("B is worse than A, beyond noise. The share not completed is 50.0%")
+
+
+def test_a_files_requests_make_the_set_up_and_not_its_name(tmp_path):
+    def made(minute, digest, **values):
+        return write_run(tmp_path, minute, [10 + minute], values=values, workload_digest=digest)
+
+    original, namesake = (
+        made(0, "one", source="/a/t.csv", speed=2.0),
+        made(1, "two", source="/b/t.csv", speed=2.0),
+    )
+    assert contrast([original, namesake]).conclusion.startswith("Not like for like")
+    assert contrast([original, made(2, "one", source="/r/workload.jsonl.gz")]).settings == {}
+
+
 @pytest.mark.parametrize(
     ("others", "flag"),
     [

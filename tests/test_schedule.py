@@ -61,11 +61,18 @@ def test_a_conversation_keeps_its_place_while_it_thinks():
     assert schedule.take(9) == (1, 9)
 
 
-def test_turns_behind_a_stuck_request_are_left_over_unless_the_duration_rules_them_out():
-    for duration_s, left_over in ((0, [2]), (4, [])):
-        schedule = Schedule(TALK, Load(drain_s=9, duration_s=duration_s))
-        schedule.take(1), schedule.take(1)
-        assert (schedule.over(10), list(schedule.stranded())) == (True, left_over)
+def test_turns_behind_a_stuck_request_are_left_over():
+    schedule = Schedule(TALK, Load(drain_s=9))
+    schedule.take(1), schedule.take(1)
+    assert (schedule.over(10), list(schedule.stranded())) == (True, [2])
+
+
+@pytest.mark.parametrize(("ended_s", "sent", "left_over"), [(3, (2, 8), []), (9, None, [2])])
+def test_a_turn_that_a_slow_engine_pushes_past_the_duration_is_sent_or_counted(ended_s, sent, left_over):
+    schedule = Schedule(TALK, Load(drain_s=4, duration_s=6))
+    schedule.take(1), schedule.take(1), schedule.request_ended(1, 2), schedule.request_ended(0, ended_s)
+    assert (schedule.take(9), schedule.over(9), schedule.over(10)) == (sent, False, True)
+    assert list(schedule.stranded()) == left_over
 
 
 @pytest.mark.parametrize("mode", ["trace", "concurrency"])

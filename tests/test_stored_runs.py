@@ -10,8 +10,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from edge_tuner.app.repeats import restored_project
+from edge_tuner.app.repeats import restored, restored_project
 from edge_tuner.app.reports import write_report
+from edge_tuner.app.sources import read_host
 from edge_tuner.results.stored import open_run
 from edge_tuner.schema.errors import BadInputError
 from tests.support.builders import write_trace
@@ -49,8 +50,28 @@ def test_a_run_is_repeated_from_its_own_copy_once_its_trace_has_changed(server, 
     assert sizes == [(20, 2), (30, 3)] * 2
 
 
+def rewrite(folder, old, new):
+    (folder / "run.json").write_text((folder / "run.json").read_text().replace(old, new))
+
+
+def test_a_device_profile_that_is_not_here_is_taken_from_the_run(moved, home):
+    rewrite(moved, '"orin-nano"', '"/their/board.yaml"')
+    assert {restored(moved, read_host()).plan.device for _ in range(2)} == {open_run(moved).info.plan.device}
+    assert len(list(home.glob("devices/*"))) == 1
+
+
+def test_runs_of_two_machines_are_not_repeated_on_one(moved, tmp_path):
+    rewrite(moved, '"orin-nano"', '"this-machine"')
+    rewrite(other := shutil.copytree(moved, tmp_path / "other"), "Orin Nano", "Other board")
+    assert "differ in their device" in cli("compare", moved, other, "--repeat", 3, status=2).stderr
+
+
+def test_a_report_never_replaces_a_run(moved):
+    assert "a run's own file" in cli("report", moved, "-o", moved / "run.json", status=2).stderr
+
+
 def test_restored_settings_are_checked_as_a_projects_are(moved):
-    (moved / "run.json").write_text((moved / "run.json").read_text().replace('"speed": 1.0', '"speed": 0'))
+    rewrite(moved, '"speed": 1.0', '"speed": 0')
     with pytest.raises(BadInputError, match="speed must be"):
         restored_project(moved)
 

@@ -5,6 +5,7 @@ import json
 from datetime import datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.storage import text
@@ -116,7 +117,9 @@ RESAVED = {
 @pytest.mark.parametrize("clean", [AZURE, VIDUR, MOONCAKE], ids=["azure", "vidur", "mooncake"])
 @pytest.mark.parametrize("how", RESAVED)
 def test_a_file_reads_the_same_however_it_was_saved(read, clean, how):
-    assert read(RESAVED[how](clean)) == read(clean)
+    resaved = read(RESAVED[how](clean))
+    assert replace(resaved, remarks=()) == read(clean)
+    assert resaved.remarks == ("2 lines above the rows taken for a title",) * (how == "a title")
 
 
 @pytest.mark.parametrize(
@@ -168,6 +171,7 @@ def test_dates_are_read_in_any_common_spelling(read, spelling):
     ("moments", "span_s"),
     [
         (("2024-01-01 12:00:00+01:00", "2024-01-01 12:00:00+00:00"), 3600),
+        (("2024-05-01 23:59:00", "2024-05-02"), 60),
         (("01/02/2024 10:00", "01/02/2024 10:01"), 60),
         ((1_700_000_000_000, 1_700_000_002_500), 2.5),
         (("45246,5", "45246,75"), 6 * 3600),
@@ -185,6 +189,13 @@ def test_times_that_can_mean_only_one_thing_need_no_setting(read, moments, span_
             "line 3: .*02/02/2024",
             {"date_order": "day_first"},
             86_400,
+        ),
+        (azure_with("24-05-01 23:59:59", "24-05-02 00:00:01"), "line 3", {"date_order": "year_first"}, 2),
+        (
+            "timestamp,input_tokens,output_tokens\n1717000000,1,1\n1717003600,1,1",
+            "line 2",
+            {"time_unit": "s"},
+            3600,
         ),
         (azure_with(10, 30), "line 2: nothing says", {"time_unit": "ms"}, 0.02),
         (
@@ -223,6 +234,8 @@ def test_what_is_ambiguous_is_refused_with_the_setting_that_decides_it(
         (azure_with("15:46.7"), "line 2: .*has no date"),
         (azure_with("2023-02-30 10:00:00"), "line 2: .*not a date and time"),
         (azure_with("13/01/2024 10:00", "01/14/2024 10:00"), "line 3: .*order of the others"),
+        ("time,input_tokens,output_tokens\n1,2,3\n", "line 1: .*known format: 'time'"),
+        (MOONCAKE[20:], "line 1: this is not a whole JSON object"),
         ("when,size\n1,2\n3,4\n", "line 1: .*known format: 'when', 'size'"),
         (VIDUR.partition("\n")[0], "has no requests"),
         (" \n", "is empty"),
@@ -340,6 +353,25 @@ def test_a_minified_array_may_be_longer_than_any_line(read, monkeypatch):
 )
 def test_prompts_keep_their_text(read, content):
     assert texts(read(content)) == [[("user", "Hello, you")], [("user", "[Draft] Name 3 rivers")]]
+
+
+def test_prose_that_holds_a_columns_name_is_not_a_table(read):
+    prose = "Write a subject, body, and signature.\nPrompt:\nDefine: cue, prompt, hint\nRed, blue\n"
+    assert len(read(prose).requests) == 4
+
+
+@pytest.mark.parametrize(
+    ("rows", "counts"),
+    [
+        ("0,5;1,250;5\n1,5;2,000;5", [1250, 2000]),
+        ("0.5;1.250;5\n1.5;2.000;5", [1250, 2000]),
+        ("0,5;2.000;1.000", [2000]),
+        ("0.5;1250.000;5.000\n1.5;2.000;5.000", [1250, 2]),
+    ],
+)
+def test_a_column_of_counts_is_read_in_one_way(read, rows, counts):
+    workload = read(f"arrived_at;num_prefill_tokens;num_decode_tokens\n{rows}\n")
+    assert [each.input_tokens for each in workload.requests] == counts
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def test_reshaping_says_what_it_did(trace):
         Request(0.5, 90, 10, pack_blocks([0, 2])),
     )
     assert (workload.block_tokens, workload.changes) == (
-        51,
+        51.2,
         ("the first 2 of 3 taken", "speed × 4", "all lengths × 0.1"),
     )
     assert fit_to_context(workload, 80, "scale").changes[-1] == "1 scaled down to fit 80 tokens"
@@ -113,6 +113,41 @@ def test_a_length_of_zero_gets_one_token_and_is_counted(tmp_path):
     workload = load_workload(Load(source=str(write_trace(tmp_path / "t", [(0, 0, 5), (1, 5, 0), (2, 5, 5)]))))
     assert [(each.input_tokens, each.output_tokens) for each in workload.requests] == [(1, 5), (5, 1), (5, 5)]
     assert workload.changes == ("2 with a length of 0 given one token",)
+
+
+def test_reshaping_keeps_the_share_of_prefixes_or_says_that_it_does_not(tmp_path):
+    source = str(
+        write_trace(
+            tmp_path / "t", [(row, 5120, 1, [0, *range(10 * row + 1, 10 * row + 10)]) for row in range(50)]
+        )
+    )
+    whole = load_workload(Load(source=source))
+    for reshaped in (
+        fit_to_context(whole, 1001, "scale"),
+        load_workload(Load(source=source, length_scale=0.003)),
+    ):
+        writer = PromptWriter(common_words(), "s", reshaped.block_tokens)
+        first, second = (
+            writer.write(index, each).split() for index, each in enumerate(reshaped.requests[:2])
+        )
+        assert [one == other for one, other in zip(first, second, strict=True)].index(False) / len(
+            first
+        ) == pytest.approx(0.1, abs=0.04)
+    assert "50% of prompt tokens a shared prefix, not 10%" in fit_to_context(whole, 1001, "clip").changes[-1]
+
+
+def test_a_projects_values_are_read_as_they_were_typed(tmp_path):
+    (path := tmp_path / "p.yaml").write_text(
+        "Speech: {Voice: 007, language: no}\n"
+        "workload:\n  Requests: 010\n  rate: 0,5\n  input tokens: 2,048\n  columns: {time: at}"
+    )
+    speech, load = read_project(path).speech, read_project(path).workload
+    assert (speech.voice, speech.language, load.columns) == ("007", "no", "time=at")
+    assert (load.requests, load.rate, load.input_tokens) == (10, 0.5, 2048)
+    for ambiguous in ("rate: 1,500", "requests: 1.000"):
+        path.write_text(f"workload:\n  {ambiguous}")
+        with pytest.raises(BadInputError, match="line 2"):
+            read_project(path)
 
 
 def test_bursts_keep_the_mean_rate():

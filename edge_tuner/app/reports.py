@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from edge_tuner.results.compare import Comparison, Side, compare
+from edge_tuner.results.folder import RUN_FILE
 from edge_tuner.results.report.charts import distribution_charts, draw, run_charts
 from edge_tuner.results.report.page import as_html
 from edge_tuner.results.report.sheets import requests_csv, runs_csv
@@ -17,6 +18,7 @@ from edge_tuner.storage.atomic import write_files
 from edge_tuner.storage.document import FORMAT
 
 PICTURES = (".png", ".svg")
+_NOT_WRITTEN = (".pdf", ".htm", ".jpg", ".jpeg", ".xlsx", ".txt", ".md")
 
 
 def write_report(runs: Sequence[StoredRun], target: Path, chart: str = "") -> list[Path]:
@@ -36,8 +38,13 @@ def write_report(runs: Sequence[StoredRun], target: Path, chart: str = "") -> li
         files = {target: _picture(runs[0], comparison, chart, suffix[1:])}
     elif only := next((make for name, make in makers.items() if Path(name).suffix == suffix), None):
         files = {target: only()}
+    elif suffix in _NOT_WRITTEN:
+        raise BadInputError(f"A report is .html, .csv, .json, .png, .svg or a folder, not {suffix}.")
     else:
         files = {target / name: make() for name, make in makers.items()}
+    for path in files:
+        if path.resolve().name == RUN_FILE and path.exists():
+            raise BadInputError(f"{path} is a run's own file. Choose another name.")
     write_files(files)
     return list(files)
 

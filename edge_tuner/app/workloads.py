@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from edge_tuner.app.setup import Setup
 from edge_tuner.schema.errors import BadInputError
-from edge_tuner.schema.load import Load
+from edge_tuner.schema.load import HOW_SENT, Load
 from edge_tuner.schema.units import count_of, format_seconds
 from edge_tuner.schema.workload import Request, Workload
 from edge_tuner.simulation.cost import simulated_engine
@@ -22,7 +22,7 @@ OnProgress = Callable[[float], object]
 
 _FAR_ABOVE_CAPACITY = 2
 _BARS = 48
-_HOW_SENT = ("mode", "concurrency", "warmup", "seed", "api", "stall_s", "drain_s", "too_long")
+_KEPT = (*HOW_SENT, "seed")  # when another workload is chosen
 
 _reading = threading.Lock()
 _last_read: dict[object, Workload] = {}  # at most one
@@ -75,13 +75,13 @@ def load_workload(
 
 def with_named(load: Load, name: str) -> Load:
     """A bundled workload, sent in the way that `load` is."""
-    return replace(named_workloads()[name], **{key: getattr(load, key) for key in _HOW_SENT})
+    return replace(named_workloads()[name], **{key: getattr(load, key) for key in _KEPT})
 
 
 def with_source(load: Load, source: str) -> Load:
     """What was set for reading the last file, or came with a bundled workload, would not suit this one."""
     if name_of(load):
-        load = replace(Load(), **{key: getattr(load, key) for key in _HOW_SENT})
+        load = replace(Load(), **{key: getattr(load, key) for key in _KEPT})
     return load if source == load.source else replace(load, source=source, **Dialect()._asdict())
 
 
@@ -106,7 +106,8 @@ def outlook(setup: Setup, workload: Workload) -> Outlook:
     if load.mode == "concurrency":
         size = f"Requests for up to {format_seconds(load.duration_s)}" if load.duration_s else size
         return Outlook("; ".join([f"{size}, {load.concurrency:,} at once", *workload.changes]), "")
-    description = "; ".join([f"{size} over {format_seconds(workload.duration_s)}", *workload.changes])
+    pace = f"over {format_seconds(workload.duration_s)}" if workload.duration_s >= 1 else "within a second"
+    description = "; ".join([f"{size} {pace}", *workload.changes])
     if setup.kind.attached:
         return Outlook(description, "")
     tokens = sum(each.input_tokens for each in requests), sum(each.output_tokens for each in requests)
@@ -128,6 +129,7 @@ def preview(setup: Setup, on_progress: OnProgress = lambda _share: None) -> Prev
     requests = workload.requests
     context = None if setup.kind.attached else setup.plan.first_stage.max_model_len
     facts = [describe(workload), _fit_in_words(requests, context, load.too_long)]
+    facts += [f"Note: {remark}." for remark in workload.remarks]
     if workload.changes:
         facts.append(f"Reshaping: {'; '.join(workload.changes)}.")
     return Preview(

@@ -39,6 +39,8 @@ def announced_order(setup: Setup, *, force: bool, folder: str = "") -> StartRun:
         require_fit(setup, can_force=True)
     refuse(blocker(setup))
     expected = outlook(setup, workload)
+    for remark in workload.remarks:
+        tell(f"Note: {remark}.")
     tell(f"{_engines_in_words(setup)}. {expected.description}.")
     for warning in filter(None, (*(() if setup.kind.attached else setup.plan.warnings), expected.warning)):
         tell(f"Warning: {warning}")

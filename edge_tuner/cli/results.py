@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from edge_tuner.app.repeats import restored
+from edge_tuner.app.repeats import restored_in_turn
 from edge_tuner.app.sources import read_host
 from edge_tuner.cli.following import Follower, announced_order, conclude, with_engine_checked
 from edge_tuner.cli.options import Force, Json
@@ -105,8 +105,8 @@ def print_run(info: RunInfo, summary: Summary, folder: str) -> None:
 
 def _repeated(comparison: Comparison, rounds: int, *, force: bool) -> list[Path]:
     """Each set-up is planned once, so that its runs are alike whatever the earlier ones teach."""
-    host, folders = read_host(), []
-    setups = [with_engine_checked(restored(side.runs[0].folder, host)) for side in comparison.sides]
+    originals, folders = [side.runs[0].folder for side in comparison.sides], []
+    setups = map(with_engine_checked, restored_in_turn(originals, read_host()))
     orders = [announced_order(setup, force=force) for setup in setups] * rounds
     with closing(Follower()) as follower:
         for number, order in enumerate(orders, 1):

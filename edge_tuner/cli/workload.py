@@ -7,7 +7,7 @@ import typer
 from edge_tuner.app.edits import edited
 from edge_tuner.app.workloads import describe, has_real_text, read_source
 from edge_tuner.cli.options import Columns, Json, Settings, column_values, typed_values, with_workload
-from edge_tuner.cli.output import print_json, print_table, reading_progress, say
+from edge_tuner.cli.output import print_json, print_table, reading_progress, say, tell
 from edge_tuner.results.percentiles import percentile
 from edge_tuner.schema.project import Project
 from edge_tuner.schema.units import format_seconds
@@ -27,6 +27,8 @@ def workload(
     load = edited(with_workload(Project(), source), "x86_cpu", **values).workload
     found = read_source(load, reading_progress())
     found = found if load.source else reshape(found, load)
+    for remark in found.remarks:
+        tell(f"Note: {remark}.")
     requests = found.requests
     prompts, replies = (
         [each.input_tokens for each in requests],

@@ -1,6 +1,7 @@
 """Reads a streamed speech reply: raw samples, WAV, or either of them in events."""
 
 import math
+import re
 import struct
 
 import msgspec
@@ -32,7 +33,9 @@ class AudioReader:
 
     def __init__(self, sample_rate: int, content_type: str = "") -> None:
         self.reply = Reply()
-        self._bytes_per_s = 2 * sample_rate
+        stated = re.search(r"rate=(\d{4,6})", content_type)
+        self._bytes_per_s = 2 * ((stated and int(stated[1])) or sample_rate)
+        content_type = content_type.partition(";")[0].strip()
         self._audio_bytes = 0
         self._underrun_s = 0.0
         self._head: bytes | None = b""  # until it is known where the samples begin
@@ -51,6 +54,10 @@ class AudioReader:
             self.reply.error = not_a_stream(piece)
         else:
             self._take_audio(piece, now)
+
+    @property
+    def has_ended(self) -> bool:
+        return self._finished
 
     def close(self, now: float) -> Reply:
         reply = self.reply
@@ -89,6 +96,8 @@ class AudioReader:
 
     def _after_header(self, head: bytes) -> bytes:
         """The samples in what has come. A streamed WAV's sizes are placeholders, but its rate is real."""
+        if head.startswith((b"ID3", b"OggS", b"fLaC")):
+            self.reply.error = "The engine sent compressed audio, whose length cannot be told as it comes."
         if not b"RIFF".startswith(head[:4]):
             self._head = None
             return head

@@ -114,9 +114,10 @@ class EngineClient:
             optional = {name: value for name, value in _OPTIONAL.items() if name not in left_out}
             answer = TimedAnswer(lambda _: StreamReader(output_tokens), watch)
             reply = await self._stream(_ROUTES[api], body | optional, answer)
-            if answer.status == 200 and not self._accepted:
+            if reply.output_times_s and not self._accepted:
                 self._accepted, self.refused = True, left_out
-            if answer.status not in _BAD_REQUEST:
+            blames_field = not reply.output_times_s and any(name in reply.error for name in optional)
+            if not (answer.status in _BAD_REQUEST or blames_field):
                 return reply
             first = first or reply
         assert first

@@ -99,7 +99,7 @@ class _Connection(asyncio.Protocol):
     def on_headers_complete(self) -> None:
         if self._ended and self._parser and (status := self._parser.get_status_code()) >= 200:
             self._in_body = True
-            content_type = self._headers.get(b"content-type", b"").partition(b";")[0]
+            content_type = self._headers.get(b"content-type", b"")
             self._receiver.begin(status, content_type.decode("latin-1").strip().lower())
 
     def on_body(self, piece: bytes) -> None:

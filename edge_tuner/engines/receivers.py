@@ -86,5 +86,6 @@ class TimedAnswer(Answer):
         """`problem` is why the exchange did not reach its end."""
         if not self._reader:
             return Reply(error=self.refusal() if self.status else problem)
-        self._reply.error = self._reply.error or problem
+        if not self._reader.has_ended:
+            self._reply.error = self._reply.error or problem
         return self._reader.close(self._clock())

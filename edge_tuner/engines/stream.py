@@ -49,6 +49,11 @@ class StreamReader:
         self._events: Events[_Event] | None = Events(_DECODER, self._take, self.reply)
         self.feed = self._events.feed
 
+    @property
+    def has_ended(self) -> bool:
+        """By its own word, whatever then becomes of the connection."""
+        return bool(self._events and self._events.done)
+
     def close(self, now: float) -> Reply:
         assert self._events
         reply, usage = self.reply, self._usage

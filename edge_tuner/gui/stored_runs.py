@@ -8,14 +8,15 @@ from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QMenu, QPushButton, QWidget
 
 from edge_tuner.app.live import LiveRun
-from edge_tuner.app.repeats import restored
+from edge_tuner.app.repeats import ModelElsewhereError, restored, restored_in_turn
 from edge_tuner.app.reports import write_report
 from edge_tuner.app.setup import Setup
 from edge_tuner.gui import dialogs
+from edge_tuner.gui.background import Background
 from edge_tuner.gui.document import Document
 from edge_tuner.gui.runner import Runner
 from edge_tuner.gui.widgets.basics import button, set_tip
-from edge_tuner.gui.widgets.notices import Message
+from edge_tuner.gui.widgets.notices import Message, Offer
 from edge_tuner.results.noise import LEAST_PAIRS
 from edge_tuner.results.stored import open_run
 
@@ -32,6 +33,7 @@ class StoredRuns(QObject):
     def __init__(self, document: Document, runner: Runner, parent: QWidget) -> None:
         super().__init__(parent)
         self._document, self._runner, self._window = document, runner, parent
+        self._background = Background(self)
 
     def open(self, folder: Path) -> None:
         self._document.read(folder.name, lambda: LiveRun.of_stored(open_run(folder)), self.opened.emit)
@@ -44,31 +46,49 @@ class StoredRuns(QObject):
 
     def run_again(self, folder: Path) -> None:
         if self._is_free():
-            self._restore(folder, self.run_wanted.emit)
+            self._restore(folder, lambda: self.run_wanted.emit() if self._is_free() else None)
 
     def repeat_in_turn(self, folders: Sequence[Path]) -> None:
         host = self._document.setup.host
         if self._is_free():
             self._document.read(
                 "the runs' settings",
-                lambda: [restored(folder, host) for folder in folders],
+                lambda: restored_in_turn(folders, host),
                 lambda setups: self._runner.start(*setups, rounds=LEAST_PAIRS),
             )
 
     def report(self, folders: Sequence[Path], name: str, chart: str = "") -> None:
         if target := dialogs.choose_new_file(self._window, "Save", Path(name)):
-            self._document.read(
-                "the runs, for the report",
+            self.said.emit(Message("plain", f"Writing {target.name}…"))
+            self._background.start(
+                str(target),
                 lambda: write_report(list(map(open_run, folders)), target, chart),
                 lambda _: self.said.emit(Message("good", f"Wrote {target}")),
+                lambda problem: self.said.emit(Message("bad", problem)),
             )
 
-    def _restore(self, folder: Path, then: Callable[[], object]) -> None:
-        def done(setup: Setup) -> None:
-            self._document.adopt(setup)
-            then()
+    def _restore(self, folder: Path, then: Callable[[], object], model: str = "") -> None:
+        host = self._document.setup.host
 
-        self._document.read(folder.name, partial(restored, folder, self._document.setup.host), done)
+        def work() -> Setup | str:
+            try:
+                return restored(folder, host, model)
+            except ModelElsewhereError as error:
+                return str(error)
+
+        def locate(choose: Callable[[QWidget, str], Path | None]) -> None:
+            if path := choose(self._window, "Choose the run's model"):
+                self._restore(folder, then, str(path))
+
+        def done(found: Setup | str) -> None:
+            if isinstance(found, str):
+                choose = dialogs.choose_file if ".gguf" in found else dialogs.choose_folder
+                self.said.emit(Message("bad", found, [Offer("Locate it…", partial(locate, choose))]))
+            else:
+                self._document.adopt(found)
+                then()
+
+        self._document.read(folder.name, work, done)
 
     def _is_free(self) -> bool:
         if self._runner.running:

@@ -8,15 +8,17 @@ from string import ascii_uppercase
 
 from edge_tuner.results.figures import FIGURES
 from edge_tuner.results.noise import LEAST_PAIRS, Difference, difference
-from edge_tuner.results.settings import settings_of
+from edge_tuner.results.settings import MAKING_KEYS, identity_of, settings_of
 from edge_tuner.results.stored import StoredRun
 from edge_tuner.schema.errors import BadInputError
+from edge_tuner.schema.records import RunInfo
 
 
 @dataclass(frozen=True, eq=False)
 class Side:
     letter: str
     runs: Sequence[StoredRun]
+    trait: str = ""  # what sets it apart from the other sides
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def compare(runs: Sequence[StoredRun]) -> Comparison:
         raise BadInputError(
             f"These are {len(groups)} set-ups. At most {len(ascii_uppercase)} can be compared."
         )
-    baseline, *others = map(Side, ascii_uppercase, groups)
+    baseline, *others = map(Side, ascii_uppercase, groups, _traits(groups))
     return Comparison(baseline, [_contrast(baseline, side) for side in others])
 
 
@@ -58,13 +60,30 @@ def _by_setup(runs: Sequence[StoredRun]) -> list[list[StoredRun]]:
     groups: dict[object, list[StoredRun]] = {}
     distinct = list({run.folder: run for run in runs}.values())
     for run in distinct:
-        groups.setdefault(tuple((settings_of(run.info) | {"seed": ""}).items()), []).append(run)
+        groups.setdefault(identity_of(run.info), []).append(run)
     if len(groups) > 1:
         return list(groups.values())
     # One set-up is set against itself, run by run, which shows its noise.
     in_time = sorted(distinct, key=lambda run: run.started)
     halves = [in_time[::2], in_time[1::2] or in_time]
     return halves if distinct[0] in halves[0] else halves[::-1]
+
+
+def _traits(groups: Sequence[Sequence[StoredRun]]) -> list[str]:
+    every = [dict(identity_of(runs[0].info)) for runs in groups]
+    varying = [key for key in every[0] if len({each.get(key) for each in every}) > 1]
+    varying = [key for key in varying if not key.startswith("planned")] or varying
+    return [", ".join(f"{key} {each.get(key) or '–'}" for key in varying[:2]) for each in every]
+
+
+def _differing(ours: RunInfo, theirs: RunInfo) -> dict[str, tuple[str, str]]:
+    left, right = settings_of(ours), settings_of(theirs)
+    same_requests = ours.workload_digest == theirs.workload_digest != ""
+    return {
+        key: (left[key] or "–", right[key] or "–")
+        for key in left
+        if right.get(key, left[key]) != left[key] and not (same_requests and key in MAKING_KEYS)
+    }
 
 
 def _pairs(baseline: Side, side: Side) -> list[tuple[StoredRun, StoredRun]]:
@@ -80,14 +99,12 @@ def _pairs(baseline: Side, side: Side) -> list[tuple[StoredRun, StoredRun]]:
 
 
 def _contrast(baseline: Side, side: Side) -> Contrast:
-    ours, theirs = (settings_of(each.runs[0].info) for each in (baseline, side))
-    settings = {key: (ours.get(key) or "–", theirs.get(key) or "–") for key in ours | theirs}
-    both_kinds = ours.keys() & theirs.keys()
-    settings = {key: pair for key, pair in settings.items() if pair[0] != pair[1] and key in both_kinds}
-    same_setup = settings.keys() <= {"seed"}
+    settings = _differing(baseline.runs[0].info, side.runs[0].info)
     pairs = _pairs(baseline, side)
     paired = len(pairs) >= LEAST_PAIRS
     used = list(zip(*pairs, strict=True)) if paired else [baseline.runs, side.runs]
+    unlike = tuple(_unlike(*used))
+    same_setup = settings.keys() <= {"seed"} and not unlike
     differences = {}
     for key, figure in FIGURES.items():
         readings = [[value for run in runs if (value := figure.read(run)) is not None] for runs in used]
@@ -96,7 +113,6 @@ def _contrast(baseline: Side, side: Side) -> Contrast:
             # One interval in twenty misses by chance, and here that is all that it can be.
             by_chance = same_setup and found.verdict in ("better", "worse")
             differences[key] = found._replace(verdict="within noise") if by_chance else found
-    unlike = tuple(_unlike(*used))
     if same_setup:
         conclusion = (
             f"{side.letter} is the same set-up as A, and no different: what varies between them is noise."
@@ -144,12 +160,13 @@ def _doubts(runs: Sequence[StoredRun]) -> Iterator[str]:
 
 def _conclusion(letter: str, differences: dict[str, Difference], *, like_for_like: bool) -> str:
     key = "rtf_p95" if "rtf_p95" in differences else "ttfb_p95_ms"
-    figure, found = FIGURES[key], differences[key]
+    unbounded = math.isinf(differences[key].value) or math.isinf(differences[key].baseline)
+    reason = f", which makes {FIGURES[key].label} infinite" * unbounded
+    figure, found = (FIGURES["lost"], differences["lost"]) if unbounded else (FIGURES[key], differences[key])
+    name = "The share not completed" if unbounded else figure.label
     fact = (
-        f"{figure.label} is {figure.show(found.value)} for {letter} and {figure.show(found.baseline)} for A"
+        f"{name} is {figure.show(found.value)} for {letter} and {figure.show(found.baseline)} for A{reason}"
     )
-    if math.isinf(found.value) or math.isinf(found.baseline):
-        fact += " (∞ where 5% or more did not complete)"
     if not like_for_like:
         return f"Not like for like. {fact}."
     if found.verdict == "noise unknown":

@@ -32,7 +32,7 @@ def difference(
 ) -> Difference:
     """If `paired`, the runs at the same place in the two lists were made one after the other."""
     means = fmean(baseline), fmean(values)
-    if len({*baseline, *values}) == 1:
+    if len({*baseline, *values}) == 1 and math.isfinite(means[0]):
         return Difference(*means, None, "no different")
     if not paired:
         return Difference(*means, None, "noise unknown")
@@ -43,10 +43,10 @@ def difference(
         low, high = interval = fmean(changes) - reach, fmean(changes) + reach
         if max(abs(low), abs(high)) <= _NEGLIGIBLE * abs(means[0]):
             return Difference(*means, interval, "no different")
-    elif all(map(math.isinf, changes)):  # one side lost too many requests each time
-        low, high = min(changes), max(changes)
+    elif len(set(changes)) == 1 and math.isinf(changes[0]):  # the same side lost too many requests each time
+        low = high = changes[0]
     else:
-        low = high = 0
+        return Difference(*means, None, "noise unknown")
     if low <= 0 <= high:
         return Difference(*means, interval, "within noise")
     return Difference(*means, interval, "better" if (high < 0) == lower_is_better else "worse")

@@ -3,12 +3,14 @@
 from pathlib import PureWindowsPath
 
 from edge_tuner.kinds.table import KINDS
+from edge_tuner.schema.load import HOW_SENT, Load
 from edge_tuner.schema.plan import Plan
 from edge_tuner.schema.project import CONSTANTS, SECTIONS, value_of
 from edge_tuner.schema.records import RunInfo
 from edge_tuner.schema.tunables import PATH, tunables_of
 from edge_tuner.schema.units import count_of, format_bytes, format_cpus
 
+MAKING_KEYS = tunables_of(Load).keys() - {*HOW_SENT, "duration_s"}
 _PLANNED = (
     "dtype",
     "kv_dtype",
@@ -59,6 +61,9 @@ def settings_of(info: RunInfo) -> dict[str, str]:
             for key, tunable in tunables_of(section).items():
                 value = value_of(project, key)
                 found[key] = file_name(str(value)) if tunable.unit == PATH else tunable.show(value)
+    found["file content"] = info.workload_digest[:8] if project.workload.source else ""
+    if info.speech:
+        found["ref_audio"] = info.audio_digest[:8]
     if plan:
         edits = project.class_table.get(plan.device.hardware_class, {})
         found |= {
@@ -66,6 +71,12 @@ def settings_of(info: RunInfo) -> dict[str, str]:
         }
         found |= _planned(plan)
     return found
+
+
+def identity_of(info: RunInfo) -> tuple[tuple[str, str], ...]:
+    """The same for repeats. A file's requests count, not its name or the settings that reshaped it."""
+    ignored = MAKING_KEYS if info.project.workload.source else {"seed"}
+    return tuple((key, value) for key, value in settings_of(info).items() if key not in ignored)
 
 
 def _planned(plan: Plan) -> dict[str, str]:

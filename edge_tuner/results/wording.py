@@ -83,7 +83,7 @@ def listing_row(run: Listed) -> Row:
 
 def side_title(side: Side) -> str:
     info = side.runs[0].info
-    return f"{side.letter}, {count_of(len(side.runs), 'run')}: {setup_title(info)}"
+    return f"{side.letter}, {count_of(len(side.runs), 'run')}: {side.trait or setup_title(info)}"
 
 
 def difference_rows(contrast: Contrast) -> list[Row]:
@@ -97,7 +97,11 @@ def difference_rows(contrast: Contrast) -> list[Row]:
                 figure.label,
                 figure.show(found.baseline),
                 figure.show(found.value),
-                figure.show_change(found.change) + share if found.change else "none",
+                figure.show_change(found.change) + share
+                if found.change
+                else "–"
+                if math.isinf(found.value)
+                else "none",
                 " to ".join(map(figure.show_change, found.interval)) if found.interval else "–",
                 found.verdict,
             )

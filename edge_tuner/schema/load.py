@@ -6,6 +6,9 @@ from msgspec import Struct
 
 from edge_tuner.schema.tunables import PATH, SHARE, Tunable
 
+# The settings that say how a workload is sent. The others make its requests.
+HOW_SENT = ("mode", "concurrency", "warmup", "api", "stall_s", "drain_s", "too_long")
+
 
 class Load(Struct, frozen=True, kw_only=True):
     source: Annotated[
@@ -32,7 +35,12 @@ class Load(Struct, frozen=True, kw_only=True):
         Tunable(
             "Dates",
             "How a date such as 01/02/2024 is read, where the file does not show it.",
-            choices={"auto": "Automatic", "day_first": "Day first", "month_first": "Month first"},
+            choices={
+                "auto": "Automatic",
+                "day_first": "Day first",
+                "month_first": "Month first",
+                "year_first": "Year first",
+            },
         ),
     ] = "auto"
     decimal_mark: Annotated[

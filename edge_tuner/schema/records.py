@@ -162,6 +162,7 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     speech: bool = False
     power_mode: str | None = None
     workload_digest: str = ""  # of the workload in its folder
+    audio_digest: str = ""  # of its reference audio
     sent_digest: str = ""  # another, if that had to be fitted to the context
     reshaping: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # warnings that the records and samples do not show

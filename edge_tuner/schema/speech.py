@@ -1,5 +1,6 @@
 """What a speech engine is asked for, beside the text."""
 
+import hashlib
 from typing import Annotated
 
 from msgspec import Struct
@@ -65,3 +66,7 @@ class Voice(Struct, frozen=True):
 
     fields: dict[str, str]  # of each request, reference audio included
     sample_rate: int
+
+    def audio_digest(self) -> str:
+        audio = self.fields.get("ref_audio")
+        return hashlib.blake2b(audio.encode(), digest_size=8).hexdigest() if audio else ""

@@ -37,7 +37,7 @@ def without_groups(text: str, mark: str) -> str:
 
 
 def with_point(text: str, *, whole: bool) -> str:
-    """A typed number and its unit. `1,500` is refused unless it must be whole; `1.500` stays as it is."""
-    if "," in text and reads_both_ways(text) and not whole:
+    """A typed number and its unit. `1,000` must be whole, and `1.000` must not: else it is refused."""
+    if reads_both_ways(text) and ("." in text if whole else "," in text):
         raise ValueError(text)
     return without_groups(text, decimal_mark_of(text) or ".")

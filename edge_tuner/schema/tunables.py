@@ -44,6 +44,8 @@ class Tunable:
 
     def parse(self, raw: object) -> Value:
         """The value of text typed after `--set`, or of a YAML scalar or list."""
+        if isinstance(raw, dict):
+            raw = [f"{name}={value}" for name, value in raw.items()]
         text = ",".join(map(str, raw)) if isinstance(raw, list | tuple) else str(raw).strip()
         try:
             if (

@@ -61,8 +61,9 @@ class Workload(Struct, frozen=True, kw_only=True):
     format: str = "synthetic"
     timed: bool = True  # False until a file without times has been given some
     spoken: bool = False  # whether its texts are for a speech engine to say
-    block_tokens: int = 512
+    block_tokens: float = 512  # a fraction once lengths have been scaled
     changes: tuple[str, ...] = ()  # what reading and reshaping did, to how many requests
+    remarks: tuple[str, ...] = ()  # on parts of its file that are not requests
 
     @property
     def duration_s(self) -> float:
@@ -75,7 +76,7 @@ class Workload(Struct, frozen=True, kw_only=True):
 
     def digest(self) -> str:
         """The same for workloads that ask for the same things at the same times."""
-        digest = hashlib.blake2b(str(self.block_tokens).encode(), digest_size=8)
+        digest = hashlib.blake2b(f"{self.block_tokens:g}".encode(), digest_size=8)
         for start in range(0, len(self.requests), 10_000):
             digest.update(msgspec.msgpack.encode(self.requests[start : start + 10_000]))
         return digest.hexdigest()

@@ -85,7 +85,11 @@ class Run:
             file_name(session.plan, index): native_file(session.plan, index, spec)
             for index, spec in enumerate(session.specs)
         }
-        self._info = replace(self._info, workload_digest=workload.digest())
+        self._info = replace(
+            self._info,
+            workload_digest=workload.digest(),
+            audio_digest=session.voice.audio_digest() if session.voice else "",
+        )
         folder = claim_folder(self._order.folder, self._started)
         return RunWriter(folder, self._info, files, workload, session.voice)
 

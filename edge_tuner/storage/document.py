@@ -2,8 +2,10 @@
 
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -48,20 +50,33 @@ class Document:
         """What lies under one key."""
         return Document(self.path, "", {**self.data[key], **changed})
 
-    def error(self, keys: tuple[object, ...], message: object) -> BadInputError:
-        line = self._line_of(keys)
-        return BadInputError(f"{self.path}{f', line {line}' if line else ''}: {message}")
+    def as_typed(self, keys: tuple[str, ...], value: object) -> object:
+        """A number's or a switch's own text, since YAML would make 8 of `010` and false of `no`."""
+        node = self._node_at(keys) if isinstance(value, int | float) else None
+        return node.value if isinstance(node, yaml.ScalarNode) else value
 
-    def _line_of(self, keys: tuple[object, ...]) -> int | None:
-        line = None
-        with suppress(yaml.YAMLError, StopIteration):
-            node = yaml.compose(self.text, yaml.SafeLoader)
-            for wanted in keys:
-                if not isinstance(node, yaml.MappingNode):
-                    break
-                key, node = next(pair for pair in node.value if as_key(pair[0].value) == as_key(wanted))
-                line = key.start_mark.line + 1
-        return line
+    @cached_property
+    def _root(self) -> yaml.Node | None:
+        with suppress(yaml.YAMLError):
+            return yaml.compose(self.text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        return None
+
+    def _pairs_at(self, keys: tuple[object, ...]) -> Iterator[tuple[yaml.Node, yaml.Node]]:
+        node = self._root
+        for wanted in keys:
+            pairs = node.value if isinstance(node, yaml.MappingNode) else []
+            if not (pair := next((each for each in pairs if as_key(each[0].value) == as_key(wanted)), None)):
+                return
+            yield pair
+            node = pair[1]
+
+    def _node_at(self, keys: tuple[str, ...]) -> yaml.Node | None:
+        pairs = list(self._pairs_at(keys))
+        return pairs[-1][1] if len(pairs) == len(keys) else None
+
+    def error(self, keys: tuple[object, ...], message: object) -> BadInputError:
+        line = max((key.start_mark.line + 1 for key, _ in self._pairs_at(keys)), default=None)
+        return BadInputError(f"{self.path}{f', line {line}' if line else ''}: {message}")
 
     def convert(self, into: type[T], data: object = None) -> T:
         try:

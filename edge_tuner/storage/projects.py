@@ -71,7 +71,7 @@ def read_section(document: Document, section: type, *keys: str) -> dict[str, Any
     values: dict[str, Any] = {}
     for key, raw in _mapping(document, keys).items():
         try:
-            values[key] = parse_value(section, key, raw)
+            values[key] = parse_value(section, key, document.as_typed((*keys, key), raw))
         except BadInputError as error:
             raise document.error((*keys, key), error) from None
     return values

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping
+from itertools import count
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -15,9 +16,9 @@ by_arrival = attrgetter("arrival_s")
 
 
 def in_order(
-    requests: list[Request], parents: Mapping[int, int], correct: Callable[[float], float] | None = None
+    requests: list[Request], parents: dict[int, int], correct: Callable[[float], float] | None = None
 ) -> tuple[Request, ...]:
-    """Sorted and starting at 0. The list is used up, so that a large trace is never held twice.
+    """Sorted and starting at 0. The list and `parents` are used up, so that no large trace is held twice.
 
     `parents` joins conversations of one turn each into longer ones, and `correct` is applied to each time.
     """
@@ -27,18 +28,22 @@ def in_order(
     requests.sort(key=by_arrival)
     if parents:
         _join(requests, parents)
+        parents.clear()
     turns = Counter(request.conversation for request in requests)
     start_s = requests[0].arrival_s
-    latest: dict[int, tuple[int, float]] = {}  # each conversation's new number, and its last turn's time
+    going_on: dict[int, tuple[int, float]] = {}  # each one's new number, and its last turn's time
+    numbers = count(1)
     for index, request in enumerate(requests):
         arrival_s = 0.0 if start_s == UNTIMED else round((request.arrival_s - start_s) * 1e6) / 1e6
         number, delay_s = 0, None
-        if request.conversation and turns[request.conversation] > 1:
-            number, before_s = latest.get(request.conversation) or (len(latest) + 1, UNTIMED)
-            if request.conversation in latest:
+        if own := request.conversation:
+            turns[own] -= 1
+            if own in going_on:
+                number, before_s = going_on.pop(own)
                 gap_s = None if start_s == UNTIMED else round(arrival_s - before_s, 6)
                 delay_s = gap_s if request.delay_s is None else request.delay_s
-            latest[request.conversation] = number, arrival_s
+            if turns[own]:
+                going_on[own] = (number := number or next(numbers)), arrival_s
         requests[index] = Request(
             arrival_s,
             request.input_tokens,
@@ -54,6 +59,7 @@ def in_order(
 
 def _fill_in_times(requests: list[Request], correct: Callable[[float], float] | None) -> None:
     """A turn without a time comes after the one above it in the file."""
+    incomplete = {each.conversation for each in requests if each.arrival_s == UNTIMED} - {0}
     latest: dict[int, float] = {}
     for index, request in enumerate(requests):
         arrival_s = request.arrival_s
@@ -61,7 +67,7 @@ def _fill_in_times(requests: list[Request], correct: Callable[[float], float] | 
             arrival_s = latest.get(request.conversation, UNTIMED) + (request.delay_s or 0)
         elif correct:
             arrival_s = correct(arrival_s)
-        if request.conversation:
+        if request.conversation in incomplete:
             latest[request.conversation] = arrival_s
         if arrival_s != request.arrival_s:
             requests[index] = replace(request, arrival_s=arrival_s)

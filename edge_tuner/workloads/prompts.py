@@ -23,7 +23,7 @@ class PromptWriter:
     The salt differs for each run, which keeps a repeat out of the last run's prefix cache.
     """
 
-    def __init__(self, words: Sequence[str], salt: str, block_tokens: int) -> None:
+    def __init__(self, words: Sequence[str], salt: str, block_tokens: float) -> None:
         self._words = [f" {word}" for word in words]
         self._salt = salt
         self._block_tokens = block_tokens
@@ -35,11 +35,12 @@ class PromptWriter:
         """Of a turn, only what it adds to its conversation."""
         left = max(1, (request.turn.tokens if request.turn else request.input_tokens) - template_tokens)
         blocks = []
-        for block_id in request.block_ids:
+        for place, block_id in enumerate(request.block_ids):
             if left == 0:
                 break
-            blocks.append(self._block(f"shared {block_id}", min(left, self._block_tokens)))
-            left -= min(left, self._block_tokens)
+            if size := min(left, round((place + 1) * self._block_tokens) - round(place * self._block_tokens)):
+                blocks.append(self._block(f"shared {block_id}", size))
+                left -= size
         return "".join(blocks) + self._block(f"own {request_id}", left)
 
     def salted(self, text: str) -> str:

@@ -1,7 +1,9 @@
 """Fits a workload from a data centre to a small device, and says what was done to how many requests."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -12,6 +14,9 @@ from edge_tuner.schema.workload import Request, Workload
 from edge_tuner.workloads.arrivals import with_times
 from edge_tuner.workloads.conversations import by_arrival, count_history
 from edge_tuner.workloads.text import as_speech, shortened
+
+_SAMPLED = 2000
+_NOTABLE_SHARE = 0.03
 
 
 def reshape(workload: Workload, load: Load, *, speech: bool = False) -> Workload:
@@ -30,7 +35,7 @@ def reshape(workload: Workload, load: Load, *, speech: bool = False) -> Workload
         )
     if load.length_scale != 1 or not all(each.input_tokens and each.output_tokens for each in requests):
         requests = _resized(requests, load, changes, speech=speech)
-    block_tokens = max(1, round(workload.block_tokens * load.length_scale))
+    block_tokens = workload.block_tokens * load.length_scale
     workload = replace(
         workload, requests=tuple(requests), timed=True, block_tokens=block_tokens, changes=tuple(changes)
     )
@@ -115,7 +120,32 @@ def fit_to_context(workload: Workload, context_tokens: int, too_long: str) -> Wo
         )
     done = {"drop": "dropped", "scale": "scaled down", "clip": "clipped"}[too_long]
     change = f"{misfits:,} {done} to fit {context_tokens:,} tokens"
-    return replace(workload, requests=requests, changes=(*workload.changes, change))
+    fitted = replace(workload, requests=requests, changes=(*workload.changes, change))
+    if too_long == "scale":  # or little would be left of a long prompt but the start that it shares
+        before, after = (
+            sum(each.input_tokens for each in some.requests if each.blocks) for some in (workload, fitted)
+        )
+        fitted = replace(fitted, block_tokens=workload.block_tokens * (after / before if before else 1))
+    shares = shared_share(workload), shared_share(fitted)
+    if abs(shares[1] - shares[0]) < _NOTABLE_SHARE:
+        return fitted
+    sharing = f"that makes {shares[1]:.0%} of prompt tokens a shared prefix, not {shares[0]:.0%}"
+    return replace(fitted, changes=(*fitted.changes, sharing))
+
+
+def shared_share(workload: Workload) -> float:
+    """How much of its first prompts a large enough prefix cache would serve."""
+    seen: set[int] = set()
+    shared = whole = 0.0
+    for request in workload.requests[:_SAMPLED]:
+        ids = request.block_ids[: math.ceil(request.input_tokens / workload.block_tokens)]
+        known = sum(1 for _ in takewhile(seen.__contains__, ids))
+        shared, whole = (
+            shared + min(request.input_tokens, known * workload.block_tokens),
+            whole + request.input_tokens,
+        )
+        seen.update(ids)
+    return shared / whole
 
 
 def _shorten(request: Request, room: int, how: str) -> Request:

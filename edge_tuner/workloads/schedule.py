@@ -57,35 +57,39 @@ class Schedule:
     def request_ended(self, index: int, now: float, *, rejected: bool = False) -> None:
         """A place whose request was rejected waits for another to end, or it would use up the workload."""
         self._open.discard(index)
-        following = self._following.get(index)
-        if following is not None:
-            ready_s = now + (self._requests[following].delay_s or 0)
-            if ready_s < self._duration_s or (self._places and not self._closed):
-                heapq.heappush(self._thinking, (ready_s, following))
-                return
-        self._turned_away = self._turned_away + 1 if rejected and self._open else 0
+        if (following := self._following.get(index)) is not None and not self._closed:
+            heapq.heappush(self._thinking, (now + (self._requests[following].delay_s or 0), following))
+        else:
+            self._turned_away = self._turned_away + 1 if rejected and self._open else 0
 
     def continues(self, index: int) -> bool:
         return index in self._following
 
     def stranded(self) -> Iterator[int]:
-        """The turns that wait behind open requests, and that the duration has not ruled out."""
-        if self._last_sent_s + self._drain_s >= self._duration_s:
-            return
-        for index in sorted(self._open):
-            while (index := self._following.get(index, -1)) >= 0:
+        """The turns that were to be sent, and never were. Concurrency mode's duration leaves none."""
+        waiting = [self._following.get(index, -1) for index in self._open if not self._closed]
+        for index in sorted([*waiting, *(index for _, index in self._thinking)]):
+            while index >= 0:
                 yield index
+                index = self._following.get(index, -1)
 
     @property
     def wake_s(self) -> float:
         """The next moment at which something is due, whether or not a request ends first."""
         if self._draining:
-            return self._last_sent_s + self._drain_s
+            return self._deadline_s
         ready_s = self._thinking[0][0] if self._thinking else math.inf
-        return min(ready_s, self._next_first_s(), self._duration_s if self._places else math.inf)
+        return min(ready_s, self._next_first_s(), self._duration_s if self._places else self._deadline_s)
 
     def over(self, now: float) -> bool:
-        return self._draining and (not self._open or now >= self._last_sent_s + self._drain_s)
+        all_begun = self._closed or self._begun == len(self._firsts)
+        return all_begun and (not (self._open or self._thinking) or now >= self._deadline_s)
+
+    @property
+    def _deadline_s(self) -> float:
+        """A trace's turns that a slow engine has pushed past the duration are still sent, until this."""
+        start_s = self._last_sent_s if self._draining else math.inf
+        return self._drain_s + (start_s if self._closed else min(start_s, self._duration_s))
 
     @property
     def _draining(self) -> bool:

@@ -65,7 +65,7 @@ def as_speech(workload: Workload) -> Workload:
     return replace(workload, requests=tuple(map(spoken, workload.requests)), spoken=True)
 
 
-def _take(sentences: Iterator[str], tokens: int) -> str:
+def _take(sentences: Iterator[str], tokens: float) -> str:
     text = next(sentences)
     while estimate_tokens(text) < min(tokens, _MOST_SPOKEN_TOKENS) - 6:  # half of a usual sentence
         text += " " + next(sentences)

@@ -95,7 +95,9 @@ def test_a_run_from_another_machine_opens_with_its_charts_and_can_be_saved(
         answers.append(tmp_path / name)
         shown.report.choices.hide()
         next(action for action in shown.report.choices.actions() if action.text() == text).trigger()
-        qtbot.waitUntil(lambda name=name: name in said(window.notices), timeout=PATIENCE_MS)
+        qtbot.waitUntil(
+            lambda name=name: f"Wrote {tmp_path / name}" in said(window.notices), timeout=PATIENCE_MS
+        )
     assert ("<svg" in (tmp_path / "r.html").read_text(), (tmp_path / "c.png").read_bytes()[1:4]) == (
         True,
         b"PNG",

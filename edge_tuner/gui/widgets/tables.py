@@ -30,10 +30,10 @@ def make_plain(table: QTableView, name: str) -> None:
 class TextTable(QTableWidget):
     """A few rows of plain text."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, wrap: bool = False) -> None:
         super().__init__()
         make_plain(self, name)
-        self.setWordWrap(False)
+        self.setWordWrap(wrap)
         self.verticalHeader().setDefaultSectionSize(24)
 
     def show_rows(
@@ -65,5 +65,9 @@ class TextTable(QTableWidget):
             max(self.sizeHintForColumn(position), self.horizontalHeader().sectionSizeHint(position)) + 16
             for position in range(self.columnCount())
         ]
+        if self.wordWrap():  # one long text must not squeeze the other columns
+            wanted = [min(width, 130) for width in wanted]
         for position, width in enumerate(wanted):
             self.setColumnWidth(position, self.viewport().width() * width // sum(wanted))
+        if self.wordWrap():
+            self.resizeRowsToContents()

@@ -26,7 +26,7 @@ from edge_tuner.storage.places import bundled
 _COLUMNS, _MOST_DOTS = 800, 2000
 _STYLES = {
     "line": {"linewidth": 1.3},
-    "dots": {"linestyle": "", "marker": "o", "markersize": 3.5, "markeredgewidth": 0},
+    "dots": {"linestyle": "", "marker": "o", "markersize": 3.5, "markeredgewidth": 0, "clip_on": False},
     "crosses": {"linestyle": "", "marker": "x", "markersize": 5, "clip_on": False},
     "dashes": {"linestyle": "--", "linewidth": 1},
 }
@@ -136,6 +136,8 @@ def draw(chart: Chart, form: str) -> bytes:
             xlim=(0, chart.end),
             ylim=(0, 1.08 * max(each.curve.y.max() for each in chart.traces) or 1),
         )
+        if all((each.curve.y % 1 == 0).all() for each in chart.traces):
+            axes.locator_params(axis="y", integer=True)
         axes.grid(axis="y", color=theme["border"])
         axes.spines[["top", "right", "left"]].set_visible(False)
         axes.tick_params(length=0, colors=theme["muted"])

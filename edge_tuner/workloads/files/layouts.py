@@ -57,7 +57,7 @@ def _trace(name: str, time: str, prompt: str, reply: str, time_unit: str, **othe
 _MOONCAKE = {
     "time": "timestamp, created_time",
     "input_tokens": "input_length, input_tokens",
-    "output_tokens": "output_length, output_tokens",
+    "output_tokens": "output_length, output_tokens, max_tokens, max_completion_tokens",
     "hash_ids": "hash_ids",
     "conversation": "session_id",
     "delay": "delay, delay_ms",
@@ -67,7 +67,11 @@ _MOONCAKE = {
 PROMPTS = Layout(
     "prompts",
     ("prompt",),
-    {"prompt": "prompt, turns", "output_tokens": "output_tokens, output_length, max_tokens"},
+    {
+        "prompt": "prompt, turns",
+        "time": "timestamp",
+        "output_tokens": "output_tokens, output_length, max_tokens",
+    },
 )
 
 # The first that fits a file's first row is taken.
@@ -79,6 +83,7 @@ LAYOUTS = (
         time_unit="s",
         block_tokens=16,
     ),
+    PROMPTS,
     Layout("mooncake", ("input_tokens output_tokens", "prompt", "messages"), _MOONCAKE, time_unit="ms"),
     _trace("azure", "TIMESTAMP", "ContextTokens", "GeneratedTokens", ""),
     _trace(
@@ -87,7 +92,6 @@ LAYOUTS = (
     _trace("vidur", "arrived_at", "num_prefill_tokens", "num_decode_tokens", "s"),
     Layout("sharegpt", ("dialogue",), {"dialogue": "conversations"}),
     Layout("openai-batch", ("body",), {"body": "body"}),
-    PROMPTS,
 )
 
 HOW_TO_MAP = "Say which is which in the columns setting, such as time=ts, input_tokens=in, output_tokens=out"

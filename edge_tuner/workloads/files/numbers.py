@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from edge_tuner.schema.spelling import decimal_mark_of, reads_both_ways, without_groups
 
@@ -18,12 +18,16 @@ def shown(value: object) -> str:
 
 
 class Numbers:
-    def __init__(self, chosen: str, delimiter: str, sample: Iterable[str]) -> None:
-        """`chosen` is the decimal_mark setting, and `sample` some of the file's numbers."""
-        shown_marks = (decimal_mark_of(text) for text in sample if re.fullmatch(r"[\d.,\s]+", text))
+    def __init__(self, chosen: str, delimiter: str, times: Sequence[str], counts: Sequence[str]) -> None:
+        """`chosen` is the decimal_mark setting. The last two are samples of the file's cells."""
+        shown_marks = (
+            decimal_mark_of(text) for text in (*times, *counts) if re.fullmatch(r"[\d.,\s]+", text)
+        )
         self._mark = {"point": ".", "comma": ","}.get(chosen) or next(filter(None, shown_marks), "")
         # A spreadsheet that writes decimal commas parts its columns with semicolons.
         self._usual = {";": ",", "\t": "", "|": ""}.get(delimiter, ".")
+        # Counts that are written with three decimals all are.
+        self._counts_have_decimals = all(re.search(r"[.,]000\s*$", text) for text in counts)
 
     def real(self, value: object, name: str) -> float:
         number = self._parse(value, name)
@@ -32,8 +36,11 @@ class Numbers:
         return number
 
     def count(self, value: object, name: str) -> int:
-        if isinstance(value, str) and reads_both_ways(value) and not value.rstrip().endswith("000"):
-            value = re.sub(r"[.,]", "", value)  # a count has no decimals
+        if isinstance(value, str) and reads_both_ways(value):
+            is_decimal = self._counts_have_decimals and value.rstrip().endswith(
+                f"{self._mark or self._usual}000"
+            )
+            value = value if is_decimal else re.sub(r"[.,]", "", value)
         number = self._parse(value, name)
         if not (0 <= number <= MOST_TOKENS and number == int(number)):
             raise CellError(f"{name} must be a whole number from 0 to {MOST_TOKENS:,}, not {shown(value)}")

@@ -59,10 +59,15 @@ def read_workload(
 class _Reader:
     def __init__(self, file: TextFile, rows: Rows, dialect: Dialect) -> None:
         self._file, self._rows, self._layout = file, rows, rows.layout
-        sample = (row[key] for row, at in rows.sample for key in at[:3] if key is not None)
-        self._numbers = Numbers(dialect.decimal_mark, rows.delimiter, sample)
-        unit = self._layout.time_unit if dialect.time_unit == "auto" else dialect.time_unit
-        self._times = Times(self._numbers, unit, dialect.date_order)
+        times = [row[at.time] for row, at in rows.sample if at.time is not None]
+        counts = [
+            row[key]
+            for row, at in rows.sample
+            for key in (at.input_tokens, at.output_tokens)
+            if key is not None
+        ]
+        self._numbers = Numbers(dialect.decimal_mark, rows.delimiter, times, counts)
+        self._times = Times(self._numbers, dialect.time_unit, self._layout.time_unit, dialect.date_order)
         self._names = {field: names.partition(",")[0] for field, names in self._layout.names.items()}
         self._requests: list[Request] = []
         self._conversations: dict[object, int] = {}
@@ -91,6 +96,7 @@ class _Reader:
             timed=self._timed,
             block_tokens=self._layout.block_tokens,
             changes=changes,
+            remarks=tuple(self._rows.remarks),
         )
 
     def _take(self, row: Any, at: Columns) -> None:
@@ -158,10 +164,14 @@ class _Reader:
         if at.own_id is None:
             name = str(row[at.conversation]).strip() if row[at.conversation] is not None else ""
             return self._number(name) if name else 0
-        own, parent = self._number(str(row[at.own_id])), str(row[at.parent_id])
-        if parent not in ("-1", "None", ""):
-            self._parents[own] = self._number(parent)
+        own, parent = self._id_of(row[at.own_id]), row[at.parent_id]
+        if parent not in (-1, "-1", *_BLANK):
+            self._parents[own] = self._id_of(parent)
         return own
+
+    def _id_of(self, name: object) -> int:
+        """A million names would take 100 MiB to number, so ids that are numbers stay as they are."""
+        return name + 1 if type(name) is int and name >= 0 else -self._number(str(name))
 
     def _number(self, name: object) -> int:
         return self._conversations.setdefault(name, len(self._conversations) + 1)

@@ -4,14 +4,14 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 import msgspec
 
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.spelling import plain_name
-from edge_tuner.schema.units import format_bytes
+from edge_tuner.schema.units import count_of, format_bytes
 from edge_tuner.storage.text import MAX_LINE_CHARS, TextFile
 from edge_tuner.workloads.files.layouts import HOW_TO_MAP, PROMPTS, Columns, Layout
 
@@ -21,6 +21,8 @@ _DELIMITERS = ",;\t|"
 _NOT_PROSE = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".html", ".xml")
 _BETWEEN_ITEMS = re.compile(r"[\s,\]]*")
 _DOCUMENT = re.compile(r'\[\s*(\{|\]\s*$|"(\\.|[^"\\])*"\s*[,\]])|\{[ \t]*\n\s*"')
+_NOT_WHOLE = "this is not a whole JSON object. The file has one on each line"
+_TIME_LIKE = re.compile(r"^(time|date|ts$|start|created|arriv)|timestamp|datetime")
 _NUMBER = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
 
 
@@ -35,6 +37,7 @@ class Rows(NamedTuple):
 
     layout: Layout
     items: Iterator[tuple[Any, Columns]]
+    remarks: Sequence[str] = ()
     delimiter: str = ""
     sample: Sequence[tuple[Any, Columns]] = ()  # of a table, to see how it writes numbers
 
@@ -50,21 +53,43 @@ def rows_of(file: TextFile, layouts: Sequence[Layout]) -> Rows:
         and file.peek().count("\n", 0, first_mark.start()) < 5
         and _DOCUMENT.match(file.peek(), first_mark.end() - 1)
     ):
-        return _objects(file, _json_document(file, first_mark.end() - 1), layouts)
+        title = file.peek()[: first_mark.start()].split("\n")
+        return _objects(file, _json_document(file, first_mark.end() - 1), layouts, title)
     if table := _table(file, layouts):
         return table
     looks_like_json = [bool(re.match(r'\{\s*"', line)) for line in filled[:_MOST_TITLE_LINES]]
     if looks_like_json[0] or 2 * sum(looks_like_json) >= len(looks_like_json):
-        return _objects(file, _json_lines(file), layouts)
+        title = list(takewhile(lambda line: not line.startswith("{"), head))
+        if damaged := [place for place, line in enumerate(title, 1) if '":' in line or line.endswith("}")]:
+            raise file.error(_NOT_WHOLE, line=damaged[0])
+        return _objects(file, _json_lines(file), layouts, title)
     delimiter = max(_DELIMITERS, key=lambda each: _numeric_rows(filled, each))
     is_table = 2 * _numeric_rows(filled, delimiter) >= len(filled[:_MOST_TITLE_LINES])
-    if is_table or PROMPTS not in layouts or set(map(str.lower, file.path.suffixes)) & set(_NOT_PROSE):
+    if is_table or PROMPTS not in layouts or _is_named_as_data(file):
         header = max(filled[:_MOST_TITLE_LINES], key=lambda line: line.count(delimiter))
         raise _unknown(
             file, next(csv.reader([header[:10_000]], delimiter=delimiter)), layouts, head.index(header) + 1
         )
     prompts = (([line.strip()], Columns(prompt=0)) for line in file.lines() if line.strip())
     return Rows(PROMPTS, prompts)
+
+
+def _is_named_as_data(file: TextFile) -> bool:
+    return any(suffix.lower() in _NOT_PROSE for suffix in file.path.suffixes)
+
+
+def _time_like(names: Sequence[str]) -> list[str]:
+    return [name for name in names if _TIME_LIKE.search(plain_name(name))]
+
+
+def _remarks(title: Sequence[str], names: Sequence[str], columns: Columns) -> list[str]:
+    skipped = sum(bool(line.strip()) for line in title)
+    remarks = [f"{count_of(skipped, 'line')} above the rows taken for a title"] if skipped else []
+    if columns.time is None and (unused := _time_like(names)):
+        remarks.append(
+            f"the column {unused[0][:40]!r} is not used; name it in columns if it holds arrival times"
+        )
+    return remarks
 
 
 def _numeric_rows(lines: Sequence[str], delimiter: str) -> int:
@@ -93,6 +118,14 @@ def _recognise(
     for layout in layouts:
         columns = layout.bind(names, by_position=table)
         mapped = PROMPTS not in layouts
+        if (
+            columns
+            and not mapped
+            and columns.time is None
+            and columns.input_tokens is not None
+            and _time_like(names)
+        ):
+            return None  # a trace, whose times must not be replaced by made-up ones
         if columns and not (mapped and table and len(layout.names) > len(columns) - columns.count(None)):
             return layout, columns
     return None
@@ -107,6 +140,14 @@ def _table(file: TextFile, layouts: Sequence[Layout]) -> Rows | None:
             names = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
             if not (found := _recognise(names, layouts, table=True)):
                 continue
+            # Prose may hold a word such as "prompt" between commas.
+            is_plain_header = not "".join(head[:above]).strip() and all(
+                re.fullmatch(r"\w+", name.strip()) for name in names
+            )
+            if found[1].input_tokens is None and not (
+                is_plain_header or _is_named_as_data(file) or PROMPTS not in layouts
+            ):
+                continue
             if any(_is_data(each.split(delimiter), len(names)) for each in head[:above]):
                 raise file.error("this is the header, but there are rows above it", line=above + 1)
             lines = file.lines()
@@ -115,7 +156,13 @@ def _table(file: TextFile, layouts: Sequence[Layout]) -> Rows | None:
             split = (row.split(delimiter) for row in head[above + 1 : -1] if '"' not in row)
             quoted = csv.reader((row for row in head[above + 1 : -1] if '"' in row), delimiter=delimiter)
             sample = [(row, found[1]) for row in (*split, *_tolerant(quoted)) if len(row) == len(names)]
-            return Rows(found[0], _cells(file, lines, delimiter, names, found[1]), delimiter, sample)
+            return Rows(
+                found[0],
+                _cells(file, lines, delimiter, names, found[1]),
+                _remarks(head[:above], names, found[1]),
+                delimiter,
+                sample,
+            )
     return None
 
 
@@ -145,7 +192,7 @@ def _cells(
         raise file.error(f"a quoted field is broken ({error})") from None
 
 
-def _objects(file: TextFile, values: Iterator[Any], layouts: Sequence[Layout]) -> Rows:
+def _objects(file: TextFile, values: Iterator[Any], layouts: Sequence[Layout], title: Sequence[str]) -> Rows:
     first = next(values, None)
     if first is None:
         raise file.error("the file has no requests", line=0)
@@ -171,7 +218,7 @@ def _objects(file: TextFile, values: Iterator[Any], layouts: Sequence[Layout]) -
             if all(getattr(each, field) is None for each in (found[1], *shapes.values())):
                 raise _unknown(file, list(first), layouts, 0)
 
-    return Rows(layout, bound())
+    return Rows(layout, bound(), _remarks(title, list(first), found[1]))
 
 
 def _json_lines(file: TextFile) -> Iterator[Any]:
@@ -189,7 +236,7 @@ def _json_lines(file: TextFile) -> Iterator[Any]:
             try:
                 value = json.loads(line)  # which also takes half of a character, as chat logs have
             except (ValueError, RecursionError):
-                raise file.error("this is not a whole JSON object. The file has one on each line") from None
+                raise file.error(_NOT_WHOLE) from None
         if len(line) > 2 * MAX_NESTING and line.count("[") + line.count("{") > MAX_NESTING:
             _check_nesting(file, value)
         yield value

@@ -20,7 +20,7 @@ class _Heading(msgspec.Struct):
     workload: str
     format: int
     requests: _Count
-    block_tokens: _Count
+    block_tokens: Annotated[float, msgspec.Meta(gt=0)]
     changes: tuple[str, ...]
 
 

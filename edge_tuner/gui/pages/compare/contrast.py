@@ -16,7 +16,7 @@ from edge_tuner.results.series import distribution
 class ContrastView(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.figures, self.settings = TextTable("Differences"), TextTable("Settings that differ")
+        self.figures, self.settings = TextTable("Differences"), TextTable("Settings that differ", wrap=True)
         self._same = label("None.", "muted")
         self.choice = ChoiceEditor({}, lambda _: self._draw(), "title")
         self.choice.setAccessibleName("Distribution shown")
@@ -35,8 +35,8 @@ class ContrastView(QWidget):
         settings.body.setStretchFactor(self.settings, 1000)
         chart.add(self.chart)
         below = row(chart, settings, spacing=GAP)
-        below.setStretch(0, 3)
-        below.setStretch(1, 2)
+        below.setStretch(0, 1)
+        below.setStretch(1, 1)
         layout = column(figures, below)
         layout.setStretch(1, 1)
         self.setLayout(layout)

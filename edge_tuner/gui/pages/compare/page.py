@@ -29,6 +29,7 @@ class ComparePage(Page):
         super().__init__(document)
         self.comparison: Comparison | None = None
         self._baseline: Path | None = None
+        self._compared: list[Path] = []
         self._background = Background(self)
         self.runs, self.notices, self.view = RunList(stored), Notices(), ContrastView()
         self.baseline = ChoiceEditor({}, self._choose_baseline)
@@ -89,6 +90,11 @@ class ComparePage(Page):
             self._background.cancel(_TOPIC)
             self._show_message(Message("plain", _INVITATION))
             return
+        if folders != self._compared:
+            self.notices.show_messages([Message("plain", "Comparing…")])
+            for widget in (self.repeat, self.report, self.view):
+                widget.setEnabled(False)
+        self._compared = folders
         self._background.start(
             _TOPIC,
             lambda: compare(list(map(open_run, folders))),
@@ -111,6 +117,7 @@ class ComparePage(Page):
             self.notices.show_messages([Message("plain", contrast.conclusion), *flags])
             for widget in (*self._heading, self.view):
                 widget.show()
+                widget.setEnabled(True)
             self.view.show_contrast(self.comparison, contrast)
 
     def _show_message(self, message: Message) -> None:

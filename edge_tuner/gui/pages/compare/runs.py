@@ -35,11 +35,13 @@ class RunList(Card):
         self._listed: list[Listed] = []
         self._added: list[Listed] = []
         self._ticked: set[Path] | None = None  # until the user ticks any, the newest two are
+        self._selected: Path | None = None
         self._background = Background(self)
         self.list, self._problems = QListWidget(), label(role="small", wrap=True)
         self.list.setAccessibleName("Stored runs")
         self.list.setUniformItemSizes(True)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list.currentRowChanged.connect(self._note_selection)
         self.list.itemChanged.connect(self._note_tick)
         self.list.itemDoubleClicked.connect(lambda: stored.open(self._current()[0]))
         show = button(
@@ -81,20 +83,25 @@ class RunList(Card):
         self.ticks_changed.emit()
 
     def _fill(self) -> None:
-        ticked, place = self.ticked, self.list.currentRow() if self.list.count() == len(self._listed) else 0
+        ticked, folders = self.ticked, [run.folder for run in self._listed]
+        place = folders.index(self._selected) if self._selected in folders else 0
         with QSignalBlocker(self.list):
             self.list.clear()
             for run in self._listed:
                 item = QListWidgetItem(_described(run), self.list)
                 item.setCheckState(Qt.CheckState.Checked if run.folder in ticked else Qt.CheckState.Unchecked)
                 item.setToolTip(as_tip(f"{item.text()}\n{run.folder}"))
-            self.list.setCurrentRow(max(0, place))
+            self.list.setCurrentRow(place)
+        self.list.scrollTo(self.list.currentIndex())
         self._problems.setVisible(bool(self._problems.text()))
         for each in self._buttons:
             each.setEnabled(bool(self._listed))
 
     def _current(self) -> list[Path]:
         return [self._listed[self.list.currentRow()].folder]
+
+    def _note_selection(self, place: int) -> None:
+        self._selected = self._listed[place].folder if place >= 0 else None
 
     def _note_tick(self, item: QListWidgetItem) -> None:
         self._ticked = set(self.ticked) ^ {self._listed[self.list.row(item)].folder}
@@ -107,4 +114,5 @@ class RunList(Card):
             except BadInputError as error:
                 self._stored.said.emit(Message("bad", str(error)))
                 return
+            self._selected = self._added[-1].folder
             self.tick({*(self._ticked or self.ticked[-1:]), self._added[-1].folder})

@@ -59,7 +59,7 @@ class Timeline(QWidget):
             "Warm-up" if record.warmup else f"Request {record.id + 1:,}",
             f"at {record.arrival_s:,.2f} s",
             record.conversation and f"conversation {record.conversation:,}",
-            record.error or (record.inflight and f"{record.inflight - 1:,} others inflight"),
+            record.error or (record.inflight and f"{record.inflight:,} inflight"),
             record.rtf and f"RTF {format_rtf(record.rtf)}, underrun {format_ms(record.underrun_ms)}",
             not record.rtf and record.tpot_ms and f"TPOT {format_ms(record.tpot_ms)}",
         )
