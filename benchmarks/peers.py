@@ -55,6 +55,8 @@ def vllm_bench(url, load):
     with tempfile.TemporaryDirectory() as folder:
         cost = cost_of([os.environ["EDGE_TUNER_VLLM"], *options.split()], folder)
         result = json.loads(Path(folder, "peer.json").read_text())
+    if load.even:  # it starts its clock one gap before its first request, and Edge Tuner at that request
+        result["output_throughput"] *= result["duration"] / (result["duration"] - 1 / load.rate)
     return Reported(
         cost, *map(result.get, ("completed", "median_ttft_ms", "p99_ttft_ms", "output_throughput"))
     )

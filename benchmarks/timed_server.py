@@ -65,7 +65,12 @@ def timed_server():
 if __name__ == "__main__":
     application = web.Application()
     application.add_routes(
-        [web.post("/v1/completions", complete), web.get("/v1/models", models), web.get("/truth", truth)]
+        [
+            web.post("/v1/completions", complete),
+            web.get("/v1/models", models),
+            web.get("/health", models),
+            web.get("/truth", truth),
+        ]
     )
     listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
     print(listener.getsockname()[1], flush=True)

@@ -54,12 +54,16 @@ def after(words, flag):
     return [words[index + 1] for index, word in enumerate(words) if word == flag]
 
 
+def last(calls, command):
+    return [call for call in calls if call[0] == command][-1]
+
+
 def test_the_image_in_the_settings_runs_pinned_on_loopback_with_the_cache_mounted(docker, tmp_path):
     repository = tmp_path / "hub-cache/models--acme--tiny"
     write_checkpoint(write_tree(repository, {"refs/main": "abc"}) / "snapshots/abc")
     cpus = cli_json("plan", "--model", "acme/tiny")["engines"][0]["stages"][0]["cpus"]
     assert cli_json("run", "--model", "acme/tiny", "--requests", 1)["requests"]["completed"] == 1
-    *_, run, removal = docker()
+    run, removal = last(docker(), "run"), last(docker(), "rm")
     assert after(run, "--cpuset-cpus") == [format_cpus(cpus)]
     assert after(run, "--publish")[0].startswith("127.0.0.1:")
     assert after(run, "--mount")[0] == f"type=bind,source={repository},target=/model,readonly"
@@ -86,7 +90,7 @@ def test_a_speech_engine_is_started_in_its_image_and_asked_for_audio(docker, tmp
         "run", "--model", model, "--engine", "omni", "--trust-remote-code", "--requests", 2, "--rate", 99
     )
     assert (result["requests"]["completed"], result["output_tokens"]) == (2, 6)
-    assert {"acme/omni", "--omni", "--deploy-config"} <= set(docker()[-2])
+    assert {"acme/omni", "--omni", "--deploy-config"} <= set(last(docker(), "run"))
 
 
 AUDIO_SERVER = """

@@ -1,12 +1,16 @@
 from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_tuner.routing.ledger import RECENT_KEPT
+from edge_tuner.routing.policies import POLICIES
+from edge_tuner.routing.prefixes import of_messages, of_request
 from edge_tuner.routing.router import Router
 from edge_tuner.schema.project import Routing
-from edge_tuner.schema.records import RequestRecord
+from edge_tuner.schema.records import QueueState, RequestRecord
+from edge_tuner.schema.workload import Message, Request, Turn, pack_blocks
 
 
 def make(engines=2, **routing):
@@ -14,9 +18,9 @@ def make(engines=2, **routing):
     return Router(engines, Routing(**routing), history.append), history
 
 
-def submit(router, number, now=0):
-    record = RequestRecord(id=number, state="queued", arrival_s=now, input_tokens=1, asked_tokens=1)
-    return [sent.engine for sent in router.submit(record, now)]
+def submit(router, number, now=0, tokens=1, prefix=()):
+    record = RequestRecord(id=number, state="queued", arrival_s=now, input_tokens=tokens, asked_tokens=1)
+    return [sent.engine for sent in router.submit(record, now, prefix)]
 
 
 def test_ties_rotate_under_a_light_load():
@@ -69,39 +73,107 @@ def test_the_ledger_does_not_grow():
     assert (len(router.ledger.active), len(router.ledger.recent)) == (0, RECENT_KEPT)
 
 
-@given(
-    st.sampled_from(["least_inflight", "round_robin"]),
-    st.integers(0, 3),
-    st.integers(0, 3),
-    st.lists(
-        st.tuples(
-            st.sampled_from(["submit"] * 4 + ["output", "completed", "failed", "cancelled", "wait", "lose"]),
-            st.integers(0, 20),
-        )
-    ),
+def test_prefix_affinity_keeps_a_prefix_together_until_load_forbids_it():
+    router, _ = make(policy="prefix_affinity")
+    assert [
+        submit(router, number, prefix=prefix) for number, prefix in enumerate([(1, 2), (7,), (7, 8)])
+    ] == [[0], [1], [1]]
+    assert [submit(router, number, prefix=(7, 8)) for number in (3, 4, 5)] == [[1], [1], [0]]
+
+
+def test_a_conversations_turns_and_equal_beginnings_share_keys():
+    system = Message("system", "Be brief.")
+    first, second = (of_messages([system, Message("user", text)]) for text in "ab")
+    assert (first[0] == second[0], first[1] == second[1]) == (True, False)
+    turns = [of_request(Request(0, 9, 1, blocks, 4, None, Turn(3))) for blocks in (pack_blocks([0]), b"")]
+    assert set(turns[1]) < set(turns[0])
+
+
+@pytest.mark.parametrize(
+    ("limit", "frees"), [("max_inflight", False), ("max_awaiting", True), ("max_awaiting_tokens", True)]
 )
-def test_every_request_ends_exactly_once_and_no_limit_is_passed(policy, limit, queue_size, steps):
-    router, history = make(
-        3, policy=policy, max_inflight_per_engine=limit, queue_size=queue_size, queue_deadline_s=9
-    )
-    submitted = now = 0
+def test_each_limit_holds_requests_back_and_is_named(limit, frees):
+    router, _ = make(**{limit: 2})
+    assert [submit(router, number, now=number) for number in range(4)] == [[0], [1], [], []]
+    assert router.snapshot(5) == QueueState(depth=2, peak=2, oldest_s=3, held_by={limit: 2})
+    assert [sent.id for sent in router.first_output(0, 5)] == [2] * frees
+
+
+def test_a_prompt_above_the_token_limit_goes_once_it_can_go_alone():
+    router, _ = make(max_awaiting_tokens=100)
+    assert (submit(router, 0), submit(router, 1, tokens=500)) == ([0], [])
+    assert [sent.id for sent in router.first_output(0, 1)] == [1]
+
+
+def test_an_unanswered_request_moves_once_to_each_engine_and_an_answered_one_fails():
+    router, history = make()
+    submit(router, 0), submit(router, 1), router.first_output(1, 1)
+    (moved,) = router.fault(0, 2, "Broke.")
+    assert (moved.engine, moved.moves, moved.arrival_s) == (1, ("Engine 0: Broke.",), 0)
+    assert router.fault(0, 3, "Again.") + router.fault(1, 3, "Cut.") == []
+    assert [(each.state, each.error) for each in history[-2:]] == [("failed", "Again."), ("failed", "Cut.")]
+
+
+def test_a_moved_request_that_waits_for_one_engine_does_not_keep_the_other_idle():
+    router, _ = make(max_inflight_per_engine=1)
+    submit(router, 0), submit(router, 1)
+    assert (router.fault(0, 0, "Broke."), submit(router, 2)) == ([], [0])
+    assert [(sent.id, sent.engine) for sent in router.finish(1, "completed", 1)] == [(0, 1)]
+
+
+ACTIONS = ["submit"] * 4 + [
+    "output",
+    "completed",
+    "failed",
+    "fault",
+    "fault",
+    "cancelled",
+    "wait",
+    "lose",
+    "regain",
+]
+
+
+@given(
+    st.sampled_from(list(POLICIES)),
+    st.tuples(st.integers(0, 3), st.integers(0, 5), st.integers(0, 3), st.integers(0, 30), st.integers(0, 3)),
+    st.lists(st.tuples(st.sampled_from(ACTIONS), st.integers(0, 20)), min_size=20, max_size=80),
+)
+def test_under_any_limits_and_faults_every_request_ends_once_and_all_counts_return_to_zero(
+    policy, limits, steps
+):
+    names = "max_inflight_per_engine", "max_inflight", "max_awaiting", "max_awaiting_tokens", "queue_size"
+    router, history = make(3, policy=policy, queue_deadline_s=9, **dict(zip(names, limits, strict=True)))
+    ledger, submitted, now = router.ledger, 0, 0
     for action, number in steps:
+        chosen = list(ledger.active)[number % len(ledger.active)] if ledger.active and number < 18 else number
         if action == "submit":
-            submit(router, submitted, now)
+            submit(router, submitted, now, tokens=number, prefix=(number % 3,))
             submitted += 1
         elif action == "output":
-            router.ledger.first_output(number, now)
-        elif action == "wait":
-            router.advance(now := now + number)
-        elif action == "lose":
-            router.remove_engine(number)
+            router.first_output(chosen, now)
+        elif action == "fault":
+            router.fault(chosen, now, "Broke.")
+        elif action in ("wait", "lose", "regain"):
+            {"wait": int, "lose": router.remove_engine, "regain": router.restore_engine}[action](number % 3)
+            router.advance(now := now + number * (action == "wait"))
         else:
-            router.finish(number, action, now)
-        assert not limit or max(router.ledger.inflight) <= limit
-        assert sum(record.state == "queued" for record in router.ledger.active.values()) <= queue_size
-    router.cancel_all(now, "")
+            router.finish(chosen, action, now)
+        awaiting = [each.input_tokens for each in ledger.active.values() if each.state == "dispatched"]
+        used = max(ledger.inflight), sum(ledger.inflight), len(awaiting), sum(awaiting) * (len(awaiting) > 1)
+        assert all(count <= (limit or count) for count, limit in zip(used, limits, strict=False))
+        assert sum(each.state == "queued" and not each.moves for each in ledger.active.values()) <= limits[-1]
+    while sent := [
+        each.id for each in ledger.active.values() if each.engine is not None
+    ]:  # no waiter is stuck
+        router.finish(sent[0], "completed", now)
     assert Counter(record.id for record in history if record.ended_s is not None) == Counter(range(submitted))
-    assert router.ledger.inflight == [0, 0, 0]
+    assert (ledger.inflight, ledger.awaiting, ledger.awaiting_tokens, router.snapshot(now).depth) == (
+        [0] * 3,
+        0,
+        0,
+        0,
+    )
 
 
 def test_an_engine_that_fails_at_once_does_not_attract_the_traffic_and_can_return():
@@ -110,8 +182,7 @@ def test_an_engine_that_fails_at_once_does_not_attract_the_traffic_and_can_retur
     for number in range(20):
         picks += submit(router, number)
         if picks[-1] == 0:
-            router.finish(number, "failed", 0)
-    assert picks.count(0) == 3
-    assert submit(router, 20, now=1) + submit(router, 21, now=1) == [0, 1]
-    router.finish(20, "completed", 1)
-    assert submit(router, 22, now=1) + submit(router, 23, now=1) == [0, 0]
+            router.fault(number, 0, "Broke.")
+    assert (picks.count(0), router.rotation()) == (3, [1])
+    router.restore_engine(0)
+    assert submit(router, 20) == [0]

@@ -15,6 +15,7 @@ from edge_tuner.app.workloads import load_workload
 from edge_tuner.engines.programs import own_program
 from edge_tuner.hardware.probe import probe
 from edge_tuner.models.folder import read_folder
+from edge_tuner.results.stored import open_run
 from edge_tuner.schema.model import StageWeights
 from edge_tuner.schema.protocol import EngineStatus
 from edge_tuner.schema.units import GIB
@@ -122,6 +123,28 @@ def test_a_killed_server_loses_its_children_and_its_traffic(long_run, tmp_path):
     assert {record["state"] for record in json_lines(tmp_path / "r/requests.jsonl")[-20:]} == {"completed"}
     run.terminate()
     assert "Engine 0 stopped during the run. It was killed by signal 9" in run.stderr.read()
+    for record in json_lines(tmp_path / "r/requests.jsonl"):
+        if record["state"] == "failed":  # only those that had output, as the others moved
+            assert ("first_output_s" in record, "signal 9" in record["error"]) == (True, True)
+
+
+@pytest.mark.parametrize("victim", ["edge_tuner.worker", "edge_tuner run"])
+def test_a_kill_while_engines_start_leaves_nothing_but_a_partial_run(vllm, model, tmp_path, victim):
+    vllm("import time; time.sleep(600)")
+    with start_cli("run", "--model", model, "--out", tmp_path / "r") as run:
+        started = wait_for(lambda: named(tree := descendants(run.pid), "SIG_IGN") and tree)
+        named([psutil.Process(run.pid), *started], victim)[0].kill()
+        run.communicate(timeout=30)
+    wait_for(lambda: not alive(started), timeout_s=10)
+    assert open_run(tmp_path / "r").info.partial
+
+
+def test_an_engine_whose_port_was_taken_gets_another(vllm, model, tmp_path):
+    vllm(
+        f"if not (tried := Path({str(tmp_path / 'tried')!r})).exists():"
+        " tried.touch(), sys.exit('OSError: Address already in use')"
+    )
+    assert "1 completed" in cli("run", "--model", model, "--requests", 1).stdout
 
 
 def test_two_copies_never_run_real_engines_at_once(long_run, model):
@@ -143,7 +166,7 @@ def worker(vllm):
     def run(setup):
         order = run_order(setup, load_workload(setup.project.workload))
         client.send(order)
-        live, phases = LiveRun(About.of(order)), []
+        live, phases = LiveRun(About.of(order.session, order.project)), []
         while not live.ended:
             live.take(event := events.get(timeout=30))
             phases += [event.phase] if isinstance(event, EngineStatus) else []

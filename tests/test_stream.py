@@ -109,8 +109,29 @@ def test_the_cause_of_a_failure_is_found_above_its_consequences():
     assert log.cause_of_exit(1) == "KeyError: 'rope_type'"
 
 
-def test_a_known_failure_comes_with_its_remedy():
-    assert "Set the precision to float16" in log_of(
-        "ValueError: Bfloat16 is only supported on GPUs"
-    ).cause_of_exit(1)
-    assert "out of memory" in log_of().cause_of_exit(137)
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        ("ValueError: 2 GiB is needed, which is larger than the available KV cache memory", "Shorten"),
+        ("ValueError: No available memory for the cache blocks.", "fewer users"),
+        ("ValueError: Free memory on device (1/8 GiB) on startup is less than desired", "Close other"),
+        ("ValueError: Available memory on node 0 is less than requested", "Close other"),
+        ("AssertionError: Error in memory profiling.", "Try again"),
+        ("ValueError: Bfloat16 is only supported on GPUs", "float16"),
+        ("torch.OutOfMemoryError: CUDA out of memory.", "GPU ran out"),
+        ("NvMapMemAllocInternalTagged: 1075072515 error 12", "GPU ran out"),
+        ("RuntimeError: NVML_SUCCESS == r INTERNAL ASSERT FAILED", "GPU ran out"),
+        ("OSError: You are trying to access a gated repo.", "hf auth login"),
+        ("OSError: acme/x is not a local folder and is not a valid model identifier", "model's name"),
+        ("OSError: [Errno 98] Address already in use", "its port"),
+    ],
+)
+def test_a_known_failure_comes_with_its_remedy(line, remedy):
+    cause, advice = (
+        log_of(line, "RuntimeError: Engine core initialization failed.").cause_of_exit(1).split("\n")
+    )
+    assert (cause, remedy in advice) == (line, True)
+
+
+def test_death_by_signal_9_is_explained():
+    assert "out of memory. Close other programs" in log_of().cause_of_exit(137)

@@ -239,7 +239,7 @@ def test_what_is_ambiguous_is_refused_with_the_setting_that_decides_it(
         ("when,size\n1,2\n3,4\n", "line 1: .*known format: 'when', 'size'"),
         (VIDUR.partition("\n")[0], "has no requests"),
         (" \n", "is empty"),
-        (gzip.compress(VIDUR.encode())[:-9], "damaged or cut off"),
+        (gzip.compress(VIDUR.encode(), mtime=0)[:-9], "damaged or cut off"),
         (b"PK\x03\x04\x14\x00\x00\x00", "not a text file"),
     ],
 )

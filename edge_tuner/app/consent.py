@@ -38,15 +38,25 @@ def asked_by(project: Project, model: ModelProfile) -> list[Consent]:
     return [each for each in (*asked, Consent("flags", project.tuning.extra_flags)) if each.value]
 
 
-def allow(host: Host, consents: Iterable[Consent], *, remember: bool = True) -> Host:
-    """The host with these allowed. Unless they are remembered, that lasts for one command."""
-    settings = read_settings() if remember else host.settings
+def _with(settings: Settings, consents: Iterable[Consent]) -> dict[str, tuple[str, ...]]:
     changes: dict[str, tuple[str, ...]] = {}
     for topic, value in consents:
         key = f"trusted_{topic}"
         changes[key] = tuple(dict.fromkeys((*changes.get(key, getattr(settings, key)), value)))
-    if not changes:
+    return changes
+
+
+def remember(consents: Iterable[Consent]) -> Settings:
+    return change_settings(**_with(read_settings(), consents))
+
+
+def allow(host: Host, consents: Iterable[Consent], *, for_good: bool = True) -> Host:
+    """The host with these allowed: for good, or for one command."""
+    if not (given := list(consents)):
         return host
     return replace(
-        host, settings=change_settings(**changes) if remember else structs.replace(settings, **changes)
+        host,
+        settings=remember(given)
+        if for_good
+        else structs.replace(host.settings, **_with(host.settings, given)),
     )

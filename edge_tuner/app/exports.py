@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from edge_tuner.app.deployments import export_deployment, next_step
 from edge_tuner.app.edits import constants_of
 from edge_tuner.app.setup import Setup
 from edge_tuner.deploy.native import suffix_of, write_native
@@ -20,9 +21,9 @@ from edge_tuner.storage.document import FORMAT, to_yaml
 class Export(NamedTuple):
     label: str
     write: Callable[[Setup, Path], list[Path]]
-    suffix: Callable[[Setup], str]
+    suffix: Callable[[Setup], str]  # empty for one that is always a folder
     of_engines: bool  # a file for each engine, and so only of a plan that fits
-    hint: str
+    hint: Callable[[Setup], str]
 
 
 def _write_overrides(setup: Setup, target: Path) -> list[Path]:
@@ -48,27 +49,40 @@ EXPORTS = {
         lambda setup, target: write_native(setup.plan, setup.specs(), target),
         lambda setup: suffix_of(setup.plan),
         of_engines=True,
-        hint="Each header has its launch line.",
+        hint=lambda _: "Each header has its launch line.",
+    ),
+    "folder": Export(
+        "A deployment folder",
+        export_deployment,
+        lambda _: "",
+        of_engines=True,
+        hint=next_step,
     ),
     "overrides": Export(
         "Stage overrides as JSON",
         _write_overrides,
         lambda _: ".json",
         of_engines=True,
-        hint="Pass the content to vLLM-Omni's --stage-overrides.",
+        hint=lambda _: "Pass the content to vLLM-Omni's --stage-overrides.",
     ),
     "class-table": Export(
-        "The class table alone", _write_class_table, lambda _: ".yaml", of_engines=False, hint=""
+        "The class table alone", _write_class_table, lambda _: ".yaml", of_engines=False, hint=lambda _: ""
     ),
 }
 
 
-def report_of(export: Export, target: Path, paths: list[Path]) -> str:
-    stale = [path.name for path in left_over(target, paths)] if export.of_engines else []
+def report_of(export: Export, setup: Setup, target: Path, paths: list[Path]) -> str:
+    stale = (
+        [path.name for path in left_over(target, paths)] if export.of_engines and export.suffix(setup) else []
+    )
     earlier = f"Also there, from an earlier export: {', '.join(stale)}." if stale else ""
     return " ".join(
         filter(
             None,
-            (f"Wrote {', '.join(path.name for path in paths)} in {paths[0].parent}.", export.hint, earlier),
+            (
+                f"Wrote {', '.join(path.name for path in paths)} in {paths[0].parent}.",
+                export.hint(setup),
+                earlier,
+            ),
         )
     )

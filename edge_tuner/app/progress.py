@@ -12,9 +12,9 @@ from edge_tuner.schema.protocol import (
     Progress,
     ReplayStarted,
     RunEnded,
-    StartRun,
+    SessionOrder,
 )
-from edge_tuner.schema.units import format_bytes, format_seconds
+from edge_tuner.schema.units import count_of, format_bytes, format_seconds
 
 
 class About(NamedTuple):
@@ -25,14 +25,14 @@ class About(NamedTuple):
     speech: bool
 
     @classmethod
-    def of(cls, order: StartRun) -> "About":
-        session, kind = order.session, kind_named(order.session.kind)
+    def of(cls, session: SessionOrder, project: Project) -> "About":
+        kind = kind_named(session.kind)
         return cls(
-            order.project,
+            project,
             None if kind.attached else session.plan,
             session.size,
             kind.simulated,
-            order.workload.spoken,
+            bool(session.voice),
         )
 
 
@@ -89,6 +89,12 @@ class RunProgress:
                 ("Replay", "not started", 0)
                 if self.ended
                 else ("Starting", f"{serving} of {self.about.engines} ready", None)
+            )
+        if self.replay.url:
+            return (
+                "Served" if self.ended else "Serving",
+                count_of(self.done, "request"),
+                float(bool(self.ended)),
             )
         total, duration_s = self.replay.requests, self.replay.duration_s
         elapsed_s = self.now_s - self.warmup_end_s

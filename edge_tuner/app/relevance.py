@@ -76,6 +76,6 @@ def why_unused(setup: Setup, key: str) -> str:
         and len(setup.project.endpoints if setup.kind.attached else setup.plan.engines) < 2
     ):
         return "There is only one engine."
-    if key in ("queue_size", "queue_deadline_s") and not setup.project.routing.max_inflight_per_engine:
-        return "Nothing waits in the queue until inflight requests are limited."
+    if key in ("queue_size", "queue_deadline_s") and not setup.project.routing.has_limits:
+        return "Nothing waits in the queue until one of the limits is set."
     return ""

@@ -1,5 +1,7 @@
 """The order that the worker gets for a run."""
 
+from collections.abc import Iterable
+
 from edge_tuner.app.setup import Setup
 from edge_tuner.app.verdict import blocker, misfit_message
 from edge_tuner.app.voices import voice_of
@@ -7,6 +9,12 @@ from edge_tuner.schema.endpoints import parse_endpoint
 from edge_tuner.schema.errors import DoesNotFitError, EdgeTunerError
 from edge_tuner.schema.protocol import Endpoint, SessionOrder, StartRun
 from edge_tuner.schema.workload import Workload
+from edge_tuner.storage.settings import Settings
+
+
+def endpoints_of(urls: Iterable[str], settings: Settings) -> tuple[Endpoint, ...]:
+    keys = {parse_endpoint(url): key for url, key in settings.api_keys.items()}
+    return tuple(Endpoint(url, keys.get(url, "")) for url in map(parse_endpoint, urls))
 
 
 def session_order(setup: Setup, *, force: bool = False) -> SessionOrder:
@@ -18,10 +26,7 @@ def session_order(setup: Setup, *, force: bool = False) -> SessionOrder:
         raise EdgeTunerError(blocked.message)
     voice = voice_of(setup.project.speech) if setup.plan.model.speech else None
     if setup.kind.attached:
-        keys = {parse_endpoint(url): key for url, key in settings.api_keys.items()}
-        endpoints = tuple(
-            Endpoint(url, keys.get(url, "")) for url in map(parse_endpoint, setup.project.endpoints)
-        )
+        endpoints = endpoints_of(setup.project.endpoints, settings)
         return SessionOrder(kind=setup.kind.name, plan=setup.plan, endpoints=endpoints, voice=voice)
     return SessionOrder(
         kind=setup.kind.name,

@@ -65,7 +65,7 @@ class Follower:
         self._worker.close()
 
     def follow(self, order: StartRun) -> RunEnded:
-        progress, reported_at = RunProgress(About.of(order)), -math.inf
+        progress, reported_at = RunProgress(About.of(order.session, order.project)), -math.inf
         self._worker.send(order)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: self._worker.send(StopRun()))

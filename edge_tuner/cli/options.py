@@ -147,7 +147,7 @@ def build_setup(
         Consent("images", plan.image or ""),
         Consent("flags", str(values.get("extra_flags", ""))),
     ]
-    host = allow(host, (each for each in typed if each.value), remember=saving or plan.project is not None)
+    host = allow(host, (each for each in typed if each.value), for_good=saving or plan.project is not None)
     # The engine and the tuning decide whether the GPU is used, and so whose constants are meant.
     constants = {key: values.pop(key) for key in CONSTANTS if key in values}
     setup = set_up(edited(project, "", **values), host, subject)

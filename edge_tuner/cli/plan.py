@@ -70,13 +70,13 @@ def export(
     if form not in EXPORTS:
         raise BadInputError(f"There is no format {form!r}. {suggest(form, EXPORTS)}")
     setup, chosen = build_setup(options), EXPORTS[form]
-    if form == "native" and any(each.topic in ("images", "flags") for each in setup.awaiting):
+    if form in ("native", "folder") and any(each.topic in ("images", "flags") for each in setup.awaiting):
         refuse(consent_blocker(setup))
     paths = chosen.write(setup, output) if setup.plan.fits or force or not chosen.of_engines else []
     if as_json:
         print_json({"files": list(map(str, paths)), **_plan_json(setup)})
     elif paths:
-        say(report_of(chosen, output, paths))
+        say(report_of(chosen, setup, output, paths))
         for warning in warnings_of(setup) if chosen.of_engines else ():
             tell(f"Warning: {warning}")
     if not paths:

@@ -1,8 +1,10 @@
 """Reads a streamed speech reply: raw samples, WAV, or either of them in events."""
 
+import io
 import math
 import re
 import struct
+import wave
 
 import msgspec
 
@@ -31,7 +33,8 @@ _DECODER = msgspec.json.Decoder(_Event)
 class AudioReader:
     """Follows a player that starts at the first audio, and whose clock never pauses."""
 
-    def __init__(self, sample_rate: int, content_type: str = "") -> None:
+    def __init__(self, sample_rate: int, content_type: str = "", *, keep: bool = False) -> None:
+        self._samples = bytearray() if keep else None
         self.reply = Reply()
         stated = re.search(r"rate=(\d{4,6})", content_type)
         self._bytes_per_s = 2 * ((stated and int(stated[1])) or sample_rate)
@@ -58,6 +61,15 @@ class AudioReader:
     @property
     def has_ended(self) -> bool:
         return self._finished
+
+    def as_wav(self) -> bytes:
+        """What was kept, as mono 16-bit audio. Empty if there is none."""
+        if not self._samples:
+            return b""
+        with wave.open(file := io.BytesIO(), "wb") as writer:
+            writer.setparams((1, 2, max(1, self._bytes_per_s // 2), 0, "NONE", ""))
+            writer.writeframes(self._samples[: len(self._samples) // 2 * 2])
+        return file.getvalue()
 
     def close(self, now: float) -> Reply:
         reply = self.reply
@@ -93,6 +105,8 @@ class AudioReader:
             times.append(now)
             self._underrun_s = max(self._underrun_s, now - times[0] - self._audio_bytes / self._bytes_per_s)
             self._audio_bytes += len(piece)
+            if self._samples is not None:
+                self._samples += piece
 
     def _after_header(self, head: bytes) -> bytes:
         """The samples in what has come. A streamed WAV's sizes are placeholders, but its rate is real."""

@@ -18,6 +18,7 @@ import sys
 import time
 
 GRACE_S = 6.0
+STARTING_S = 5.0
 LOW_MEMORY_STATUS = 124  # Docker uses 125 to 127
 CANNOT_START_STATUS = 126
 
@@ -59,13 +60,17 @@ def guard(floor_bytes: int, cpus: list[int], clean_up: list[str], command: list[
     except OSError as error:
         print(f"OSError: cannot start {command[0]}: {error.strerror}", flush=True)
         return CANNOT_START_STATUS
-    low_on_memory = False
+    low_on_memory, began = False, time.monotonic()
     while engine.poll() is None and not (
         asked_to_stop or low_on_memory or select.select([0], [], [], 0.1)[0]
     ):
         low_on_memory = available_bytes() < floor_bytes
+    was_running = engine.poll() is None
     end_group(engine, 0 if low_on_memory or clean_up else GRACE_S)
     run_clean_up(clean_up)
+    if clean_up and was_running and time.monotonic() - began < STARTING_S:
+        time.sleep(1)  # Docker may still have been creating the container
+        run_clean_up(clean_up)
     status = engine.wait()
     return LOW_MEMORY_STATUS if low_on_memory else status if status >= 0 else 128 - status
 

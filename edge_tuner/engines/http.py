@@ -7,6 +7,7 @@ CPU time, and its limits on connections and time would silently shape the load.
 import asyncio
 import ssl
 import time
+from collections import deque
 from functools import cache
 from typing import Protocol, cast
 from urllib.parse import quote, urlsplit
@@ -27,6 +28,8 @@ class _UnansweredError(HttpError):
 
 
 class Receiver(Protocol):
+    flow: asyncio.ReadTransport  # set for it, so that it can pause the body
+
     def begin(self, status: int, content_type: str) -> None: ...
 
     def take(self, piece: bytes) -> bool:
@@ -48,6 +51,7 @@ class _Connection(asyncio.Protocol):
     async def exchange(self, request: bytes, receiver: Receiver) -> None:
         self._receiver, self._headers, self._in_body = receiver, dict[bytes, bytes](), False
         self.reusable, self._ended = False, asyncio.get_running_loop().create_future()
+        receiver.flow = self.transport
         self.transport.write(request)
         self._check_patience()
         try:
@@ -56,6 +60,7 @@ class _Connection(asyncio.Protocol):
             self._timer.cancel()
             self._ended = None
             del self._receiver
+            del receiver.flow
             if not self.reusable:
                 self.transport.abort()  # which is how an engine learns that a request was cancelled
 
@@ -109,6 +114,7 @@ class _Connection(asyncio.Protocol):
     def on_message_complete(self) -> None:
         if self._ended and self._parser and self._in_body:
             self.reusable = self._parser.should_keep_alive()
+            self.transport.resume_reading()
             self._end()
 
 
@@ -124,7 +130,7 @@ class Server:
         self._headers = (
             f"Host: {parts.netloc}\r\nUser-Agent: edge-tuner\r\nAccept-Encoding: identity\r\n{key}"
         )
-        self._idle: list[_Connection] = []
+        self._idle: deque[_Connection] = deque()
 
     async def request(self, route: str, body: bytes | None, receiver: Receiver) -> None:
         """A GET, or a POST of JSON."""
@@ -147,9 +153,11 @@ class Server:
             self._idle.pop().transport.abort()
 
     def _reused(self) -> _Connection | None:
+        """The newest is used first, so that those which a burst left behind grow old and are closed."""
+        while self._idle and time.monotonic() - self._idle[0].idle_since > _IDLE_S:
+            self._idle.popleft().transport.abort()
         while self._idle:
-            connection = self._idle.pop()
-            if connection.reusable and time.monotonic() - connection.idle_since < _IDLE_S:
+            if (connection := self._idle.pop()).reusable:
                 return connection
             connection.transport.abort()
         return None

@@ -5,7 +5,7 @@ import signal
 from collections import deque
 
 from edge_tuner.engines.guardian import LOW_MEMORY_STATUS
-from edge_tuner.kinds.kind import EngineKind
+from edge_tuner.kinds.kind import LESS_MEMORY, EngineKind
 
 _KEPT_LINES = 3000
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f]")
@@ -42,9 +42,9 @@ class EngineLog:
 
     def cause_of_exit(self, status: int) -> str:
         if status == LOW_MEMORY_STATUS:
-            return "Available memory fell below the floor, so it was stopped before the device could freeze."
+            return f"Available memory fell below the floor, so it was stopped before a freeze. {LESS_MEMORY}"
         if status in (128 + signal.SIGKILL, -signal.SIGKILL):
-            return "It was killed by signal 9, which usually means that the system ran out of memory."
+            return f"It was killed by signal 9, which usually means running out of memory. {LESS_MEMORY}"
         lines = [_PREFIX.sub("", line, count=1) for line in self.lines]
         # Warnings may quote exceptions that the engine survived.
         errors = [text for text, line in zip(lines, self.lines, strict=True) if "WARNING" not in line[:60]]

@@ -67,6 +67,14 @@ class GuardedProcess:
                     sizes.append(member.memory_full_info().pss)
         return sum(sizes) if sizes and not (self.ended.done() or self._clean_up) else None
 
+    def cpu_s(self) -> float:
+        """The time that the tree has computed for. Call it off the loop."""
+        total = 0.0
+        for member in self._members():
+            with suppress(psutil.Error):
+                total += sum(member.cpu_times()[:2])
+        return total
+
     def _members(self) -> list[psutil.Process]:
         """Everything in the guardian's session, orphans included. No other process can join it."""
         members = []

@@ -1,5 +1,7 @@
 """What is done with an engine's answer as it comes: kept whole, or timed as a stream."""
 
+import asyncio
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,10 +10,12 @@ from typing import NamedTuple
 import msgspec
 
 from edge_tuner.engines.audio import AudioReader
-from edge_tuner.engines.reply import Reply, error_message
+from edge_tuner.engines.reply import BAD_REQUEST, Reply, error_message
 from edge_tuner.engines.stream import StreamReader
 from edge_tuner.schema.units import MIB
 
+_TAIL_BYTES = 65_536  # of an answer of any size, which has its usage near the end
+_USAGE = re.compile(rb'"(prompt|completion)_tokens":\s*(\d{1,9})')
 _LONGEST_ANSWER_BYTES = 64 * MIB
 
 
@@ -24,6 +28,8 @@ class Watch(NamedTuple):
 
 
 class Answer:
+    flow: asyncio.ReadTransport
+
     def __init__(self, timeout_s: float) -> None:
         self.status = 0
         self.body = bytearray()
@@ -50,15 +56,38 @@ class Answer:
         return f"HTTP {self.status}{f': {reason}' if reason else '.'}{hint}"
 
 
+class WholeReader:
+    """For an answer that is passed on unread. Its first byte is its first output."""
+
+    has_ended = False
+
+    def __init__(self) -> None:
+        self.reply = Reply(whole=True)
+        self._tail = b""
+
+    def feed(self, piece: bytes, now: float) -> None:
+        self.reply.output_times_s = [*self.reply.output_times_s[:1], now]
+        self._tail = (self._tail + piece)[-_TAIL_BYTES:]
+
+    def close(self, now: float) -> Reply:
+        usage = {name: int(count) for name, count in _USAGE.findall(self._tail)}
+        self.reply.input_tokens, self.reply.output_tokens = usage.get(b"prompt"), usage.get(b"completion", 0)
+        del self.reply.output_times_s[1:]
+        return self.reply
+
+
+Reader = StreamReader | AudioReader | WholeReader
+
+
 class TimedAnswer(Answer):
     """It gives up once no output has come for too long. Keep-alives are not output."""
 
-    def __init__(self, reader_for: Callable[[str], StreamReader | AudioReader], watch: Watch) -> None:
+    def __init__(self, reader_for: Callable[[str], Reader], watch: Watch) -> None:
         super().__init__(0)
         self._reader_for, self._watch, self._clock = reader_for, watch, watch.clock
-        self._reader: StreamReader | AudioReader | None = None
+        self._reader: Reader | None = None
         self._reply = Reply()
-        self._sent_s = watch.clock()
+        self._waiting_since = watch.clock()
         self._awaiting_output = True
 
     def begin(self, status: int, content_type: str) -> None:
@@ -77,7 +106,21 @@ class TimedAnswer(Answer):
         return not self._reply.error
 
     def patience_s(self) -> float:
-        return (self._reply.last_output_s or self._sent_s) + self._watch.stall_s - self._clock()
+        return max(self._reply.last_output_s or 0, self._waiting_since) + self._watch.stall_s - self._clock()
+
+    def be_patient(self) -> None:
+        self._waiting_since = self._clock()
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(self._reader and self._reader.has_ended)
+
+    @property
+    def is_refused(self) -> bool:
+        return self._reply.refused
+
+    def had_output_within(self, seconds: float) -> bool:
+        return self._reply.last_output_s is not None and self._clock() - self._reply.last_output_s < seconds
 
     def impatience(self) -> str:
         return f"No output came for {self._watch.stall_s:g} s."
@@ -85,7 +128,8 @@ class TimedAnswer(Answer):
     def reply(self, problem: str = "") -> Reply:
         """`problem` is why the exchange did not reach its end."""
         if not self._reader:
-            return Reply(error=self.refusal() if self.status else problem)
+            return Reply(error=self.refusal() if self.status else problem, refused=self.status in BAD_REQUEST)
         if not self._reader.has_ended:
+            self._reply.connection_broke = bool(problem) and self.patience_s() > 0
             self._reply.error = self._reply.error or problem
         return self._reader.close(self._clock())

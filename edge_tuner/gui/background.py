@@ -1,30 +1,50 @@
 """The one route from other threads back to the GUI thread."""
 
+import atexit
 import threading
 from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import TypeVar
 
 from PySide6.QtCore import QObject, Qt, Signal
+from shiboken6 import isValid
 
 from edge_tuner.schema.errors import EdgeTunerError
 
 T = TypeVar("T")
 
 
-class Background(QObject):
+class _Mailbox(QObject):
+    """It outlives every window, since emitting a signal of an object that is being deleted crashes."""
+
     _posted = Signal(object)
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._lock = threading.Lock()
+        self._posted.connect(self._call, Qt.ConnectionType.QueuedConnection)
+        atexit.register(self._lock.acquire)  # a thread that is still at work then posts no more
+
+    def post(self, call: Callable[[], object]) -> None:
+        with self._lock:
+            self._posted.emit(call)
+
+    def _call(self, call: Callable[[], object]) -> None:
+        call()
+
+
+_mailbox = cache(_Mailbox)
+
+
+class Background(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self._latest: dict[str, object] = {}
-        self._posted.connect(self._call, Qt.ConnectionType.QueuedConnection)
+        self._mailbox = _mailbox()
 
     def post(self, call: Callable[[], object]) -> None:
-        """From any thread."""
-        with suppress(RuntimeError):  # the window has gone
-            self._posted.emit(call)
+        """From any thread. It is dropped if the parent has gone."""
+        self._mailbox.post(lambda: isValid(self) and call())
 
     def start(
         self,
@@ -58,6 +78,3 @@ class Background(QObject):
 
     def busy(self, topic: str) -> bool:
         return topic in self._latest
-
-    def _call(self, call: Callable[[], object]) -> None:
-        call()

@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QWidget
 
 from edge_tuner.app.exports import EXPORTS, Export, report_of
 from edge_tuner.app.verdict import consent_blocker, misfit_message, remote_code_blocker
+from edge_tuner.deploy.folder import DEPLOYMENT_FILE
 from edge_tuner.deploy.paths import export_paths
 from edge_tuner.gui import dialogs
 from edge_tuner.gui.document import Document
@@ -49,7 +50,12 @@ class Files:
             return
         try:
             self._report(
-                Message("good", report_of(chosen, target, chosen.write(self._document.setup, target)))
+                Message(
+                    "good",
+                    report_of(
+                        chosen, self._document.setup, target, chosen.write(self._document.setup, target)
+                    ),
+                )
             )
         except EdgeTunerError as error:
             self._report(Message("bad", str(error)))
@@ -63,7 +69,7 @@ class Files:
             (consent_blocker, lambda: document.allow(document.setup.awaiting)),
             (remote_code_blocker, document.allow_remote_code),
         )
-        for find, grant in grants if form == "native" else ():
+        for find, grant in grants if form in ("native", "folder") else ():
             if needed := find(document.setup):
                 answer = dialogs.ask(self._parent, needed.message, "Allow", "Export without")
                 if answer is None:
@@ -75,6 +81,11 @@ class Files:
     def _choose_target(self, chosen: Export) -> Path | None:
         setup = self._document.setup
         files, suffix = len(setup.plan.engines) if chosen.of_engines else 1, chosen.suffix(setup)
+        if not suffix:
+            folder = dialogs.choose_folder(self._parent, "Choose an empty folder for the deployment")
+            return (
+                folder if folder and dialogs.may_replace(self._parent, [folder / DEPLOYMENT_FILE]) else None
+            )
         if files == 1:
             name = "engine-0" if chosen.of_engines else "class-table"
             return dialogs.choose_new_file(self._parent, f"Export: {chosen.label}", Path(name + suffix))

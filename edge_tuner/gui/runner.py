@@ -1,20 +1,40 @@
-"""The window's worker, and the run that it is doing or last did."""
+"""The window's worker: its engines, the run that it is doing or last did, and the playground's prompts."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec.structs import replace
 from PySide6.QtCore import QObject, Signal
 
 from edge_tuner.app.live import LiveRun
-from edge_tuner.app.progress import About
-from edge_tuner.app.runs import run_order
+from edge_tuner.app.progress import About, RunProgress
+from edge_tuner.app.runs import run_order, session_order
 from edge_tuner.app.setup import Setup, checked
 from edge_tuner.app.workloads import load_workload
 from edge_tuner.gui.background import Background
-from edge_tuner.schema.protocol import Event, RunEnded, StartRun, StopEngines, StopRun
+from edge_tuner.schema.endpoints import Exposure
+from edge_tuner.schema.protocol import (
+    Ask,
+    AskEnded,
+    Downloading,
+    EngineStatus,
+    Event,
+    Replied,
+    RunEnded,
+    SessionOrder,
+    StartRun,
+    StartServing,
+    StopAsking,
+    StopEngines,
+    StopRun,
+)
 from edge_tuner.schema.records import RunInfo
+from edge_tuner.schema.workload import Message
 from edge_tuner.worker.client import WorkerClient, WorkerGone
+
+T = TypeVar("T")
 
 _PREPARING = "preparing"
 
@@ -25,14 +45,18 @@ class Runner(QObject):
     started = Signal(object)  # a set-up, as planned with what its engine can do
     ended = Signal(object)  # the stored run
     repeated = Signal(object)  # the folders of runs that were made in turn
+    replied = Signal(object)  # to one of the playground's prompts, so far
+    answered = Signal(object)  # all of them
     failed = Signal(str)  # before there was a run to show
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.live: LiveRun | None = None
-        self.stopping = False
+        self.session: RunProgress | None = None  # that run, or else the playground's start of engines
+        self.stopping = self.asking = self._ask_is_unsent = False
         self.orders: list[StartRun] = []  # of the runs that were last asked for together
         self.folders: list[Path] = []  # of those that have ended
+        self._engines: SessionOrder | None = None
         self._worker: WorkerClient | None = None
         self._background = Background(self)
 
@@ -42,38 +66,87 @@ class Runner(QObject):
 
     @property
     def running(self) -> bool:
-        return self.preparing or bool(self.live and not self.live.ended)
+        return (self.preparing and not self._ask_is_unsent) or bool(self.live and not self.live.ended)
 
     @property
     def repeating(self) -> bool:
         return len(self.orders) > 1
 
     @property
+    def can_be_asked(self) -> bool:
+        is_serving = self.live and self.live.replay and self.live.replay.url and not self.stopping
+        return not self.asking and bool(is_serving or not self.running)
+
+    @property
     def has_engines(self) -> bool:
-        return bool(
-            self.live
-            and any(each.state in ("starting", "serving", "stopping") for each in self.live.engines.values())
+        statuses = self.session.engines.values() if self.session else ()
+        return any(each.state in ("starting", "serving", "stopping") for each in statuses)
+
+    def is_stale(self, setup: Setup) -> bool:
+        """Whether the engines that are up were started from another plan."""
+        order = self._engines
+        if not (order and self.has_engines) or order.endpoints:
+            return False
+        return (order.kind, order.specs, order.plan.model) != (
+            setup.kind.name,
+            setup.specs(),
+            setup.plan.model,
         )
 
     def start(self, *setups: Setup, force: bool = False, rounds: int = 1) -> None:
         """Runs the set-ups in turn. Each is planned once, whatever its earlier runs teach."""
 
-        def prepare(setup: Setup) -> tuple[Setup, StartRun]:
-            workload = load_workload(setup.project.workload, speech=setup.plan.model.speech)
-            return (ready := checked(setup)), run_order(ready, workload, force=force)
+        def order_for(ready: Setup) -> StartRun:
+            workload = load_workload(ready.project.workload, speech=ready.plan.model.speech)
+            return run_order(ready, workload, force=force)
 
-        def begin(prepared: list[tuple[Setup, StartRun]]) -> None:
-            for setup, _ in prepared:
-                self.started.emit(setup)
-            self.orders, self.folders = [order for _, order in prepared] * rounds, []
-            self._send(self.orders[0])
+        def begin(orders: list[StartRun]) -> None:
+            self.orders, self.folders = orders * rounds, []
+            self._begin(self.orders[0])
 
         if not self.running:
-            self._background.start(_PREPARING, lambda: list(map(prepare, setups)), begin, self._refuse)
+            self._drop_unsent_ask()
+            self._prepare(setups, order_for, begin)
+
+    def serve(self, setup: Setup, exposure: Exposure, *, force: bool = False) -> None:
+        def order_for(ready: Setup) -> StartServing:
+            return StartServing(
+                session=session_order(ready, force=force), project=ready.project, exposure=exposure
+            )
+
+        if not self.running:
+            self._drop_unsent_ask()
+            self.orders, self.folders = [], []
+            self._prepare([setup], order_for, lambda orders: self._begin(orders[0]))
+
+    def ask(self, setup: Setup, prompts: tuple[tuple[Message, ...], ...], count_as: str = "") -> None:
+        """While a run is serving, its engines are asked, whatever the plan has become since."""
+        project = setup.project
+
+        def send(engines: list[SessionOrder]) -> None:
+            self._ask_is_unsent = False
+            if not self.running:
+                self._engines, self.session = engines[0], RunProgress(About.of(engines[0], project))
+            settings = {
+                "routing": project.routing,
+                "sampling": project.playground,
+                "api": project.workload.api,
+            }
+            self._client().send(Ask(session=engines[0], prompts=prompts, count_as=count_as, **settings))  # type: ignore[arg-type]
+
+        if self.can_be_asked:
+            self.asking = self._ask_is_unsent = True
+            if self.running and self._engines:
+                send([self._engines])
+            else:
+                self._prepare([setup], session_order, send)
             self.changed.emit()
 
     def stop(self) -> None:
         self._end(StopRun())
+
+    def stop_asking(self) -> None:
+        self._end(StopAsking())
 
     def stop_engines(self) -> None:
         self._end(StopEngines())
@@ -85,46 +158,84 @@ class Runner(QObject):
             self._worker.close()
             self._worker = None
 
-    def _end(self, command: StopRun | StopEngines) -> None:
+    def _prepare(
+        self, setups: Sequence[Setup], order_for: Callable[[Setup], T], send: Callable[[list[T]], None]
+    ) -> None:
+        def work() -> list[tuple[Setup, T]]:
+            return [(ready, order_for(ready)) for ready in map(checked, setups)]
+
+        def done(prepared: list[tuple[Setup, T]]) -> None:
+            for ready, _ in prepared:
+                self.started.emit(ready)
+            send([order for _, order in prepared])
+            self.changed.emit()
+
+        self._background.start(_PREPARING, work, done, self._refuse)
+        self.changed.emit()
+
+    def _drop_unsent_ask(self) -> None:
+        if self._ask_is_unsent:
+            self._background.cancel(_PREPARING)
+            self._take(AskEnded())
+
+    def _end(self, command: StopRun | StopAsking | StopEngines) -> None:
+        self._drop_unsent_ask()
         self._background.cancel(_PREPARING)
         if self._worker:
             self._worker.send(command)
-        self.stopping = self.running
+        self.stopping = self.running and (self.stopping or not isinstance(command, StopAsking))
         self.changed.emit()
 
-    def _send(self, order: StartRun) -> None:
+    def _client(self) -> WorkerClient:
         self._worker = self._worker or WorkerClient(
             lambda event: self._background.post(partial(self._take, event))
         )
-        self._worker.send(order)
-        self.live = LiveRun(About.of(order))
+        return self._worker
+
+    def _begin(self, order: StartRun | StartServing) -> None:
+        self._client().send(order)
+        self._engines = order.session
+        self.live = self.session = LiveRun(About.of(order.session, order.project))
         self.began.emit()
-        self.changed.emit()
 
     def _go_on(self, run: RunInfo, folder: Path) -> None:
         self.folders.append(folder)
         if self.repeating and not (run.partial or self.stopping):
             if len(self.folders) < len(self.orders):
-                self._send(self.orders[len(self.folders)])
+                self._begin(self.orders[len(self.folders)])
             else:
                 self.repeated.emit(self.folders)
 
     def _refuse(self, message: str) -> None:
-        self.changed.emit()
-        self.failed.emit(message)
+        if self._ask_is_unsent:
+            self._take(AskEnded(error=message))
+        else:
+            self.changed.emit()
+            self.failed.emit(message)
 
     def _take(self, event: Event | WorkerGone) -> None:
-        assert self.live is not None
         if isinstance(event, WorkerGone):
-            self._worker = None
-            for status in list(self.live.engines.values()):  # their guardians have ended them
-                self.live.take(replace(status, state="stopped", phase="Stopped"))
-            if not self.live.ended:
-                self.live.take(RunEnded(error=event.error, exit_status=1))
-        else:
-            self.live.take(event)
+            self._lose_worker(event.error)
+        elif isinstance(event, Replied):
+            self.replied.emit(event)
+        elif isinstance(event, AskEnded):
+            self.asking = self._ask_is_unsent = False
+            self.answered.emit(event)
+        elif self.session and (self.session is self.live or isinstance(event, EngineStatus | Downloading)):
+            self.session.take(event)
         if isinstance(event, RunEnded) and event.run:
             self.ended.emit(event.run)
             self._go_on(event.run, Path(event.folder))
         self.stopping &= self.running
         self.changed.emit()
+
+    def _lose_worker(self, error: str) -> None:
+        self._worker = None
+        for status in (
+            list(self.session.engines.values()) if self.session else ()
+        ):  # their guardians have ended them
+            self._take(replace(status, state="stopped", phase="Stopped"))
+        if self.live and not self.live.ended:
+            self.live.take(RunEnded(error=error, exit_status=1))
+        if self.asking:
+            self._take(AskEnded(error=error))

@@ -17,8 +17,11 @@ from edge_tuner.gui.document import Document
 from edge_tuner.gui.runner import Runner
 from edge_tuner.gui.widgets.basics import button, set_tip
 from edge_tuner.gui.widgets.notices import Message, Offer
+from edge_tuner.results.folder import WORKLOAD_FILE
 from edge_tuner.results.noise import LEAST_PAIRS
 from edge_tuner.results.stored import open_run
+from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.storage.atomic import write_files
 
 Folders = Callable[[], Sequence[Path]]
 
@@ -66,6 +69,15 @@ class StoredRuns(QObject):
                 lambda _: self.said.emit(Message("good", f"Wrote {target}")),
                 lambda problem: self.said.emit(Message("bad", problem)),
             )
+
+    def save_workload(self, folder: Path) -> None:
+        if target := dialogs.choose_new_file(self._window, "Save the workload", Path(WORKLOAD_FILE)):
+            try:
+                write_files({target: (folder / WORKLOAD_FILE).read_bytes()})
+            except (OSError, EdgeTunerError) as error:
+                self.said.emit(Message("bad", str(error)))
+            else:
+                self.said.emit(Message("good", f"Wrote {target}"))
 
     def _restore(self, folder: Path, then: Callable[[], object], model: str = "") -> None:
         host = self._document.setup.host

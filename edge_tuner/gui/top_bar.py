@@ -49,7 +49,7 @@ class TopBar(QFrame):
             "large",
         )
         self.other_exports = button(
-            "", "Export the overrides or the class table instead.", lambda: None, "large"
+            "", "Export a deployment folder, the overrides or the class table.", lambda: None, "large"
         )
         self.other_exports.setAccessibleName("Other exports")
         self.other_exports.setFixedWidth(26)

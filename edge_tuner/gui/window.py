@@ -18,8 +18,10 @@ from edge_tuner.gui.pages.compare.page import ComparePage
 from edge_tuner.gui.pages.device.page import DevicePage
 from edge_tuner.gui.pages.page import Page
 from edge_tuner.gui.pages.plan.page import PlanPage
+from edge_tuner.gui.pages.playground.page import PlaygroundPage
 from edge_tuner.gui.pages.run.page import RunPage
 from edge_tuner.gui.runner import Runner
+from edge_tuner.gui.serving import ServeDialog
 from edge_tuner.gui.side_bar import SideBar
 from edge_tuner.gui.stored_runs import StoredRuns
 from edge_tuner.gui.theme import apply_theme
@@ -46,9 +48,16 @@ class MainWindow(QMainWindow):
         self.top_bar = TopBar(self.document, self.runner, self._run_or_stop, self.files.export)
         self.device_page, self.plan_page = DevicePage(self.document, self.runner), PlanPage(self.document)
         self.stored = StoredRuns(self.document, self.runner, self)
-        self.run_page = RunPage(self.document, self.runner, self.stored)
+        self.run_page = RunPage(self.document, self.runner, self.stored, self._serve)
         self.compare_page = ComparePage(self.document, self.runner, self.stored)
-        self._pages: list[Page] = [self.device_page, self.plan_page, self.run_page, self.compare_page]
+        self.playground_page = PlaygroundPage(self.document, self.runner, self._may_start, self._serve)
+        self._pages: list[Page] = [
+            self.device_page,
+            self.plan_page,
+            self.run_page,
+            self.compare_page,
+            self.playground_page,
+        ]
         self.side_bar = self._make_side_bar()
         self.notices, self._stack = Notices(), QStackedWidget()
         self._lay_out()
@@ -185,27 +194,38 @@ class MainWindow(QMainWindow):
             focused.commit()
 
     def _run_or_stop(self) -> None:
-        setup = self.document.setup
         if self.runner.running:
             self.runner.stop()
-        elif blocked := blocker(setup):
+        elif self._may_start(partial(self._start, force=True)):
+            self._start()
+
+    def _may_start(self, anyway: Callable[[], object] | None = None) -> bool:
+        """If not, it says what is in the way. `anyway` is offered for a plan that does not fit."""
+        setup = self.document.setup
+        if blocked := blocker(setup):
             self.report(offers.blocked(self, self.document, blocked))
-            self._refused = setup
         elif not (setup.plan.fits or setup.kind.attached):
             misfit = offers.misfit(self, self.document)
             self.report(
-                misfit._replace(
-                    offers=[*misfit.offers, Offer("Run anyway", partial(self._start, force=True))]
-                )
+                misfit._replace(offers=[*misfit.offers, *([Offer("Run anyway", anyway)] if anyway else [])])
             )
-            self._refused = setup
         else:
-            self._start()
+            return True
+        self._refused = setup
+        return False
 
     def _start(self, *, force: bool = False) -> None:
         self.notices.show_messages([])
         self.show_page(self.run_page)
         self.runner.start(self.document.setup, force=force)
+
+    def _serve(self) -> None:
+        if self._may_start():
+            dialog = ServeDialog(self, self.document)
+            dialog.accepted.connect(lambda: self.runner.serve(self.document.setup, dialog.exposure))
+            dialog.accepted.connect(lambda: self.show_page(self.run_page))
+            dialog.finished.connect(dialog.deleteLater)
+            dialog.open()
 
     def _show_first_run(self) -> None:
         if self.runner.repeating and not self.runner.folders:

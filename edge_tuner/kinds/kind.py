@@ -26,6 +26,7 @@ class KnownFailure(NamedTuple):
     remedy: str
 
 
+PORT_TAKEN = "Another program took its port. Try again."
 LESS_MEMORY = "Close other programs, or use fewer engines, fewer users or a shorter conversation."
 
 
@@ -75,6 +76,7 @@ class RealKind(EngineKind, ABC):
     reserved_blocks: ClassVar[int] = 0
     one_numa_node: ClassVar[bool] = False
     own_flags: ClassVar[Collection[str]]  # the address and what is planned, which extra flags may not set
+    plain_words: ClassVar[Collection[str]]  # every flag, setting and variable that a plan alone may set
     optional_flags: ClassVar[Collection[str]] = ()  # that a plan can do without
 
     @abstractmethod

@@ -4,7 +4,16 @@ import re
 from collections.abc import Collection, Mapping
 from typing import ClassVar
 
-from edge_tuner.kinds.kind import LESS_MEMORY, Ask, KnownFailure, RealKind, Runtime, flags_in, gpu_environment
+from edge_tuner.kinds.kind import (
+    LESS_MEMORY,
+    PORT_TAKEN,
+    Ask,
+    KnownFailure,
+    RealKind,
+    Runtime,
+    flags_in,
+    gpu_environment,
+)
 from edge_tuner.schema.device import DeviceProfile
 from edge_tuner.schema.engine import EngineReport
 from edge_tuner.schema.model import ModelProfile
@@ -29,6 +38,11 @@ _OWN_FLAGS = """
     --cache-type-k -ctv --cache-type-v -cram --cache-ram -ngl --gpu-layers --n-gpu-layers -dev --device
     --mmap -fit --fit -kvu --kv-unified -C --cpu-mask -Cr --cpu-range
 """
+_PLAIN_WORDS = """
+    --model --threads --parallel --ctx-size --batch-size --ubatch-size --cache-type-k --cache-type-v
+    --cache-ram --n-gpu-layers --device --fit --no-mmap --metrics --host --port
+    CUDA_DEVICE_ORDER CUDA_VISIBLE_DEVICES
+"""
 
 
 class LlamaCpp(RealKind):
@@ -40,6 +54,7 @@ class LlamaCpp(RealKind):
     layered = True
     most_sequences = 256
     own_flags = frozenset(_OWN_FLAGS.split())
+    plain_words = frozenset(_PLAIN_WORDS.split())
     optional_flags = ("--cache-ram", "--device", "--fit")
     phases: ClassVar[Mapping[str, str]] = {
         r"loading model": "Loading the model",
@@ -56,7 +71,7 @@ class LlamaCpp(RealKind):
             r"unknown (model architecture|pre-tokenizer)",
             "This llama.cpp is older than the model. Update it.",
         ),
-        KnownFailure(r"couldn't bind HTTP server socket", "Another program took its port. Try again."),
+        KnownFailure(r"couldn't bind HTTP server socket", PORT_TAKEN),
         KnownFailure(r"invalid argument: |error while handling argument", "Check the extra flags."),
         KnownFailure(r"error loading model: |failed to read magic", "Check that the GGUF file is whole."),
         KnownFailure(

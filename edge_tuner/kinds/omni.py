@@ -43,11 +43,17 @@ _DECODER_SETTINGS = {
         "repetition_penalty": 1.0,
     },
 }
+_PLAIN_WORDS = """
+    --omni --deploy-config --stage-init-timeout --init-timeout async_chunk model_runner stage_id devices name
+    async_scheduling to_stage_1 from_stage_0 temperature top_k top_p max_tokens min_tokens repetition_penalty
+    do_sample codec_chunk_adaptive codec_chunk_min_frames codec_chunk_safety_margin_ms decode_batch_max_size
+"""
 
 
 class Omni(Vllm):
     name = "omni"
     label = "vLLM-Omni"
+    plain_words = Vllm.plain_words | {*_PLAIN_WORDS.split(), *_CONNECTOR_SETTINGS}
     _serve = ("serve", "--omni")
 
     def serves(self, model: ModelProfile) -> bool:

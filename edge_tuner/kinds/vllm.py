@@ -6,7 +6,16 @@ from typing import ClassVar
 
 from msgspec.structs import replace
 
-from edge_tuner.kinds.kind import LESS_MEMORY, Ask, KnownFailure, RealKind, Runtime, flags_in, gpu_environment
+from edge_tuner.kinds.kind import (
+    LESS_MEMORY,
+    PORT_TAKEN,
+    Ask,
+    KnownFailure,
+    RealKind,
+    Runtime,
+    flags_in,
+    gpu_environment,
+)
 from edge_tuner.schema.device import DeviceProfile
 from edge_tuner.schema.engine import EngineReport
 from edge_tuner.schema.model import DTYPE_BYTES, ModelProfile
@@ -27,6 +36,12 @@ _OWN_FLAGS = """
     --num-gpu-blocks-override --block-size --enforce-eager --compilation-config -cc -O -O0 -O1 -O2 -O3
     --trust-remote-code --tensor-parallel-size -tp --pipeline-parallel-size -pp --data-parallel-size -dp
     --omni --deploy-config --stage-overrides --stage-init-timeout --init-timeout
+"""
+_PLAIN_WORDS = """
+    serve --config --host --port dtype max_model_len max_num_seqs max_num_batched_tokens kv_cache_dtype
+    kv_cache_memory_bytes gpu_memory_utilization enforce_eager cudagraph_capture_sizes VLLM_HOST_IP
+    GLOO_SOCKET_IFNAME VLLM_NO_USAGE_STATS VLLM_CPU_OMP_THREADS_BIND VLLM_CPU_KVCACHE_SPACE CUDA_DEVICE_ORDER
+    CUDA_VISIBLE_DEVICES
 """
 _NEEDS_GPU = KnownFailure(
     r"Failed to infer device type|libcuda\.so.* cannot open",
@@ -73,6 +88,7 @@ class Vllm(RealKind):
     reserved_blocks = 1
     one_numa_node = True
     own_flags = frozenset(_OWN_FLAGS.split())
+    plain_words = frozenset(_PLAIN_WORDS.split())
     optional_flags = (KV_BYTES, "--compilation-config")
     _serve: ClassVar[tuple[str, ...]] = ("serve",)
     phases: ClassVar[Mapping[str, str]] = {
@@ -109,7 +125,11 @@ class Vllm(RealKind):
             r"trust_remote_code=True", "This model runs code of its own. Allow that if you trust it."
         ),
         KnownFailure(r"gated repo", "Accept the model's licence on Hugging Face, then run: hf auth login"),
-        KnownFailure(r"Address already in use", "Another program took its port. Try again."),
+        KnownFailure(
+            r"Repository Not Found|Invalid repository ID|is not a local folder|Cannot find any model weights",
+            "Check the model's name, and that its folder is whole.",
+        ),
+        KnownFailure(r"Address already in use", PORT_TAKEN),
         _NEEDS_GPU,
     )
 

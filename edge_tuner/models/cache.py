@@ -19,17 +19,18 @@ def cache_folder() -> Path:
     return Path(os.path.expandvars(cache)).expanduser().absolute()
 
 
-def _snapshot(hub_id: str) -> Path | None:
+def snapshot_of(hub_id: str, revision: str = "") -> Path | None:
+    """Of that commit, or else of the main branch."""
     repository = cache_folder() / f"models--{hub_id.replace('/', '--')}"
     try:
-        return repository / "snapshots" / (repository / "refs/main").read_text().strip()
+        return repository / "snapshots" / (revision or (repository / "refs/main").read_text().strip())
     except (OSError, ValueError):
         return None
 
 
-def cached_snapshot(hub_id: str, subfolder: str = "") -> Path | None:
+def cached_snapshot(hub_id: str, subfolder: str = "", revision: str = "") -> Path | None:
     """The folder of a safetensors model, if it holds all that an engine needs."""
-    if (snapshot := _snapshot(hub_id)) is None:
+    if (snapshot := snapshot_of(hub_id, revision)) is None:
         return None
     folder = snapshot / subfolder
     checkpoint = FolderCheckpoint(folder)
@@ -45,9 +46,9 @@ def cached_snapshot(hub_id: str, subfolder: str = "") -> Path | None:
     )
 
 
-def cached_ggufs(hub_id: str) -> dict[str, tuple[Path, int]]:
+def cached_ggufs(hub_id: str, revision: str = "") -> dict[str, tuple[Path, int]]:
     """The path and the size of each whole GGUF model, by its name in the repository."""
-    if (snapshot := _snapshot(hub_id)) is None:
+    if (snapshot := snapshot_of(hub_id, revision)) is None:
         return {}
     return {
         name: (snapshot / name, size) for name, size in models_among(FolderCheckpoint(snapshot).files).items()
@@ -68,10 +69,10 @@ def cached_models() -> dict[str, int]:
     return found
 
 
-def local_path(model: ModelProfile) -> Path | None:
+def local_path(model: ModelProfile, revision: str = "") -> Path | None:
     """The folder or file that an engine can load now. None means that it must be downloaded."""
     if model.folder:
         return Path(model.folder, model.file)
     if model.file:
-        return cached_ggufs(model.hub_id).get(model.file, (None,))[0]
-    return cached_snapshot(model.hub_id, model.subfolder)
+        return cached_ggufs(model.hub_id, revision).get(model.file, (None,))[0]
+    return cached_snapshot(model.hub_id, model.subfolder, revision)

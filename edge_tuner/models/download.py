@@ -55,7 +55,7 @@ def _wanted_files(hub_id: str, subfolder: str, gguf: str) -> dict[str, int]:
     return {checkpoint.prefix + file: checkpoint.files[file] for file in (*support, *weights)}
 
 
-def download(hub_id: str, subfolder: str, gguf: str) -> None:
+def download(hub_id: str, subfolder: str, gguf: str, revision: str = "") -> None:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from tqdm import tqdm
 
@@ -64,7 +64,7 @@ def download(hub_id: str, subfolder: str, gguf: str) -> None:
     missing = {
         file: size
         for file, size in wanted.items()
-        if not isinstance(try_to_load_from_cache(hub_id, file), str)
+        if not isinstance(try_to_load_from_cache(hub_id, file, revision=revision or None), str)
     }
     total_bytes = sum(missing.values())
     if total_bytes > (free := shutil.disk_usage(cache_folder()).free):
@@ -84,7 +84,7 @@ def download(hub_id: str, subfolder: str, gguf: str) -> None:
 
     for file, size in missing.items():
         expected = progress.done_bytes + size
-        hf_hub_download(hub_id, file, tqdm_class=Bar)
+        hf_hub_download(hub_id, file, revision=revision or None, tqdm_class=Bar)
         progress.add(expected - progress.done_bytes)
 
 

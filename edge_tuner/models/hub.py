@@ -4,14 +4,14 @@ import io
 import os
 import re
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from edge_tuner.models.cache import cached_ggufs, cached_snapshot
+from edge_tuner.models.cache import cached_ggufs, cached_snapshot, snapshot_of
 from edge_tuner.models.checkpoint import CONFIG, Checkpoint, Tensor, read_checkpoint
 from edge_tuner.models.folder import FolderCheckpoint
 from edge_tuner.models.gguf import (
@@ -160,3 +160,17 @@ def read_hub_model(hub_id: str, variant: str = "") -> ModelProfile:
 def _choose(names: Collection[str], variant: str) -> str | None:
     matches = [name for name in names if variant == name or variant.upper() == quantization_in(name)]
     return min(matches, key=len, default=None)
+
+
+def current_revision(model: ModelProfile, *, ask_hub: bool) -> str:
+    """The commit in the cache, which is what a run here uses, or else the Hub's. It may be empty."""
+    if model.folder or not model.hub_id:
+        return ""
+    found = (snapshot := snapshot_of(model.hub_id)) and snapshot.name
+    if ask_hub and not found:
+        from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+        with suppress(EdgeTunerError), hub_errors(model.hub_id):
+            url = hf_hub_url(model.hub_id, model.file or CONFIG, subfolder=model.subfolder or None)
+            found = get_hf_file_metadata(url, timeout=5).commit_hash
+    return found if found and re.fullmatch(r"[0-9a-f]{40}", found) else ""

@@ -57,26 +57,22 @@ def claim_folder(chosen: str, started: datetime) -> Path:
 
 
 class RunWriter:
-    def __init__(
-        self,
-        folder: Path,
-        info: RunInfo,
-        exported: Mapping[str, str],
-        workload: Workload,
-        voice: Voice | None,
-    ) -> None:
+    def __init__(self, folder: Path, info: RunInfo, exported: Mapping[str, str]) -> None:
         self.folder = folder
         self._problem = ""
         self._jobs: queue.SimpleQueue[tuple[str, bytes] | RunInfo | None] = queue.SimpleQueue()
         write_files({folder / name: text for name, text in {**exported, RUN_FILE: _as_json(info)}.items()})
-        try:
-            write_stored(workload, folder / WORKLOAD_FILE)
-            if voice and (audio := voice.fields.get("ref_audio")):
-                (folder / AUDIO_FILE).write_bytes(base64.b64decode(audio.partition(",")[2]))
-        except OSError as error:
-            raise EdgeTunerError(f"Cannot store the run in {folder}: {error.strerror}.") from None
         self._thread = threading.Thread(target=self._write_until_closed, name="run writer")
         self._thread.start()
+
+    def store_inputs(self, workload: Workload, voice: Voice | None) -> None:
+        """What is needed to run it again. Call it off the loop."""
+        try:
+            write_stored(workload, self.folder / WORKLOAD_FILE)
+            if voice and (audio := voice.fields.get("ref_audio")):
+                (self.folder / AUDIO_FILE).write_bytes(base64.b64decode(audio.partition(",")[2]))
+        except OSError as error:
+            raise EdgeTunerError(f"Cannot store the run in {self.folder}: {error.strerror}.") from None
 
     def update(self, info: RunInfo) -> None:
         self._jobs.put(info)

@@ -61,6 +61,9 @@ def _prefix_hits(samples: Sequence[Sample], engine: int) -> Points:
 
 
 GAUGES = {
+    "queue": Gauge(
+        "Waiting in the queue", lambda samples, _: [(each.at_s, each.queue.depth) for each in samples], False
+    ),
     "memory": Gauge("Engine memory (GiB)", _memory),
     "kv": _own("KV cache in use (%)", "kv_usage", 100),
     "running": _own("Running in the engine", "running"),

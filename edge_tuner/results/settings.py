@@ -57,7 +57,7 @@ def settings_of(info: RunInfo) -> dict[str, str]:
         "endpoints": "" if plan else " ".join(project.endpoints),
     }
     for name, section in SECTIONS.items():
-        if {"tuning": plan, "speech": info.speech}.get(name, True):
+        if {"tuning": plan, "speech": info.speech, "playground": False}.get(name, True):
             for key, tunable in tunables_of(section).items():
                 value = value_of(project, key)
                 found[key] = file_name(str(value)) if tunable.unit == PATH else tunable.show(value)

@@ -44,6 +44,7 @@ class Tally:
         self._completed, self._peak_inflight = [0] * engines, [0] * engines
         self._first_s, self._last_s = math.inf, 0.0
         self._longest_prompt = 0
+        self._first_move = ""
         self._audio_s = 0.0
 
     def add_sample(self, sample: Sample) -> None:
@@ -57,6 +58,9 @@ class Tally:
         self._values["late_ms"].append(record.late_s * 1000)
         if record.engine is not None:
             self._peak_inflight[record.engine] = max(self._peak_inflight[record.engine], record.inflight)
+        if record.moves:
+            self._sums["moved"] += 1
+            self._first_move = self._first_move or record.moves[0]
         if record.state == "completed":
             self._add_completed(record)
         elif len(self.causes) < _MOST_CAUSES or (record.state, record.error) in self.causes:
@@ -145,6 +149,7 @@ class Tally:
             itl_ms=counted_percentiles(self._gaps_us, 1e-3),
             prefix_hit_share=(hits or 0) / queries if queries else None,
             preemptions=None if preemptions is None else round(preemptions),
+            peak_queue=max((sample.queue.peak for sample in samples), default=0),
             short_of_memory=bool(memory),
             replayer_limited=bool(replayer),
             engines=tuple(
@@ -163,6 +168,8 @@ class Tally:
     def _warnings(self) -> Iterator[str]:
         for (state, cause), count in self.causes.most_common(3):
             yield f"{count_of(count, 'request')} {state}: {cause}"
+        if self._sums["moved"]:
+            yield f"{count_of(self._sums['moved'], 'request')} moved to another engine. {self._first_move}"
         doubts = {
             "other reply": "the engine's reply was not of the length asked for.",
             "other prompt": "the prompt was not of the length asked for. "

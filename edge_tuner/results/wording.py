@@ -8,7 +8,8 @@ from edge_tuner.results.compare import Comparison, Contrast, Side
 from edge_tuner.results.figures import FIGURES
 from edge_tuner.results.settings import setup_title, workload_title
 from edge_tuner.results.stored import Listed
-from edge_tuner.schema.records import RunInfo, Summary
+from edge_tuner.schema.project import TUNABLES
+from edge_tuner.schema.records import QueueState, RunInfo, Summary
 from edge_tuner.schema.units import count_of, format_bytes, format_ms
 
 Row = tuple[str, ...]
@@ -59,6 +60,7 @@ def fact_rows(info: RunInfo, summary: Summary) -> list[Row]:
         "Audio": summary.audio_s
         and f"{summary.audio_s:,.1f} s, {summary.continuous:.0%} of replies continuous",
         "Prefix cache": hits is not None and not info.speech and f"{hits:.0%} of prompt tokens were hits",
+        "Queue": summary.peak_queue and f"up to {summary.peak_queue:,} waited",
         "Preemptions": preemptions is not None and f"{preemptions:,}",
         "Energy": f"{energy(summary)} ({summary.power_source})" if energy(summary) else "unavailable",
         "Memory": summary.peak_memory_bytes and format_bytes(summary.peak_memory_bytes) + predicted,
@@ -69,6 +71,16 @@ def fact_rows(info: RunInfo, summary: Summary) -> list[Row]:
         "Reshaped": "; ".join(info.reshaping),
     }
     return [(name, str(text)) for name, text in facts.items() if text]
+
+
+def queue_line(queue: QueueState) -> str:
+    limits = ", ".join(f"{TUNABLES[key].label.lower()} {value:,}" for key, value in queue.held_by.items())
+    held = f", held by {limits}" if limits else ""
+    return (
+        f"{queue.depth:,} queued (peak {queue.peak:,}), oldest {queue.oldest_s:,.1f} s{held}"
+        if queue.depth
+        else ""
+    )
 
 
 def listing_row(run: Listed) -> Row:

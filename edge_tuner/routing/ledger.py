@@ -1,6 +1,6 @@
 """The life of every request: queued, dispatched, streaming, then exactly one outcome."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -15,38 +15,58 @@ class Ledger:
         self._on_change = on_change
         self.active: dict[int, RequestRecord] = {}
         self.recent: deque[RequestRecord] = deque(maxlen=RECENT_KEPT)
+        self.outcomes: Counter[str] = Counter()
         self.inflight = [0] * engines
+        self.awaiting = 0  # dispatched requests that have had no output yet
+        self.awaiting_tokens = 0  # of their prompts
 
     def open(self, record: RequestRecord) -> None:
         self._keep(record)
 
     def dispatch(self, request_id: int, engine: int, now: float) -> RequestRecord:
-        self.inflight[engine] += 1
+        inflight = self.inflight[engine] + 1
         return self._keep(
             replace(
-                self.active[request_id],
+                self._release(request_id),
                 state="dispatched",
                 engine=engine,
-                inflight=self.inflight[engine],
+                inflight=inflight,
                 dispatched_s=now,
             )
         )
 
     def first_output(self, request_id: int, now: float) -> None:
         if (record := self.active.get(request_id)) and record.state == "dispatched":
-            self._keep(replace(record, state="streaming", first_output_s=now))
+            self._keep(replace(self._release(request_id), state="streaming", first_output_s=now))
+
+    def take_back(self, request_id: int, cause: str) -> None:
+        """From an engine that failed it, into the queue."""
+        record = self._release(request_id)
+        moves = (*record.moves, f"Engine {record.engine}: {cause}")
+        self._keep(replace(record, state="queued", engine=None, inflight=0, dispatched_s=None, moves=moves))
 
     def close(self, request_id: int, outcome: Outcome, now: float, **measured: object) -> None:
         """Ends a request and frees its slot. A second outcome for the same request is ignored."""
-        record = self.active.pop(request_id, None)
-        if record is None:
-            return
-        if record.engine is not None:
-            self.inflight[record.engine] -= 1
-        self.recent.append(replace(record, state=outcome, ended_s=now, **measured))
-        self._on_change(self.recent[-1])
+        if request_id in self.active:
+            record = replace(self._release(request_id), state=outcome, ended_s=now, **measured)
+            del self.active[request_id]
+            self.outcomes[outcome] += 1
+            self.recent.append(replace(record, gaps_us=()))
+            self._on_change(record)
+
+    def _release(self, request_id: int) -> RequestRecord:
+        self._count(record := self.active[request_id], -1)
+        return record
 
     def _keep(self, record: RequestRecord) -> RequestRecord:
         self.active[record.id] = record
+        self._count(record, 1)
         self._on_change(record)
         return record
+
+    def _count(self, record: RequestRecord, sign: int) -> None:
+        if record.engine is not None:
+            self.inflight[record.engine] += sign
+        if record.state == "dispatched":
+            self.awaiting += sign
+            self.awaiting_tokens += sign * record.input_tokens

@@ -3,18 +3,28 @@
 Each method that can free or fill a slot returns the requests that must now be sent.
 """
 
+import math
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 from edge_tuner.routing.ledger import Ledger
 from edge_tuner.routing.policies import POLICIES
 from edge_tuner.schema.project import Routing
-from edge_tuner.schema.records import Outcome, RequestRecord
+from edge_tuner.schema.records import Outcome, QueueState, RequestRecord
 
-# An engine that fails at once always has the least inflight, and would get all the traffic. After this
-# many failures in a row it gets only one request a second, until one succeeds.
-_FAILURES_TO_REST = 3
-_REST_S = 1.0
+QUEUE_FULL = "The queue was full."
+NO_ENGINE = "No engine was serving."
+
+# An engine that fails at once always has the least inflight, and would get all the traffic.
+_FAULTS_TO_REST = 3
+
+
+class _Ticket(NamedTuple):
+    deadline_s: float
+    prefix: Sequence[int]
+    tried: frozenset[int] = frozenset()
 
 
 class Router:
@@ -22,69 +32,129 @@ class Router:
         self.ledger = Ledger(engines, on_change)
         self._routing = routing
         self._policy = POLICIES[routing.policy]()
-        self._serving = list(range(engines))
-        self._failures = [0] * engines
-        self._rested_at = [0.0] * engines
-        self._deadlines: OrderedDict[int, float] = OrderedDict()  # the queue, oldest first
+        self._serving = set(range(engines))
+        self._faults = [0] * engines  # in a row
+        self._queue: OrderedDict[int, _Ticket] = OrderedDict()  # oldest first
+        self._sent: dict[int, _Ticket] = {}
+        self._peak_depth = 0
 
     @property
     def wake_s(self) -> float:
-        """When the oldest waiter's deadline passes."""
-        return next(iter(self._deadlines.values()), float("inf"))
+        """When the deadline of the request at the head of the queue passes."""
+        return next(iter(self._queue.values())).deadline_s if self._queue else math.inf
 
-    def submit(self, record: RequestRecord, now: float) -> list[RequestRecord]:
+    def submit(self, record: RequestRecord, now: float, prefix: Sequence[int] = ()) -> list[RequestRecord]:
         self.ledger.open(record)
-        self._deadlines[record.id] = now + self._routing.queue_deadline_s
+        self._queue[record.id] = _Ticket(now + self._routing.queue_deadline_s, prefix)
         dispatched = self.advance(now)
-        if len(self._deadlines) > self._routing.queue_size:
-            self._reject(record.id, now, "The queue was full.")
+        if record.id in self._queue and len(self._queue) > self._routing.queue_size:
+            self._reject(record.id, now, QUEUE_FULL)
+        self._peak_depth = max(self._peak_depth, len(self._queue))
         return dispatched
+
+    def first_output(self, request_id: int, now: float) -> list[RequestRecord]:
+        self.ledger.first_output(request_id, now)
+        return self.advance(now)
 
     def finish(
         self, request_id: int, outcome: Outcome, now: float, **measured: object
     ) -> list[RequestRecord]:
-        self._deadlines.pop(request_id, None)
         record = self.ledger.active.get(request_id)
-        if record and record.engine is not None and outcome != "cancelled":
-            self._failures[record.engine] = self._failures[record.engine] + 1 if outcome == "failed" else 0
+        if record and record.engine is not None and outcome == "completed":
+            self._faults[record.engine] = 0
+        self._queue.pop(request_id, None)
+        self._sent.pop(request_id, None)
         self.ledger.close(request_id, outcome, now, **measured)
         return self.advance(now)
 
+    def fault(self, request_id: int, now: float, error: str, **measured: object) -> list[RequestRecord]:
+        """Its engine failed it. If it has had no output, it moves to an engine that has not yet had it."""
+        record = self.ledger.active.get(request_id)
+        if not record or record.engine is None:
+            return []
+        self._faults[record.engine] += 1
+        ticket = self._sent[request_id]
+        tried = ticket.tried | {record.engine}
+        if record.state != "dispatched" or self._serving <= tried:
+            return self.finish(request_id, "failed", now, error=error, **measured)
+        del self._sent[request_id]
+        self.ledger.take_back(request_id, error)
+        # It was admitted once, so it goes first and needs no place. Nor does it put off the others' deadline.
+        deadline_s = min(self.wake_s, now + self._routing.queue_deadline_s)
+        self._queue[request_id] = _Ticket(deadline_s, ticket.prefix, tried)
+        self._queue.move_to_end(request_id, last=False)
+        return self.advance(now)
+
     def remove_engine(self, engine: int) -> None:
-        if engine in self._serving:
-            self._serving.remove(engine)
+        self._serving.discard(engine)
+
+    def restore_engine(self, engine: int) -> None:
+        self._serving.add(engine)
+        self._faults[engine] = 0
+
+    def is_resting(self, engine: int) -> bool:
+        """It has failed several requests in a row, and gets more only if every other engine has too."""
+        return self._faults[engine] >= _FAULTS_TO_REST
+
+    def rotation(self) -> list[int]:
+        return self._trusted(frozenset())
 
     def cancel_all(self, now: float, reason: str) -> None:
-        self._deadlines.clear()
+        self._queue.clear()
+        self._sent.clear()
         for request_id in list(self.ledger.active):
             self.ledger.close(request_id, "cancelled", now, error=reason)
 
     def advance(self, now: float) -> list[RequestRecord]:
-        dispatched = []
-        limit = self._routing.max_inflight_per_engine or float("inf")
-        while self._deadlines:
-            request_id, deadline = next(iter(self._deadlines.items()))
-            if not self._serving:
-                self._reject(request_id, now, "No engine was serving.")
-            elif now >= deadline:
+        dispatched, passed = [], 0
+        while len(self._queue) > passed:
+            request_id, ticket = next(islice(self._queue.items(), passed, None))
+            if self._serving <= ticket.tried:
+                self._reject(request_id, now, NO_ENGINE)
+            elif now >= ticket.deadline_s:
                 self._reject(request_id, now, f"It waited {self._routing.queue_deadline_s:g} s in the queue.")
-            elif free := [engine for engine in self._trusted(now) if self.ledger.inflight[engine] < limit]:
-                del self._deadlines[request_id]
-                engine = self._policy.pick(free, self.ledger.inflight)
-                self._rested_at[engine] = now + _REST_S
-                dispatched.append(self.ledger.dispatch(request_id, engine, now))
+            elif holding := self._holding(request_id, ticket):
+                if not (ticket.tried and holding == ["max_inflight_per_engine"]):
+                    break
+                passed += 1  # those behind it may use the engine that it cannot
             else:
-                break
+                self._sent[request_id] = self._queue.pop(request_id)
+                engine = self._policy.pick(self._free(ticket), self.ledger.inflight, ticket.prefix)
+                dispatched.append(self.ledger.dispatch(request_id, engine, now))
         return dispatched
 
-    def _trusted(self, now: float) -> list[int]:
-        sound = [engine for engine in self._serving if self._failures[engine] < _FAILURES_TO_REST]
-        return [
-            engine
-            for engine in self._serving
-            if not sound or engine in sound or now >= self._rested_at[engine]
-        ]
+    def snapshot(self, now: float) -> QueueState:
+        if not self._queue:
+            return QueueState(peak=self._peak_depth)
+        request_id, ticket = next(iter(self._queue.items()))
+        return QueueState(
+            depth=len(self._queue),
+            peak=self._peak_depth,
+            oldest_s=now - min(self.ledger.active[each].arrival_s for each in self._queue),
+            held_by={limit: getattr(self._routing, limit) for limit in self._holding(request_id, ticket)},
+        )
+
+    def _holding(self, request_id: int, ticket: _Ticket) -> list[str]:
+        """The limits that keep a request waiting. They count only admitted work, never a waiter."""
+        ledger, routing = self.ledger, self._routing
+        tokens = ledger.awaiting_tokens + ledger.active[request_id].input_tokens
+        reached = {
+            "max_inflight_per_engine": not self._free(ticket),
+            "max_inflight": 0 < routing.max_inflight <= sum(ledger.inflight),
+            "max_awaiting": 0 < routing.max_awaiting <= ledger.awaiting,
+            # A prompt that is above the limit by itself goes once it can go alone.
+            "max_awaiting_tokens": ledger.awaiting and 0 < routing.max_awaiting_tokens < tokens,
+        }
+        return [limit for limit, holds in reached.items() if holds]
+
+    def _free(self, ticket: _Ticket) -> list[int]:
+        limit = self._routing.max_inflight_per_engine or math.inf
+        return [engine for engine in self._trusted(ticket.tried) if self.ledger.inflight[engine] < limit]
+
+    def _trusted(self, tried: frozenset[int]) -> list[int]:
+        possible = sorted(self._serving - tried)
+        return [engine for engine in possible if not self.is_resting(engine)] or possible
 
     def _reject(self, request_id: int, now: float, reason: str) -> None:
-        del self._deadlines[request_id]
+        del self._queue[request_id]
         self.ledger.close(request_id, "rejected", now, error=reason)

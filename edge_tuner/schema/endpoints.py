@@ -1,17 +1,33 @@
-"""The URLs of attached engines."""
+"""The URLs of attached engines, and the address of a gateway."""
 
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+from msgspec import Struct
+
 from edge_tuner.schema.errors import BadInputError
 
 
-def is_on_this_machine(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
+class Exposure(Struct, frozen=True, kw_only=True):
+    """Where and how a gateway serves."""
+
+    host: str = "127.0.0.1"
+    port: int = 8000
+    api_key: str = ""
+    stall_s: float = 120.0
+    record_text: bool = False
+
+
+def is_loopback(url: str) -> bool:
     try:
-        return ip_address(host).is_loopback or ip_address(host).is_unspecified
+        host = urlsplit(url).hostname or ""
+        return host == "localhost" or ip_address(host).is_loopback
     except ValueError:
-        return host == "localhost"
+        return False
+
+
+def is_on_this_machine(url: str) -> bool:
+    return is_loopback(url) or urlsplit(url).hostname in ("0.0.0.0", "::")
 
 
 def parse_endpoint(text: str) -> str:

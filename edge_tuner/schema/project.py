@@ -7,6 +7,7 @@ from msgspec import Struct, structs
 from edge_tuner.schema.class_table import ClassConstants
 from edge_tuner.schema.errors import BadInputError, suggest
 from edge_tuner.schema.load import Load
+from edge_tuner.schema.sampling import Sampling
 from edge_tuner.schema.speech import CONTINUOUS_MS, Speech
 from edge_tuner.schema.tunables import BYTES, SHARE, Tunable, Value, tunables_of
 from edge_tuner.schema.units import GIB
@@ -118,13 +119,23 @@ class Tuning(Struct, frozen=True, kw_only=True):
     ] = False
 
 
+def _limit(label: str, when: str, unit: str = "") -> Tunable:
+    return Tunable(
+        label, f"Requests wait in the queue while {when}.", 0, 10**9, unit, lowest_means="no limit"
+    )
+
+
 class Routing(Struct, frozen=True, kw_only=True):
     policy: Annotated[
         str,
         Tunable(
             "Policy",
             "How the engine for a request is chosen.",
-            choices={"least_inflight": "Least inflight", "round_robin": "Round robin"},
+            choices={
+                "least_inflight": "Least inflight",
+                "round_robin": "Round robin",
+                "prefix_affinity": "Prefix affinity",
+            },
         ),
     ] = "least_inflight"
     max_inflight_per_engine: Annotated[
@@ -137,6 +148,13 @@ class Routing(Struct, frozen=True, kw_only=True):
             lowest_means="no limit",
         ),
     ] = 0
+    max_inflight: Annotated[int, _limit("Inflight in all", "this many are open on all engines together")] = 0
+    max_awaiting: Annotated[
+        int, _limit("Awaiting output", "this many that were sent have had no output yet")
+    ] = 0
+    max_awaiting_tokens: Annotated[
+        int, _limit("Awaiting tokens", "the prompts that await output would pass this many tokens", "tok")
+    ] = 0
     queue_size: Annotated[
         int, Tunable("Queue length", "A request that finds this many waiting is rejected.", 0, 1_000_000)
     ] = 256
@@ -144,6 +162,12 @@ class Routing(Struct, frozen=True, kw_only=True):
         float,
         Tunable("Longest wait", "A request that has waited this long is rejected.", 0.001, 86_400, unit="s"),
     ] = 60.0
+
+    @property
+    def has_limits(self) -> bool:
+        return any(
+            (self.max_inflight_per_engine, self.max_inflight, self.max_awaiting, self.max_awaiting_tokens)
+        )
 
 
 def _target(label: str, what: str) -> Tunable:
@@ -178,6 +202,7 @@ class Project(Struct, frozen=True, kw_only=True):
     workload: Load = Load()
     speech: Speech = Speech()
     targets: Targets = Targets()
+    playground: Sampling = Sampling()
 
 
 SECTIONS: dict[str, type] = {
@@ -186,6 +211,7 @@ SECTIONS: dict[str, type] = {
     "workload": Load,
     "speech": Speech,
     "targets": Targets,
+    "playground": Sampling,
 }
 _SECTION_OF = {key: name for name, section in SECTIONS.items() for key in tunables_of(section)}
 CONSTANTS = tunables_of(ClassConstants)

@@ -7,11 +7,13 @@ from typing import Literal
 
 from msgspec import Struct
 
+from edge_tuner.schema.endpoints import Exposure
 from edge_tuner.schema.plan import LaunchSpec, Plan
-from edge_tuner.schema.project import Project
+from edge_tuner.schema.project import Project, Routing
 from edge_tuner.schema.records import RequestRecord, RunInfo, Sample
+from edge_tuner.schema.sampling import Sampling
 from edge_tuner.schema.speech import Voice
-from edge_tuner.schema.workload import Workload
+from edge_tuner.schema.workload import Message, Workload
 
 VERSION = 1
 
@@ -55,6 +57,29 @@ class StartRun(Struct, frozen=True, kw_only=True, tag=True):
     folder: str = ""  # empty for a new folder among the user's runs
 
 
+class StartServing(Struct, frozen=True, kw_only=True, tag=True):
+    """A run whose requests come through the gateway, until it is stopped."""
+
+    session: SessionOrder
+    project: Project
+    exposure: Exposure
+
+
+class Ask(Struct, frozen=True, kw_only=True, tag=True):
+    """The playground's prompts. They join a run that is serving, and end any other."""
+
+    session: SessionOrder
+    routing: Routing
+    sampling: Sampling
+    api: str
+    prompts: tuple[tuple[Message, ...], ...]
+    count_as: str = ""  # with an API here, they are only counted
+
+
+class StopAsking(Struct, frozen=True, tag=True):
+    """Ends the playground's prompts, and nothing else."""
+
+
 class StopRun(Struct, frozen=True, tag=True):
     """Ends the replay, or the start that leads to it. Engines that are serving stay warm."""
 
@@ -63,7 +88,7 @@ class StopEngines(Struct, frozen=True, tag=True):
     """Ends any run, and then the engines."""
 
 
-Command = StartRun | StopRun | StopEngines
+Command = StartRun | StartServing | Ask | StopAsking | StopRun | StopEngines
 
 
 class Hello(Struct, frozen=True, tag=True):
@@ -86,6 +111,7 @@ class ReplayStarted(Struct, frozen=True, kw_only=True, tag=True):
     requests: int
     duration_s: float | None  # of the arrivals, where that is known beforehand
     reshaping: tuple[str, ...]
+    url: str = ""  # of the gateway, when requests come through that
 
 
 class LogLine(Struct, frozen=True, array_like=True):
@@ -109,4 +135,18 @@ class RunEnded(Struct, frozen=True, kw_only=True, tag=True):
     exit_status: int = 0
 
 
-Event = Hello | Downloading | EngineStatus | ReplayStarted | Progress | RunEnded
+class Replied(Struct, frozen=True, kw_only=True, tag=True):
+    """One prompt's reply so far, in whole characters."""
+
+    index: int
+    record: RequestRecord
+    text: str
+    wav: bytes
+
+
+class AskEnded(Struct, frozen=True, kw_only=True, tag=True):
+    counts: tuple[int | None, ...] = ()
+    error: str = ""
+
+
+Event = Hello | Downloading | EngineStatus | ReplayStarted | Progress | RunEnded | Replied | AskEnded

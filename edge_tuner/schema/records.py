@@ -35,6 +35,7 @@ class RequestRecord(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
     audio_s: float | None = None
     underrun_ms: float | None = None
     gaps_us: tuple[int, ...] = ()  # between its output chunks. Only the run's folder keeps them
+    moves: tuple[str, ...] = ()  # why it left each engine that had it before
     error: str = ""
 
     def _ms_until(self, moment_s: float | None) -> float | None:
@@ -85,6 +86,25 @@ class EngineReading(Struct, frozen=True, kw_only=True, omit_defaults=True):
     prefix_queries: float | None = None
 
 
+class QueueState(Struct, frozen=True, kw_only=True):
+    depth: int = 0
+    peak: int = 0
+    oldest_s: float = 0.0
+    held_by: dict[str, int] = {}  # each limit that keeps the first one waiting, and its value
+
+
+class Mark(Struct, frozen=True):
+    """Something that happened to an engine."""
+
+    at_s: float
+    engine: int
+    text: str
+
+    @property
+    def headline(self) -> str:
+        return self.text.partition(".")[0]
+
+
 class Sample(Struct, frozen=True, kw_only=True):
     at_s: float
     sensors: Reading
@@ -92,6 +112,8 @@ class Sample(Struct, frozen=True, kw_only=True):
     engine_memory_bytes: tuple[int | None, ...]  # each tree's PSS; None where it cannot be read
     engines: tuple[EngineReading, ...] = ()
     replayer_load: float | None = None  # the worker's share of one core
+    queue: QueueState = QueueState()
+    marks: tuple[Mark, ...] = ()  # since the sample before
 
 
 class Percentiles(Struct, frozen=True):
@@ -139,6 +161,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     joules_per_token: float | None = None
     joules_per_audio_s: float | None = None
     power_source: str = ""
+    peak_queue: int = 0
     throttled: bool = False
     short_of_memory: bool = False
     replayer_limited: bool = False

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 from edge_tuner.engines.client import EngineClient
@@ -12,11 +11,13 @@ from edge_tuner.engines.receivers import Watch
 from edge_tuner.kinds.table import kind_named
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.protocol import Endpoint, EngineState, EngineStatus, SessionOrder
+from edge_tuner.schema.records import EngineReading
 from edge_tuner.schema.workload import Message
 from edge_tuner.session.launch import Launch
 from edge_tuner.session.observer import Observer
 
 _POLL_S = 0.1
+_WATCHED_S = 0.5
 _WARM_UP_TOKENS = 128
 
 
@@ -27,7 +28,7 @@ class Engine:
         self.index = index
         self.log = EngineLog(kind_named(order.kind))
         self.status = EngineStatus(engine=index, state="waiting", phase="Waiting its turn")
-        self.on_death: Callable[[Engine], None] | None = None
+        self.died = asyncio.Event()
         self._order = order
         self._observer = observer
         self._process: GuardedProcess | None = None
@@ -84,6 +85,36 @@ class Engine:
     def memory_bytes(self) -> int | None:
         return self._process.memory_bytes() if self._process else None
 
+    @property
+    def is_ours(self) -> bool:
+        return self._process is not None
+
+    async def readings(self) -> EngineReading:
+        return await self.client.readings() if self.status.state == "serving" else EngineReading()
+
+    async def is_alive(self, within_s: float) -> bool:
+        """One that has no thread free to answer, in a long prefill, is still seen to compute."""
+        if await self.client.answers(within_s):
+            return True
+        if not self._process:
+            return False
+        before_s = await asyncio.to_thread(self._process.cpu_s)
+        await asyncio.sleep(_WATCHED_S)
+        return await asyncio.to_thread(self._process.cpu_s) - before_s > _WATCHED_S / 5
+
+    async def try_request(self, within_s: float, words: int = 2) -> str:
+        """Returns what went wrong with it."""
+        watch, prompt = Watch(time.monotonic, within_s), [Message("user", " one" * words)]
+        if self._order.voice:
+            return (await self.client.speak("Hello there.", self._order.voice, watch)).error
+        problem = (await self.client.complete("completions", prompt, 4, watch)).error
+        # An attached engine may have only chat.
+        return (
+            (await self.client.complete("chat", prompt, 4, watch)).error
+            if problem and not self.is_ours
+            else problem
+        )
+
     def _connect(self, endpoint: Endpoint) -> EngineClient:
         self.client, self._connected = EngineClient(endpoint), True
         return self.client
@@ -96,11 +127,8 @@ class Engine:
                 break
             await asyncio.sleep(_POLL_S)
         self._set("starting", "Warming up")
-        watch = Watch(time.monotonic, self._order.plan.init_timeout_s)
-        if self._order.voice:
-            return (await client.speak("Hello there.", self._order.voice, watch)).error
         words = min(_WARM_UP_TOKENS, self._order.plan.first_stage.max_model_len // 2)
-        return (await client.complete("completions", [Message("user", " one" * words)], 4, watch)).error
+        return await self.try_request(self._order.plan.init_timeout_s, words)
 
     def _take_line(self, raw: str) -> None:
         before = self.log.phase
@@ -111,8 +139,7 @@ class Engine:
     def _notice_death(self, ended: "asyncio.Task[int]") -> None:
         if self.status.state == "serving" and not ended.cancelled():
             self._set("failed", self.log.cause_of_exit(ended.result()))
-            if self.on_death:
-                self.on_death(self)
+            self.died.set()
 
     def _failure(self, cause: str) -> EdgeTunerError:
         self._set("failed", cause)

@@ -1,61 +1,68 @@
-"""One run, from its folder and its engines to its summary."""
+"""One run, from its folder and its engines to its summary. What happens in between is a subclass's."""
 
 import asyncio
 import time
-from collections.abc import Sequence
+from abc import abstractmethod
 from datetime import datetime
 
 from msgspec.structs import replace
 
 from edge_tuner import __version__
 from edge_tuner.deploy.native import file_name, native_file
-from edge_tuner.engines.client import EngineClient
 from edge_tuner.kinds.table import kind_named
 from edge_tuner.results.folder import RunWriter, claim_folder
 from edge_tuner.results.tally import Tally
 from edge_tuner.schema.errors import EdgeTunerError
-from edge_tuner.schema.load import Load
-from edge_tuner.schema.protocol import ReplayStarted, RunEnded, StartRun
-from edge_tuner.schema.records import RunInfo
-from edge_tuner.schema.workload import Request, Workload
-from edge_tuner.session.engine import Engine
+from edge_tuner.schema.project import Project
+from edge_tuner.schema.protocol import ReplayStarted, RunEnded, SessionOrder
+from edge_tuner.schema.records import Mark, RunInfo, RunState
+from edge_tuner.session.health import Health
+from edge_tuner.session.job import Job, Work, alongside
 from edge_tuner.session.recorder import Recorder
-from edge_tuner.session.replay import Replay
 from edge_tuner.session.sampler import Sampler, is_busy
 from edge_tuner.session.session import Session
-from edge_tuner.session.transport import SpeechTransport, TextTransport, Transport
-from edge_tuner.workloads.reshape import fit_to_context
+from edge_tuner.session.traffic import Traffic
+
+_MOST_NOTES = 8
 
 
-class Run:
-    def __init__(self, order: StartRun, session: Session, recorder: Recorder) -> None:
-        self._order = order
-        self._session = session
-        self._recorder = recorder
+class Run(Job[RunEnded]):
+    def __init__(
+        self, order: SessionOrder, project: Project, folder: str, session: Session, recorder: Recorder
+    ) -> None:
+        super().__init__()
+        self.traffic = Traffic(order.size, project.routing, self._clock, recorder.add_record)
+        self._engines, self._folder, self._session, self._recorder = order, folder, session, recorder
         self._started = datetime.now().astimezone()
-        kind = kind_named(order.session.kind)
+        kind = kind_named(order.kind)
         self._info = RunInfo(
             version=__version__,
             started=self._started.isoformat(timespec="milliseconds"),
             state="running",
             engine=kind.name,
-            engine_version=order.session.engine_version,
+            engine_version=order.engine_version,
             simulated=kind.simulated,
-            project=order.project,
-            plan=None if kind.attached else order.session.plan,
-            speech=order.workload.spoken,
-            reshaping=order.workload.changes,
+            project=project,
+            plan=None if kind.attached else order.plan,
+            speech=order.voice is not None,
+            audio_digest=order.voice.audio_digest() if order.voice else "",
         )
-        self._tally = Tally(order.session.size, order.project.targets)
+        self._tally = Tally(order.size, project.targets)
+        self._sampler = Sampler(order, session, self.traffic)
         self._origin_s = 0.0
-        self._stop_asked = False
-        self._work: asyncio.Task[None] | None = None
 
-    def stop(self) -> None:
-        """Cancels the work once only, so that a second Stop cannot interrupt the clean-up."""
-        if self._work and not self._stop_asked:
-            self._work.cancel()
-        self._stop_asked = True
+    @abstractmethod
+    async def _go(self, writer: RunWriter) -> None:
+        """Once the engines are serving."""
+
+    def _store_inputs(self, writer: RunWriter) -> None:
+        """Before the engines start, off the loop."""
+
+    def _finish(self, writer: RunWriter) -> None:
+        """Before the summary, off the loop."""
+
+    def _is_whole(self, *, stopped: bool) -> bool:
+        return not stopped
 
     async def execute(self) -> RunEnded:
         try:
@@ -63,134 +70,68 @@ class Run:
         except EdgeTunerError as error:
             return RunEnded(error=str(error), exit_status=error.exit_status)
         self._recorder.begin(writer, self._tally)
-        self._work = asyncio.create_task(self._start_and_replay(writer))
-        if self._stop_asked:
-            self._work.cancel()
-        await asyncio.wait([self._work])
+        stopped, failure = await self._do(self._start_and_go(writer))
         self._recorder.end()
-        failure = None if self._work.cancelled() else self._work.exception()
-        info = await asyncio.to_thread(self._conclude, failure, stopped=self._work.cancelled())
-        try:
-            await asyncio.to_thread(writer.close, info)
-        except EdgeTunerError as error:
-            info = replace(info, state="failed", error=str(error))
+        info = await asyncio.to_thread(self._conclude, writer, failure, stopped=stopped)
         if failure and not isinstance(failure, EdgeTunerError):
             raise failure
         status = failure.exit_status if isinstance(failure, EdgeTunerError) else int(bool(info.error))
         return RunEnded(run=info, folder=str(writer.folder), error=info.error, exit_status=status)
 
     def _open_folder(self) -> RunWriter:
-        session, workload = self._order.session, self._order.workload
+        plan = self._engines.plan
         files = {
-            file_name(session.plan, index): native_file(session.plan, index, spec)
-            for index, spec in enumerate(session.specs)
+            file_name(plan, index): native_file(plan, index, spec)
+            for index, spec in enumerate(self._engines.specs)
         }
-        self._info = replace(
-            self._info,
-            workload_digest=workload.digest(),
-            audio_digest=session.voice.audio_digest() if session.voice else "",
-        )
-        folder = claim_folder(self._order.folder, self._started)
-        return RunWriter(folder, self._info, files, workload, session.voice)
+        return RunWriter(claim_folder(self._folder, self._started), self._info, files)
 
-    def _conclude(self, failure: BaseException | None, *, stopped: bool) -> RunInfo:
+    async def _start_and_go(self, writer: RunWriter) -> None:
+        await asyncio.to_thread(self._store_inputs, writer)
+        await self._session.ensure(self._engines)
+        await self._go(writer)
+
+    def _conclude(self, writer: RunWriter, failure: BaseException | None, *, stopped: bool) -> RunInfo:
         error, counts = str(failure or ""), self._tally.counts
         if not error and 0 < counts.failed == counts.total:
             error = f"Every request failed. {self._tally.causes.most_common(1)[0][0][1]}"
+        try:
+            self._finish(writer)
+        except EdgeTunerError as problem:
+            error = error or str(problem)
         notes = tuple(note for note in self._info.notes if note != error)
-        return replace(
-            self._info,
-            state="failed" if error else "stopped" if stopped else "finished",
-            notes=notes,
-            summary=self._tally.summary(notes),
-            error=error,
-        )
+        state: RunState = "failed" if error else "finished" if self._is_whole(stopped=stopped) else "stopped"
+        info = replace(self._info, state=state, notes=notes, summary=self._tally.summary(notes), error=error)
+        try:
+            writer.close(info)
+        except EdgeTunerError as problem:
+            return replace(info, state="failed", error=str(problem))
+        return info
 
     def _clock(self) -> float:
         return time.perf_counter() - self._origin_s
 
     def _note(self, warning: str) -> None:
-        if warning not in self._info.notes:
+        if warning not in self._info.notes and len(self._info.notes) < _MOST_NOTES:
             self._info = replace(self._info, notes=(*self._info.notes, warning))
 
-    async def _start_and_replay(self, writer: RunWriter) -> None:
-        order, load = self._order, self._order.project.workload
-        await self._session.ensure(order.session)
-        clients = [engine.client for engine in self._session.engines]
-        transport, workload = await self._prepare(clients)
-        replay = await asyncio.to_thread(self._replay_of, workload, load, transport)
-        sampler = Sampler(order.session, self._session, self._clock)
-        at_rest = await sampler.at_rest()
+    def _mark(self, engine: int, text: str) -> None:
+        self._sampler.marks.append(Mark(self._clock(), engine, text))
+        self._note(text)
+
+    async def _start_clock(self, writer: RunWriter, started: ReplayStarted) -> None:
+        at_rest = await self._sampler.at_rest()
         if any(map(is_busy, at_rest.engines)):
             self._note("An engine was busy with other requests when the run began.")
         self._info = replace(self._info, power_mode=at_rest.sensors.power_mode)
         writer.update(self._info)
-        duration_s = workload.duration_s if load.mode == "trace" else load.duration_s or None
         self._origin_s = time.perf_counter()
-        self._recorder.announce(
-            ReplayStarted(requests=len(workload.requests), duration_s=duration_s, reshaping=workload.changes)
-        )
+        self._recorder.announce(started)
         self._recorder.follow_clock(self._clock)
         self._recorder.add_sample(replace(at_rest, at_s=0))
-        sampling = asyncio.create_task(sampler.forever(self._recorder.add_sample))
+
+    async def _measure(self, work: Work, health: Health) -> None:
         try:
-            if load.warmup:
-                extra = replace(workload, requests=(_warm_up_like(workload),) * load.warmup)
-                paced = Load(mode="concurrency", concurrency=len(clients))
-                await self._play(self._replay_of(extra, paced, transport, warmup=True))
-                self._recorder.add_sample(await sampler.sample())  # the engines' counts start again here
-            await self._play(replay)
+            await alongside(work, health.watch(), self._sampler.forever(self._recorder.add_sample))
         finally:
-            sampling.cancel()
-            if refused := sorted({field for client in clients for field in client.refused}):
-                self._note(f"An engine refused {' and '.join(refused)}, so its requests went without.")
-        self._recorder.add_sample(await sampler.sample(last=True))
-
-    async def _prepare(self, clients: Sequence[EngineClient]) -> tuple[Transport, Workload]:
-        session, load, workload = self._order.session, self._order.project.workload, self._order.workload
-        context = min(client.context_tokens or session.plan.first_stage.max_model_len for client in clients)
-        transport: SpeechTransport | TextTransport
-        if session.voice:
-            transport = SpeechTransport(clients, load, self._clock, session.voice)
-        else:
-            transport = TextTransport(clients, load, self._clock)
-            workload = await transport.prepare(workload, context)
-        fitted = await asyncio.to_thread(fit_to_context, workload, context, load.too_long)
-        digest = self._info.workload_digest if fitted is workload else await asyncio.to_thread(fitted.digest)
-        self._info = replace(self._info, reshaping=fitted.changes, sent_digest=digest)
-        return transport, fitted
-
-    def _replay_of(
-        self, workload: Workload, load: Load, transport: Transport, *, warmup: bool = False
-    ) -> Replay:
-        return Replay(
-            workload,
-            load,
-            self._order.project.routing,
-            engines=self._order.session.size,
-            transport=transport,
-            clock=self._clock,
-            on_record=self._recorder.add_record,
-            warmup=warmup,
-        )
-
-    async def _play(self, replay: Replay) -> None:
-        engines = self._session.engines
-
-        def take_out(engine: Engine) -> None:
-            replay.router.remove_engine(engine.index)
-            self._note(death := f"Engine {engine.index} stopped during the run. {engine.status.phase}")
-            if all(each.status.state == "failed" for each in engines):
-                replay.abort(EdgeTunerError(death))
-
-        for engine in engines:
-            engine.on_death = take_out
-            if engine.status.state == "failed":
-                take_out(engine)
-        await replay.play()
-
-
-def _warm_up_like(workload: Workload) -> Request:
-    """As large as the first request, but with nothing that it could find in a prefix cache."""
-    first = workload.requests[0]
-    return Request(0, first.input_tokens, first.output_tokens, turn=first.turn if workload.spoken else None)
+            self._recorder.add_sample(await self._sampler.sample(last=True))

@@ -14,8 +14,9 @@ from edge_tuner.schema.device import Reading
 from edge_tuner.schema.endpoints import is_on_this_machine
 from edge_tuner.schema.plan import Plan
 from edge_tuner.schema.protocol import SessionOrder
-from edge_tuner.schema.records import EngineReading, Sample
+from edge_tuner.schema.records import EngineReading, Mark, Sample
 from edge_tuner.session.session import Session
+from edge_tuner.session.traffic import Traffic
 
 _EVERY_S = 1.0
 _MEMORY_EVERY_S = 1.9  # reading an engine's PSS walks its page tables, on a core that the engine is using
@@ -23,8 +24,9 @@ _IDLE_PATIENCE_S = 5.0
 
 
 class Sampler:
-    def __init__(self, order: SessionOrder, session: Session, clock: Callable[[], float]) -> None:
-        self._order, self._session, self._clock = order, session, clock
+    def __init__(self, order: SessionOrder, session: Session, traffic: Traffic) -> None:
+        self._order, self._session, self._traffic = order, session, traffic
+        self.marks: list[Mark] = []  # that no sample has yet
         self._kind = kind_named(order.kind)
         self._sensors = Sensors()
         self._sizes: tuple[int | None, ...] = (None,) * order.size
@@ -45,10 +47,17 @@ class Sampler:
             on_sample(await self.sample())
 
     async def sample(self, *, last: bool = False) -> Sample:
-        asking = asyncio.gather(*(engine.client.readings() for engine in self._session.engines))
+        asking = asyncio.gather(*(engine.readings() for engine in self._session.engines))
         try:
             sample = await asyncio.to_thread(self._read_device, last)
-            return replace(sample, engines=tuple(await asking))
+            engines = tuple(await asking)
+            marks, self.marks = tuple(self.marks), []
+            return replace(
+                sample,
+                engines=engines,
+                queue=self._traffic.router.snapshot(self._traffic.clock()),
+                marks=marks,
+            )
         finally:
             asking.cancel()
 
@@ -63,7 +72,7 @@ class Sampler:
         (wall_s, cpu_s), self._spent = self._spent, (time.perf_counter(), time.process_time())
         span_s = self._spent[0] - wall_s
         return Sample(
-            at_s=self._clock(),
+            at_s=self._traffic.clock(),
             sensors=replace(now, power_w=None, power_source="") if self._kind.simulated else now,
             pool_used_bytes=pool_used_bytes(self._order.plan, self._session.before_start, now, self._sizes)
             if real

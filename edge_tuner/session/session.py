@@ -2,9 +2,11 @@
 
 import asyncio
 from contextlib import ExitStack
+from pathlib import Path
 
 from edge_tuner.hardware.probe import probe
 from edge_tuner.hardware.sensors import Sensors
+from edge_tuner.kinds.kind import PORT_TAKEN
 from edge_tuner.kinds.table import kind_named
 from edge_tuner.planning.pool import missing_now
 from edge_tuner.schema.device import Reading
@@ -17,6 +19,8 @@ from edge_tuner.session.launch import real_launch, session_folder, simulated_lau
 from edge_tuner.session.observer import Observer
 from edge_tuner.session.weights import fetch_weights
 
+_PORT_TRIES = 3
+
 
 class Session:
     def __init__(self, observer: Observer) -> None:
@@ -25,6 +29,8 @@ class Session:
         self._observer = observer
         self._order: SessionOrder | None = None
         self._held = ExitStack()
+        self._weights = Path()
+        self._restarting = asyncio.Lock()
         self._stopping: asyncio.Task[None] | None = None
 
     async def ensure(self, order: SessionOrder) -> None:
@@ -64,17 +70,45 @@ class Session:
         if kind.attached:
             for engine, endpoint in zip(self.engines, order.endpoints, strict=True):
                 await engine.attach(endpoint)
-        elif kind.simulated:
-            for engine in self.engines:
-                await engine.start(simulated_launch(order, engine.index))
-        else:
+            return
+        if not kind.simulated:
             self._take_lock()
-            weights = await fetch_weights(order.plan.model, self._observer.announce)
+            self._weights = await fetch_weights(order.plan.model, self._observer.announce)
             if not order.force:
                 await asyncio.to_thread(_check_free_memory, order.plan)
             self.before_start = await asyncio.to_thread(Sensors().read)
-            for engine in self.engines:  # in turn: engines that start together mis-size their caches
-                await engine.start(await asyncio.to_thread(real_launch, order, engine.index, weights))
+        for index in range(order.size):  # in turn: engines that start together mis-size their caches
+            await self._launch(order, index)
+
+    async def restart(self, index: int) -> None:
+        """Of one that has died."""
+        assert self._order
+        async with self._restarting:
+            await self._replace(self._order, index)
+            try:
+                await self._launch(self._order, index)
+            except BaseException:
+                await self.engines[index].stop()
+                raise
+
+    async def _replace(self, order: SessionOrder, index: int) -> None:
+        await self.engines[index].stop()
+        self.engines[index] = Engine(index, order, self._observer)
+
+    async def _launch(self, order: SessionOrder, index: int) -> None:
+        """An engine takes a while to open its port, and another program may get there first."""
+        for tries_left in reversed(range(_PORT_TRIES)):
+            if kind_named(order.kind).simulated:
+                launch = simulated_launch(order, index)
+            else:
+                launch = await asyncio.to_thread(real_launch, order, index, self._weights)
+            try:
+                return await self.engines[index].start(launch)
+            except EdgeTunerError as error:
+                if not (tries_left and PORT_TAKEN in str(error)):
+                    raise
+            await self._replace(order, index)
+        return None
 
     def _take_lock(self) -> None:
         from filelock import FileLock, Timeout

@@ -13,8 +13,10 @@ from edge_tuner.schema.model import ModelProfile
 from edge_tuner.schema.protocol import Downloading
 
 
-async def fetch_weights(model: ModelProfile, on_progress: Callable[[Downloading], None]) -> Path:
-    if folder := await asyncio.to_thread(local_path, model):
+async def fetch_weights(
+    model: ModelProfile, on_progress: Callable[[Downloading], None], revision: str = ""
+) -> Path:
+    if folder := await asyncio.to_thread(local_path, model, revision):
         return folder
     problem = f"{model.hub_id} could not be downloaded, or has no tokenizer."
 
@@ -26,12 +28,18 @@ async def fetch_weights(model: ModelProfile, on_progress: Callable[[Downloading]
             problem = json.loads(line)["error"]
 
     on_progress(Downloading(0, model.file_bytes))
-    command = [*own_program("edge_tuner.models.download"), model.hub_id, model.subfolder, model.file]
+    command = [
+        *own_program("edge_tuner.models.download"),
+        model.hub_id,
+        model.subfolder,
+        model.file,
+        revision,
+    ]
     process = await GuardedProcess.start(command, take)
     try:
         await asyncio.shield(process.ended)
     finally:
         await process.stop()
-    if folder := await asyncio.to_thread(local_path, model):
+    if folder := await asyncio.to_thread(local_path, model, revision):
         return folder
     raise EdgeTunerError(problem)

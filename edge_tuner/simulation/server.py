@@ -21,30 +21,45 @@ from edge_tuner.simulation.paged import Job, PagedScheduler
 from edge_tuner.simulation.sound import chunk_sizes, hum, wav_header
 
 _WORD = " token"
+_USUAL_TOKENS = 16
 _EVENTS = {"Content-Type": "text/event-stream"}
 
 T = TypeVar("T")
 
 
+class _Part(msgspec.Struct):
+    text: str = ""
+
+
 class _Message(msgspec.Struct):
-    content: str
+    content: str | list[_Part] | None = None
+
+    @property
+    def text(self) -> str:
+        return (
+            " ".join(part.text for part in self.content)
+            if isinstance(self.content, list)
+            else self.content or ""
+        )
 
 
 class _Question(msgspec.Struct):
     prompt: str = ""
     messages: list[_Message] = []
-    max_tokens: int = 16
+    max_tokens: int | None = None
+    max_completion_tokens: int | None = None
     stream: bool = False
 
     @property
     def words(self) -> list[str]:
-        return " ".join([self.prompt, *(message.content for message in self.messages)]).split()
+        return " ".join([self.prompt, *(message.text for message in self.messages)]).split()
 
 
 class _SpeechQuestion(msgspec.Struct):
     input: str
     response_format: Literal["pcm", "wav"] = "wav"
-    stream_format: Literal["audio", "sse"] = "sse"
+    stream_format: Literal["audio", "sse"] | None = None
+    stream: bool = False
 
 
 def _refuse(message: str) -> web.HTTPBadRequest:
@@ -162,13 +177,17 @@ class Server:
     async def _complete(self, request: web.Request) -> web.StreamResponse:
         question = await _read(request, _Question)
         words, size = question.words, self._engine.block_tokens
-        if not (question.stream and words and question.max_tokens > 0):
-            raise _refuse("The simulated engine needs a prompt, max_tokens above 0, and stream: true.")
+        tokens = question.max_completion_tokens or question.max_tokens or _USUAL_TOKENS
+        if not (words and tokens > 0):
+            raise _refuse("The simulated engine needs a prompt, and max_tokens above 0.")
         blocks = (tuple(words[start : start + size]) for start in range(0, len(words) - size + 1, size))
         keys = list(accumulate(blocks, lambda before, block: hash((before, block)), initial=0))[1:]
-        job, response = Job(len(words), question.max_tokens, keys), web.StreamResponse(headers=_EVENTS)
+        job, chat = Job(len(words), tokens, keys), "chat" in request.path
+        response = web.StreamResponse(
+            headers=_EVENTS if question.stream else {"Content-Type": "application/json"}
+        )
         async with self._serving(job, request, response):
-            await self._stream(job, response, chat="chat" in request.path)
+            await (self._stream if question.stream else self._answer)(job, response, chat=chat)
         return response
 
     async def _speak(self, request: web.Request) -> web.StreamResponse:
@@ -177,7 +196,8 @@ class Server:
             raise _refuse(f"{self._engine.model} is not a speech model.")
         if not question.input.strip():
             raise _refuse("There is no text to say.")
-        tokens, raw = estimate_tokens(question.input), question.stream_format == "audio"
+        tokens = estimate_tokens(question.input)
+        raw = (question.stream_format or ("sse" if question.stream else "audio")) == "audio"
         job = Job(tokens, round(tokens * FRAMES_PER_TOKEN))
         response = web.StreamResponse(
             headers={"Content-Type": f"audio/{question.response_format}"} if raw else _EVENTS
@@ -198,23 +218,36 @@ class Server:
             await response.write_eof(b"" if raw else _event({"type": "speech.audio.done"}))
         return response
 
+    def _reply(
+        self, kind: str, choice: dict[str, object] | None, job: Job | None = None
+    ) -> dict[str, object]:
+        """With a job, it has that one's usage."""
+        counts = job and {"prompt_tokens": job.prompt_tokens, "completion_tokens": job.generated}
+        usage = {"usage": counts | {"total_tokens": sum(counts.values())}} if counts else {}
+        about = {"id": "simulated", "object": kind, "created": 0, "model": self._engine.model}
+        return about | {"choices": [{"index": 0, **choice}] if choice else []} | usage
+
+    async def _answer(self, job: Job, response: web.StreamResponse, *, chat: bool) -> None:
+        await self._until(job, job.output_tokens)
+        text = _WORD * job.generated
+        output = {"message": {"role": "assistant", "content": text}} if chat else {"text": text}
+        reply = self._reply(
+            "chat.completion" if chat else "text_completion", {**output, "finish_reason": "length"}, job
+        )
+        await response.write_eof(msgspec.json.encode(reply))
+
     async def _stream(self, job: Job, response: web.StreamResponse, *, chat: bool) -> None:
+        kind, sent = "chat.completion.chunk" if chat else "text_completion", 0
         if chat:
-            await response.write(
-                _event({"choices": [{"index": 0, "delta": {"role": "assistant", "content": ""}}]})
-            )
-        sent = 0
+            await response.write(_event(self._reply(kind, {"delta": {"role": "assistant", "content": ""}})))
         while sent < job.output_tokens:
             await self._until(job, sent + 1)
             text, sent = _WORD * (job.generated - sent), job.generated
             output = {"delta": {"content": text}} if chat else {"text": text}
             await response.write(
-                _event(
-                    {"choices": [{"index": 0, **output, "finish_reason": "length" if job.finished else None}]}
-                )
+                _event(self._reply(kind, {**output, "finish_reason": "length" if job.finished else None}))
             )
-        usage = {"prompt_tokens": job.prompt_tokens, "completion_tokens": job.generated}
-        await response.write_eof(_event({"choices": [], "usage": usage}) + b"data: [DONE]\n\n")
+        await response.write_eof(_event(self._reply(kind, None, job)) + b"data: [DONE]\n\n")
 
 
 def main(port: int, engine: SimulatedEngine) -> None:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from edge_tuner.schema.endpoints import Exposure
 from edge_tuner.schema.units import MIB
 from edge_tuner.storage.atomic import write_files
 from edge_tuner.storage.document import read_document, to_yaml
@@ -21,6 +22,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     trusted_models: tuple[str, ...] = ()  # whose remote code may run
     trusted_images: tuple[str, ...] = ()
     trusted_flags: tuple[str, ...] = ()
+    gateway_host: str = Exposure().host  # where the window last served
+    gateway_port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = Exposure().port
+    gateway_key_file: str = ""
     memory_floor_bytes: Annotated[int, msgspec.Meta(ge=0)] = 128 * MIB
 
 

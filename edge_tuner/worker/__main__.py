@@ -1,10 +1,8 @@
 """The worker process: commands in, events out. When its input closes, it stops its engines and exits."""
 
 import asyncio
-import gc
 import os
 import signal
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,44 +10,77 @@ from typing import BinaryIO
 
 import msgspec
 
-from edge_tuner.schema.protocol import VERSION, Command, Hello, StartRun, StopEngines
+from edge_tuner.schema.protocol import (
+    VERSION,
+    Ask,
+    Command,
+    Hello,
+    StartRun,
+    StartServing,
+    StopAsking,
+    StopEngines,
+    StopRun,
+)
+from edge_tuner.session.loop import run_loop
+from edge_tuner.session.playground import Asking
 from edge_tuner.session.recorder import Recorder
-from edge_tuner.session.run import Run
+from edge_tuner.session.replay_run import ReplayRun
+from edge_tuner.session.serving_run import ServingRun
 from edge_tuner.session.session import Session
 from edge_tuner.worker.outbox import Outbox
 
+_Job = ReplayRun | ServingRun | Asking
+
 
 class Worker:
-    """Commands are carried out in turn, and each first ends the run that is open."""
+    """Commands are carried out in turn, and each first ends the job that is open."""
 
     def __init__(self, outbox: Outbox) -> None:
         self._outbox = outbox
         self._recorder = Recorder(outbox)
         self._session = Session(self._recorder)
-        self._jobs: asyncio.Queue[Run | StopEngines | None] = asyncio.Queue()
-        self._run: Run | None = None
+        self._jobs: asyncio.Queue[_Job | StopEngines | None] = asyncio.Queue()
+        self._job: _Job | None = None
+        self._asking: Asking | None = None
+        self._beside: asyncio.Task[None] | None = None
 
     def take(self, command: Command | None) -> None:
         """None is the end of the input."""
-        if self._run:
-            self._run.stop()
-        if isinstance(command, StartRun):
-            self._run = Run(command, self._session, self._recorder)
-            self._jobs.put_nowait(self._run)
-        elif command is None or isinstance(command, StopEngines):
+        if self._asking:
+            self._asking.stop()
+        if isinstance(command, StopAsking):
+            return
+        if isinstance(command, Ask) and isinstance(self._job, ServingRun) and self._job.is_open:
+            self._asking = Asking(command, self._session, self._outbox.announce, self._job.traffic)
+            self._beside = asyncio.create_task(self._carry_out(self._asking))
+            return
+        if self._job:
+            self._job.abandon() if command is None else self._job.stop()
+        if command is None or isinstance(command, StopEngines):
             self._jobs.put_nowait(command)
+        elif not isinstance(command, StopRun):
+            self._job = self._job_for(command)
+            self._jobs.put_nowait(self._job)
 
     async def serve(self) -> None:
         batching = asyncio.create_task(self._outbox.batch_forever())
         try:
             while (job := await self._jobs.get()) is not None:
-                if isinstance(job, Run):
-                    self._outbox.announce(await job.execute())
-                else:
-                    await self._session.stop()
+                await (self._session.stop() if isinstance(job, StopEngines) else self._carry_out(job))
         finally:
             await self._session.stop()
             batching.cancel()
+
+    def _job_for(self, command: StartRun | StartServing | Ask) -> _Job:
+        if isinstance(command, Ask):
+            self._asking = Asking(command, self._session, self._outbox.announce, None)
+            return self._asking
+        if isinstance(command, StartRun):
+            return ReplayRun(command, self._session, self._recorder)
+        return ServingRun(command, self._session, self._recorder)
+
+    async def _carry_out(self, job: _Job) -> None:
+        self._outbox.announce(await job.execute())
 
 
 def _read_commands(stream: BinaryIO, deliver: Callable[[Command | None], object]) -> None:
@@ -77,29 +108,11 @@ async def _serve(outbox: Outbox) -> None:
     await worker.serve()
 
 
-def _allow_many_connections() -> None:
-    """The usual limit of 1,024 open files would fail requests that the engine never saw."""
-    import resource
-
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, (max(soft, min(65_536, hard) if hard > 0 else 10_240), hard)
-        )
-
-
 def main() -> None:
     outbox = Outbox(os.fdopen(os.dup(1), "wb"))
     os.dup2(2, 1)  # a stray print must not corrupt the protocol
-    gc.freeze()  # so that a collection during a run need not walk the imported modules
     try:
-        if sys.platform == "win32":
-            asyncio.run(_serve(outbox))
-        else:
-            import uvloop
-
-            _allow_many_connections()
-            uvloop.run(_serve(outbox))
+        run_loop(_serve(outbox))
     finally:
         outbox.close()
 

@@ -199,7 +199,7 @@ def test_a_models_name_stays_text(qtbot, window, answers, tmp_path):
 
 
 def test_every_control_has_a_tooltip(window):
-    for title in ("Device", "Run", "Plan"):
+    for title in ("Device", "Run", "Compare", "Playground", "Plan"):
         click_text(window.side_bar, title)
     for kind in (QAbstractButton, QAbstractSlider, QAbstractSpinBox, QComboBox):
         for control in window.findChildren(kind):
@@ -239,10 +239,12 @@ def test_typed_flags_reach_the_file_and_a_forbidden_one_is_refused(window, page)
 
 
 def test_the_other_exports_are_in_the_buttons_menu(window, answers, tmp_path):
-    answers += [tmp_path, tmp_path / "table"]
+    answers += [tmp_path, tmp_path, tmp_path / "table"]
     for action in window.top_bar.other_exports.menu().actions()[1:]:
         action.trigger()
-    assert {"engine-0.json", "engine-1.json", "table.yaml"} <= {path.name for path in tmp_path.iterdir()}
+    assert {"deployment.yaml", "engine-0.json", "engine-1.json", "table.yaml"} <= {
+        path.name for path in tmp_path.iterdir()
+    }
 
 
 def test_a_variant_is_chosen_from_the_model_menu(qtbot, window, tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from pathlib import Path
 if "--version" in sys.argv:
     sys.exit(print("INFO starting\n0.1.0"))
 if "--help=all" in sys.argv:
-    flags = "--port --config --dtype --max-model-len --max-num-seqs --enforce-eager --seed"
+    flags = "--host --port --config --dtype --max-model-len --max-num-seqs --enforce-eager --seed"
     flags += " --kv-cache-memory-bytes --omni --deploy-config --stage-init-timeout --init-timeout"
     sys.exit(print(flags))
 subprocess.Popen(

@@ -25,6 +25,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def reply(self, status, body=b"", **headers):
         self.send_response(status)
+        if isinstance(body, bytes) and body.startswith(b"data:"):
+            headers.setdefault("Content_Type", "text/event-stream")
         for name, value in headers.items():
             self.send_header(name.replace("_", "-"), str(value))
         self.end_headers()

@@ -56,6 +56,7 @@ class Chart(QWidget):
         super().__init__()
         self.items: list[pg.PlotDataItem] = []
         self.curves: list[Curve] = []
+        self.moments: list[pg.InfiniteLine] = []
         self._dots, self._counts, self._least_top = False, counts, least_top
         self.plot = pg.PlotWidget(
             axisItems={"left": _Axis("left", least_step=int(counts)), "bottom": _Axis("bottom", suffix)},
@@ -111,6 +112,22 @@ class Chart(QWidget):
             fine = len(x) <= _THIN_ABOVE
             fill = {"fillLevel": 0, "brush": (*shade.getRgb()[:3], 70)} if filled else {}  # type: ignore[index]
             item.setData(x, y, pen=pg.mkPen(shade, width=1.6 if fine else 1), antialias=fine, **fill)
+
+    def show_moments(self, moments: list[tuple[float, str]]) -> None:
+        """Upright lines, each with a text of our own."""
+        if moments != [(line.value(), line.label.format) for line in self.moments]:
+            while self.moments:
+                self.plot.removeItem(self.moments.pop())
+            for index, (at, text) in enumerate(moments):
+                place = {
+                    "position": 0.98 - 0.16 * (index % 3),
+                    "anchors": [(0, 0)] * 2,
+                    "color": colors().bad,
+                }
+                pen = pg.mkPen(colors().bad, style=Qt.PenStyle.DotLine)
+                self.moments.append(pg.InfiniteLine(at, pen=pen, label=text, labelOpts=place))
+                self.moments[-1].label.setFont(sized_font(11))
+                self.plot.addItem(self.moments[-1])
 
     def show_keys(self, keys: list[str]) -> None:
         self.keys.setText("&nbsp; ".join(keys))

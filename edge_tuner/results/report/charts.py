@@ -45,6 +45,7 @@ class Chart(NamedTuple):
     across: str
     traces: Sequence[Trace]
     end: float | None = None  # of the time axis, which all of a run's charts share
+    moments: Sequence[float] = ()  # at which something happened to an engine
 
 
 def run_charts(run: StoredRun) -> dict[str, Chart]:
@@ -52,6 +53,8 @@ def run_charts(run: StoredRun) -> dict[str, Chart]:
     series, engines, targets = Series(), run.info.engine_count, run.info.project.targets
     series.update(run.records, ())
     end_s = max((record.ended_s or 0 for record in run.records), default=0) or 1
+
+    moments = [mark.at_s for sample in run.tally.samples for mark in sample.marks]
 
     def chart(name: str, title: str, curves: Sequence[Curve], *extra: Trace) -> Chart:
         traces = [
@@ -70,7 +73,11 @@ def run_charts(run: StoredRun) -> dict[str, Chart]:
         )
         traces = [trace for trace in (*traces, *extra) if len(trace.curve.x)]
         return Chart(
-            title + " (simulated)" * run.info.simulated, "Time (s)", traces and traces + target, end_s
+            title + " (simulated)" * run.info.simulated,
+            "Time (s)",
+            traces and traces + target,
+            end_s,
+            moments,
         )
 
     lost = thinned(Curve(series.lost(), 0 * series.lost()), 0, end_s, _MOST_DOTS)
@@ -130,6 +137,8 @@ def draw(chart: Chart, form: str) -> bytes:
                 theme[color] if isinstance(color, str) else theme["engines"][color % len(theme["engines"])]
             )
             axes.plot(*curve, label=label, color=shade, **_STYLES[style])  # type: ignore[arg-type]
+        for moment in chart.moments:
+            axes.axvline(moment, color=theme["bad"], linestyle=":", linewidth=1)
         axes.set_title(chart.title, loc="left", fontweight="bold", fontsize=10)
         axes.set(
             xlabel=chart.across,

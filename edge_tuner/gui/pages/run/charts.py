@@ -20,6 +20,7 @@ from edge_tuner.schema.units import format_ms
 
 _EMPTY_SPAN_S = 30
 _CLICK_REACH_PX = 12
+_MOST_MARKS = 12
 
 
 class Charts(Card):
@@ -120,6 +121,9 @@ class Charts(Card):
         lost = thinned(Curve(series.lost(), 0 * series.lost()), 0, np.inf, MOST_DOTS)
         self._lost.setData(*lost, brush=theme.bad, pen=None)
         self._draw_mark()
+        marks = [mark for sample in live.tally.samples for mark in sample.marks][-_MOST_MARKS:]
+        for chart in self._charts:
+            chart.show_moments([(mark.at_s, mark.headline if chart is self.ttfb else "") for mark in marks])
         word = "engine " * (len(engines) < 5)
         self.inflight.show_keys([key("●", theme.engine(each).name(), f"{word}{each}") for each in engines])
         failures = [key("✕", theme.bad, "failed or rejected")] if len(lost.x) else []

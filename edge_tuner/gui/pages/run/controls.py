@@ -60,11 +60,12 @@ class FoldingCard(Card):
 
 class RoutingCard(FoldingCard):
     def __init__(self, document: Document) -> None:
+        limits = "max_inflight_per_engine max_inflight max_awaiting max_awaiting_tokens"
         targets = "rtf underrun_ms ttfb_ms tpot_ms e2e_ms"
         super().__init__(
             "Routing and targets",
             document,
-            f"policy max_inflight_per_engine {targets} queue_size queue_deadline_s",
+            f"policy {limits} queue_size queue_deadline_s {targets}",
         )
 
     def usual_keys(self) -> Collection[str]:

@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import Qt, QTimer, QUrl
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QSplitter, QStackedWidget, QWidget
+from PySide6.QtWidgets import QApplication, QSplitter, QStackedWidget, QWidget
 
 from edge_tuner.app.live import LiveRun
 from edge_tuner.gui.document import Document
@@ -16,8 +17,8 @@ from edge_tuner.gui.pages.run.controls import RoutingCard, SpeechCard, WorkloadC
 from edge_tuner.gui.pages.run.details import Details
 from edge_tuner.gui.pages.run.figures import Figures
 from edge_tuner.gui.pages.run.preview import Previewer, PreviewView
-from edge_tuner.gui.pages.run.session import SessionCard
 from edge_tuner.gui.runner import Runner
+from edge_tuner.gui.session_card import SessionCard
 from edge_tuner.gui.stored_runs import ReportButton, StoredRuns, repeat_buttons
 from edge_tuner.gui.widgets.basics import GAP, column, row, scrolling
 from edge_tuner.gui.widgets.fields import FORM_WIDTH
@@ -32,9 +33,11 @@ _REST_PER_REDRAW = 40  # a long run is redrawn less often, to leave the CPU to t
 class RunPage(Page):
     title = "Run"
 
-    def __init__(self, document: Document, runner: Runner, stored: StoredRuns) -> None:
+    def __init__(
+        self, document: Document, runner: Runner, stored: StoredRuns, on_serve: Callable[[], object]
+    ) -> None:
         super().__init__(document)
-        self._runner = runner
+        self._runner, self._stored = runner, stored
         self._opened: LiveRun | None = None  # a stored run, shown in place of the last one
         self._stage: object = None
         self._previewer = Previewer(document, self)
@@ -42,7 +45,7 @@ class RunPage(Page):
         self.speech, self.routing, self.session = (
             SpeechCard(document),
             RoutingCard(document),
-            SessionCard(runner),
+            SessionCard(document, runner, on_serve),
         )
         self.preview = PreviewView(lambda: self.workload.choose_source(""), self.workload.choose_columns)
         self.notices, self.figures, self.charts = Notices(), Figures(), Charts()
@@ -174,6 +177,13 @@ class RunPage(Page):
         if self._opened:
             notes.insert(0, f"This is the stored run {self._folders()[0].name}.")
             offers = [("Close", lambda: self.show_run(None))]
+        elif url := live.replay and live.replay.url:
+            if not ended:
+                notes.insert(0, f"Serving at {url}, until you press Stop.")
+                offers = [("Copy", partial(QApplication.clipboard().setText, url))]
+            elif live.done and ended.folder:
+                notes.insert(0, "Its requests were recorded: Run again replays them.")
+                offers = [("Save as a workload…", partial(self._stored.save_workload, Path(ended.folder)))]
         elif live.about.project != self.document.project and not self._runner.repeating:
             notes.append("The settings have changed since this run began.")
         warnings = list(live.summary().warnings) if ended else []

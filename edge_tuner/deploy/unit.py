@@ -1,0 +1,69 @@
+"""The systemd unit that keeps a deployment serving."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from edge_tuner.schema.errors import BadInputError
+
+INSTALLED_UNDER = "/opt/edge-tuner"
+
+_UNIT = """\
+# {remark}
+[Unit]
+Description=Edge Tuner gateway for {name}
+After=network.target{docker}
+
+[Service]
+Type=exec
+ExecStart={command}
+{identity}
+# Only the gateway gets SIGTERM: it lets open requests end, and then stops its engines.
+KillMode=mixed
+TimeoutStopSec=60
+Restart=on-failure
+RestartSec=5
+
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+def unit_name(name: str) -> str:
+    return f"edge-tuner-{name}.service"
+
+
+def portable_unit(name: str, options: Sequence[str], *, gpu: bool, docker: bool) -> str:
+    """For any machine that has `edge-tuner` and its engine on systemd's own PATH."""
+    groups = " ".join(["video"] * gpu + ["docker"] * docker)
+    identity = ["DynamicUser=yes", "StateDirectory=edge-tuner", "Environment=HOME=%S/edge-tuner"]
+    return _UNIT.format(
+        remark=f"For this folder at {INSTALLED_UNDER}/{name}. `serve --prepare` writes one for any place.",
+        name=name,
+        docker=" docker.service" * docker,
+        command=_command(["/usr/bin/env", "edge-tuner", "serve", f"{INSTALLED_UNDER}/{name}", *options]),
+        identity="\n".join(identity + [f"SupplementaryGroups={groups}"] * bool(groups)),
+    )
+
+
+def local_unit(
+    name: str, command: Sequence[str], user: str, environment: Mapping[str, str], *, docker: bool
+) -> str:
+    variables = (f"Environment={_quoted(f'{variable}={value}')}" for variable, value in environment.items())
+    return _UNIT.format(
+        remark="Written by `edge-tuner serve --prepare`, for this machine.",
+        name=name,
+        docker=" docker.service" * docker,
+        command=_command(command),
+        identity="\n".join([f"User={user}", *variables]),
+    )
+
+
+def _command(words: Sequence[str]) -> str:
+    return " ".join(_quoted(word.replace("$", "$$")) for word in words)
+
+
+def _quoted(word: str) -> str:
+    if not word.isprintable():
+        raise BadInputError(f"{word!r} has a control character, so it cannot go in a unit. Rename it.")
+    escaped = re.sub(r'(["\\])', r"\\\1", word).replace("%", "%%")
+    return word if re.fullmatch(r"[\w/.=:-]+", word) else f'"{escaped}"'

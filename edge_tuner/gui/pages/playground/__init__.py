@@ -1,0 +1,1 @@
+"""The Playground page: does it answer sensibly?"""

@@ -1,0 +1,177 @@
+"""Lays out the Playground page: prompts, sampling settings, and replies."""
+
+from collections.abc import Callable
+from itertools import takewhile
+from pathlib import Path
+
+from PySide6.QtGui import QKeySequence, QShortcut
+from PySide6.QtWidgets import QGridLayout, QPlainTextEdit, QWidget
+
+from edge_tuner.app.prompts import MODES, prompts_in
+from edge_tuner.gui import dialogs
+from edge_tuner.gui.document import Document
+from edge_tuner.gui.pages.page import Page
+from edge_tuner.gui.pages.playground.reply import ReplyCard
+from edge_tuner.gui.pages.run.controls import SpeechCard
+from edge_tuner.gui.runner import Runner
+from edge_tuner.gui.session_card import SessionCard
+from edge_tuner.gui.widgets.basics import GAP, Card, ElidedLabel, button, column, row, scrolling, set_tip
+from edge_tuner.gui.widgets.editors import ChoiceEditor
+from edge_tuner.gui.widgets.fields import CONTROL_HEIGHT, FORM_WIDTH, Form
+from edge_tuner.gui.widgets.notices import Message, Notices
+from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.schema.protocol import AskEnded, Replied
+from edge_tuner.schema.sampling import Sampling
+from edge_tuner.schema.units import count_of
+from edge_tuner.storage.atomic import write_files
+
+_ORDERS = {"streamed": "Streamed side by side", "collected": "Collected in order"}
+_EXAMPLES = {
+    "one": "Type a prompt, and press Send.",
+    "batch": "Each line is a prompt. They are sent together.",
+    "conversation": "system: Answer briefly.\nuser: Name a river.\nassistant: The Nile.\nuser: And a lake?",
+}
+
+
+class PlaygroundPage(Page):
+    title = "Playground"
+
+    def __init__(
+        self,
+        document: Document,
+        runner: Runner,
+        may_start: Callable[[], bool],
+        on_serve: Callable[[], object],
+    ) -> None:
+        super().__init__(document)
+        self._runner, self._may_start = runner, may_start
+        self.cards: list[ReplyCard] = []
+        self._held: dict[int, Replied] = {}  # replies that wait for those before them
+        self._in_order = False
+        self._sampling, self.speech = Card("Sampling"), SpeechCard(document)
+        self.form = Form(document, self._sampling, *Sampling.__struct_fields__)
+        self.session, self.notices = SessionCard(document, runner, on_serve), Notices()
+        self.mode, self.order = (
+            ChoiceEditor(MODES, lambda _: self.refresh()),
+            ChoiceEditor(_ORDERS, lambda _: None),
+        )
+        for editor, name in ((self.mode, "What the text is"), (self.order, "How replies are shown")):
+            editor.setFixedHeight(CONTROL_HEIGHT + 2)
+            editor.setAccessibleName(name)
+            set_tip(editor, f"{name}.")
+        self.text, self.counted = QPlainTextEdit(), ElidedLabel("muted")
+        self.text.setAccessibleName("Prompt")
+        self.text.setTabChangesFocus(True)
+        self.text.setFixedHeight(104)
+        self.text.textChanged.connect(self.counted.clear)
+        self.count = button(
+            "Count tokens", "With the engine's own tokenizer; a conversation with its template.", self._count
+        )
+        self.send = button(
+            "Send", "Send it to the live session, or stop doing so (Ctrl+Return).", self._send_or_stop
+        )
+        QShortcut(QKeySequence("Ctrl+Return"), self, self.send.click)
+        self._grid = QGridLayout()
+        self._lay_out()
+        runner.changed.connect(self._refresh_session)
+        runner.replied.connect(self._take)
+        runner.answered.connect(self._conclude)
+
+    def refresh(self) -> None:
+        speech = self.document.setup.plan.model.speech
+        self._sampling.setVisible(not speech)
+        self.speech.setVisible(speech)
+        self.form.refresh()
+        self.speech.refresh()
+        self.text.setPlaceholderText(_EXAMPLES[self.mode.currentData()])
+        self.order.setVisible(self.mode.currentData() == "batch")
+        self._refresh_session()
+
+    def _lay_out(self) -> None:
+        prompt, holder = Card(), QWidget()
+        prompt.add(self.text)
+        controls = row(self.mode, self.order, self.counted, self.count, self.send)
+        controls.setStretch(2, 1)
+        prompt.body.addLayout(controls)
+        self._grid.setContentsMargins(0, 0, 0, 0)
+        self._grid.setSpacing(GAP)
+        holder.setLayout(self._grid)
+        top = column(prompt, self.notices)
+        top.setContentsMargins(0, 0, GAP, 0)  # in line with the replies, which have a scroll bar
+        self.session.setFixedWidth(FORM_WIDTH)
+        settings = scrolling(column(self._sampling, self.speech, None), FORM_WIDTH)
+        talk = column(top, scrolling(column(holder)))
+        talk.setStretch(1, 1)
+        self.setLayout(row(column(settings, self.session), talk, spacing=0))
+
+    def _refresh_session(self) -> None:
+        if self.isVisible():
+            runner = self._runner
+            self.session.refresh()
+            self.send.setText("Stop" if runner.asking else "Send")
+            self.send.setEnabled(runner.asking or runner.can_be_asked)
+            self.count.setEnabled(runner.can_be_asked)
+            if runner.running and not (runner.can_be_asked or runner.asking):
+                self.counted.setText("A run has the engines, and a prompt would skew it.")
+            elif self.counted.text().startswith("A run"):
+                self.counted.clear()
+
+    def _count(self) -> None:
+        self._ask("chat" if self.mode.currentData() == "conversation" else "completions")
+
+    def _send_or_stop(self) -> None:
+        self._runner.stop_asking() if self._runner.asking else self._ask("")
+
+    def _ask(self, count_as: str) -> None:
+        try:
+            prompts = prompts_in(self.text.toPlainText(), self.mode.currentData())
+        except EdgeTunerError as error:
+            self.notices.show_messages([Message("caution", str(error))])
+            return
+        if self._runner.running or self._may_start():
+            simulated = Message("caution", "The engine is simulated: its words and its speeds mean nothing.")
+            self.notices.show_messages([simulated] if self.document.setup.kind.simulated else [])
+            if not count_as:
+                self._make_cards([messages[-1].content for messages in prompts])
+            self._runner.ask(self.document.setup, prompts, count_as)
+
+    def _make_cards(self, prompts: list[str]) -> None:
+        for card in self.cards:
+            self._grid.removeWidget(card)
+            card.hide()
+            card.deleteLater()
+        self._held, self._in_order = {}, self.order.currentData() == "collected" and len(prompts) > 1
+        self.cards = [
+            ReplyCard(each, self._save, speech=self.document.setup.plan.model.speech) for each in prompts
+        ]
+        across = 1 if self._in_order else min(len(prompts), 2 if len(prompts) == 4 else 3)
+        for place in range(3):
+            self._grid.setColumnStretch(place, place < across)
+        for index, card in enumerate(self.cards):
+            self._grid.addWidget(card, *divmod(index, across))
+
+    def _take(self, replied: Replied) -> None:
+        if not self._in_order:
+            self.cards[replied.index].show_reply(replied)
+        elif replied.record.ended_s is not None:
+            self._held[replied.index] = replied
+            for index in takewhile(self._held.__contains__, range(len(self.cards))):
+                self.cards[index].show_reply(self._held[index])
+
+    def _conclude(self, ended: AskEnded) -> None:
+        if ended.error:
+            self.notices.show_messages([Message("bad", ended.error)])
+        elif None in ended.counts:
+            self.counted.setText("This engine does not count tokens.")
+        elif counts := [count or 0 for count in ended.counts]:
+            each = f" ({', '.join(map(str, counts))})" if len(counts) > 1 else ""
+            self.counted.setText(count_of(sum(counts), "token") + each)
+        for card in self.cards:
+            card.give_up()
+
+    def _save(self, wav: bytes) -> None:
+        if path := dialogs.choose_new_file(self, "Save the audio", Path("reply.wav")):
+            try:
+                write_files({path: wav})
+            except EdgeTunerError as error:
+                self.notices.show_messages([Message("bad", str(error))])

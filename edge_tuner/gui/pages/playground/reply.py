@@ -1,0 +1,107 @@
+"""One prompt's reply: its text or its waveform, and how it was served."""
+
+import io
+import wave
+from collections.abc import Callable
+
+import numpy as np
+from PySide6.QtCore import QLineF
+from PySide6.QtGui import QPainter, QPaintEvent, QTextCursor
+from PySide6.QtWidgets import QPlainTextEdit, QSizePolicy, QWidget
+
+from edge_tuner.gui.theme import colors
+from edge_tuner.gui.widgets.basics import Card, ElidedLabel, button, label, row, set_tip, set_tone
+from edge_tuner.results.wording import format_rtf
+from edge_tuner.schema.protocol import Replied
+from edge_tuner.schema.records import RequestRecord
+from edge_tuner.schema.units import count_of, format_ms
+
+
+class Waveform(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.levels = np.zeros(0)
+        self._engine = 0
+        self.setMinimumHeight(64)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
+
+    def show_audio(self, wav: bytes, engine: int) -> None:
+        with wave.open(io.BytesIO(wav)) as reader:
+            self.levels = np.frombuffer(reader.readframes(reader.getnframes()), "<i2") / 32768
+        self._engine = engine
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if not len(self.levels):
+            return
+        starts = np.linspace(0, len(self.levels), self.width(), endpoint=False).astype(int)
+        middle = self.height() / 2
+        scale = middle / max(0.1, np.abs(self.levels).max())
+        lows, highs = (
+            middle - scale * each.reduceat(self.levels, starts) for each in (np.minimum, np.maximum)
+        )
+        with QPainter(self) as painter:
+            painter.setPen(colors().engine(self._engine))
+            painter.drawLines(
+                [QLineF(x, low, x, high) for x, (low, high) in enumerate(zip(lows, highs, strict=True))]
+            )
+
+
+class ReplyCard(Card):
+    def __init__(self, prompt: str, on_save: Callable[[bytes], object], *, speech: bool) -> None:
+        super().__init__()
+        self.wav = b""
+        self._ended = False
+        heading, self.facts, self.problem = ElidedLabel("title"), ElidedLabel("small"), label(wrap=True)
+        heading.setText(" ".join(prompt.split()))
+        set_tip(heading, prompt[:2000])
+        self.facts.setText("Waiting")
+        set_tone(self.problem, "bad")
+        self.text, self.waveform = QPlainTextEdit(), Waveform()
+        self.text.setReadOnly(True)
+        self.text.setMinimumHeight(84)
+        self.text.setAccessibleName("Reply")
+        self.save = button("Save as WAV…", "Save this reply's audio.", lambda: on_save(self.wav), "quiet")
+        footer = row(self.facts, self.save)
+        footer.setStretch(0, 1)
+        self.add(heading, self.text, self.waveform, self.problem)
+        self.body.addLayout(footer)
+        for hidden in (self.text if speech else self.waveform, self.problem, self.save):
+            hidden.hide()
+
+    def give_up(self) -> None:
+        """No more will come."""
+        if not self._ended:
+            self.facts.setText("Not answered")
+
+    def show_reply(self, replied: Replied) -> None:
+        record, shown = replied.record, self.text.toPlainText()
+        self._ended = record.ended_s is not None
+        if replied.text.startswith(shown):
+            self.text.moveCursor(QTextCursor.MoveOperation.End)
+            self.text.insertPlainText(replied.text[len(shown) :])
+        else:
+            self.text.setPlainText(replied.text)
+        if replied.wav:
+            self.wav = replied.wav
+            self.waveform.show_audio(replied.wav, record.engine or 0)
+            self.save.show()
+        self.problem.setText(record.error)
+        self.problem.setVisible(bool(record.error))
+        self.facts.setText(_facts(record))
+        set_tip(self.facts, self.facts.text())
+
+
+def _facts(record: RequestRecord) -> str:
+    if record.audio_s:
+        size = [f"{record.audio_s:.1f} s", f"RTF {format_rtf(record.rtf)}"]
+    else:
+        pace = f"{1000 / record.tpot_ms:,.1f} tok/s" if record.tpot_ms else ""
+        size = [pace, count_of(record.output_tokens, "token") if record.output_tokens else ""]
+    facts = (
+        "" if record.engine is None else f"engine {record.engine}",
+        "" if record.ttfb_ms is None else f"TTFB {format_ms(record.ttfb_ms)}",
+        *size,
+        "" if record.state == "completed" else record.state,
+    )
+    return " · ".join(filter(None, facts))
