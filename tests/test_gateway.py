@@ -132,6 +132,40 @@ def test_a_bad_or_huge_body_is_refused(server, in_front):
     assert (server.bodies, served.ask("/v1/embeddings", {}).status) == ([], 404)
 
 
+@pytest.mark.parametrize(
+    ("start", "status"),
+    [
+        ("POST /v1/completions HTTP/1.0\r\nContent-Length: 17\r\n\r\n{body}", 200),
+        (
+            "POST /v1/completions?x=1 HTTP/1.1\r\nTransfer-Encoding: chunked\r\n"
+            "{close}11\r\n{body}\r\n0\r\n\r\n",
+            200,
+        ),
+        ("POST /v1/completions HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 17\r\n{close}{body}", 100),
+        (
+            "POST /v1/completions HTTP/1.1\r\nUpgrade: h2c\r\nContent-Length: 17\r\n"
+            "Connection: Upgrade, close\r\n\r\n{body}",
+            200,
+        ),
+        (
+            "POST /v1/completions HTTP/1.1\r\nContent-Length: 17\r\n\r\n{body}GET /health HTTP/1.1\r\n\r\n",
+            200,
+        ),
+        ("GET /health HTTP/1.1\r\nCookie: " + "x" * 200_000, 431),
+        ("\x16\x03\x01 a TLS greeting", 400),
+    ],
+    ids=["1.0", "chunked", "continue", "upgrade", "pipelined", "long head", "not HTTP"],
+)
+def test_every_way_of_sending_a_request_gets_one_answer_and_an_end(server, in_front, start, status):
+    with closing(in_front(server).connect()) as connection:
+        connection.connect()
+        connection.sock.sendall(
+            start.format(body='{"max_tokens": 2}', close="Connection: close\r\n\r\n").encode()
+        )
+        answer = b"".join(iter(lambda: connection.sock.recv(65_536), b""))
+    assert (int(answer.split()[1]), answer.count(WORD)) == (status, 2 * (status <= 200))
+
+
 def test_a_full_queue_gives_429_and_a_passed_deadline_503(server, in_front):
     server.script = server.hang
     served = in_front(server, max_awaiting=1, queue_size=1, queue_deadline_s=3)

@@ -9,7 +9,6 @@ from PySide6.QtWidgets import QMenu, QPushButton, QWidget
 
 from edge_tuner.app.live import LiveRun
 from edge_tuner.app.repeats import ModelElsewhereError, restored, restored_in_turn
-from edge_tuner.app.reports import write_report
 from edge_tuner.app.setup import Setup
 from edge_tuner.gui import dialogs
 from edge_tuner.gui.background import Background
@@ -61,6 +60,8 @@ class StoredRuns(QObject):
             )
 
     def report(self, folders: Sequence[Path], name: str, chart: str = "") -> None:
+        from edge_tuner.app.reports import write_report  # which loads numpy
+
         if target := dialogs.choose_new_file(self._window, "Save", Path(name)):
             self.said.emit(Message("plain", f"Writing {target.name}…"))
             self._background.start(

@@ -1,8 +1,9 @@
 """The main window."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction, QActionGroup, QCloseEvent, QKeySequence
@@ -14,12 +15,9 @@ from edge_tuner.app.verdict import blocker
 from edge_tuner.gui import dialogs, offers
 from edge_tuner.gui.document import Document
 from edge_tuner.gui.files import Files
-from edge_tuner.gui.pages.compare.page import ComparePage
 from edge_tuner.gui.pages.device.page import DevicePage
 from edge_tuner.gui.pages.page import Page
 from edge_tuner.gui.pages.plan.page import PlanPage
-from edge_tuner.gui.pages.playground.page import PlaygroundPage
-from edge_tuner.gui.pages.run.page import RunPage
 from edge_tuner.gui.runner import Runner
 from edge_tuner.gui.serving import ServeDialog
 from edge_tuner.gui.side_bar import SideBar
@@ -30,6 +28,14 @@ from edge_tuner.gui.widgets.basics import GAP, ElidedLabel, column, row
 from edge_tuner.gui.widgets.editors import TextEditor
 from edge_tuner.gui.widgets.notices import Message, Notices, Offer
 
+if TYPE_CHECKING:
+    from edge_tuner.gui.pages.compare.page import ComparePage
+    from edge_tuner.gui.pages.playground.page import PlaygroundPage
+    from edge_tuner.gui.pages.run.page import RunPage
+
+P = TypeVar("P", bound=Page)
+
+_TITLES = ("Device", "Plan", "Run", "Compare", "Playground")
 _Key = QKeySequence.StandardKey
 _DISMISS = Offer("Dismiss", lambda: None)
 
@@ -46,18 +52,8 @@ class MainWindow(QMainWindow):
         self.document, self.runner = Document(setup, self), Runner(self)
         self.files = Files(self, self.document, self.report)
         self.top_bar = TopBar(self.document, self.runner, self._run_or_stop, self.files.export)
-        self.device_page, self.plan_page = DevicePage(self.document, self.runner), PlanPage(self.document)
         self.stored = StoredRuns(self.document, self.runner, self)
-        self.run_page = RunPage(self.document, self.runner, self.stored, self._serve)
-        self.compare_page = ComparePage(self.document, self.runner, self.stored)
-        self.playground_page = PlaygroundPage(self.document, self.runner, self._may_start, self._serve)
-        self._pages: list[Page] = [
-            self.device_page,
-            self.plan_page,
-            self.run_page,
-            self.compare_page,
-            self.playground_page,
-        ]
+        self._pages: list[Page] = []  # that have been made
         self.side_bar = self._make_side_bar()
         self.notices, self._stack = Notices(), QStackedWidget()
         self._lay_out()
@@ -65,9 +61,46 @@ class MainWindow(QMainWindow):
         self.show_page(self.plan_page)
         self._refresh()
 
+    # A page is made when it is first needed. The last three, and the plotting library, would add half a
+    # second to the start.
+
+    @cached_property
+    def device_page(self) -> DevicePage:
+        return self._adopt(DevicePage(self.document, self.runner))
+
+    @cached_property
+    def plan_page(self) -> PlanPage:
+        return self._adopt(PlanPage(self.document))
+
+    @cached_property
+    def run_page(self) -> "RunPage":
+        from edge_tuner.gui.pages.run.page import RunPage
+
+        return self._adopt(RunPage(self.document, self.runner, self.stored, self._serve))
+
+    @cached_property
+    def compare_page(self) -> "ComparePage":
+        from edge_tuner.gui.pages.compare.page import ComparePage
+
+        return self._adopt(ComparePage(self.document, self.runner, self.stored))
+
+    @cached_property
+    def playground_page(self) -> "PlaygroundPage":
+        from edge_tuner.gui.pages.playground.page import PlaygroundPage
+
+        return self._adopt(PlaygroundPage(self.document, self.runner, self._may_start, self._serve))
+
+    def _adopt(self, page: P) -> P:
+        self._pages.append(page)
+        self._stack.addWidget(page)
+        return page
+
     def show_page(self, page: Page) -> None:
-        self.side_bar.pages.button(self._pages.index(page)).setChecked(True)
+        self.side_bar.pages.button(_TITLES.index(page.title)).setChecked(True)
         self._stack.setCurrentWidget(page)
+
+    def _show_page_at(self, index: int) -> None:
+        self.show_page(getattr(self, f"{_TITLES[index].lower()}_page"))
 
     def report(self, message: Message) -> None:
         """Shown above every page, until it is dismissed or one of its offers is taken."""
@@ -105,8 +138,6 @@ class MainWindow(QMainWindow):
                 page.release()
 
     def _lay_out(self) -> None:
-        for page in self._pages:
-            self._stack.addWidget(page)
         content = column(self.notices, self._stack)
         content.setContentsMargins(GAP, GAP, GAP, GAP)
         content.setStretch(1, 1)
@@ -161,8 +192,8 @@ class MainWindow(QMainWindow):
             possible.connect(action.setEnabled)
         opening = self._action("Open…", "Open a project", _Key.Open, self.files.open)
         saving = self._action("Save", "Save the project", _Key.Save, self.files.save)
-        for index, page in enumerate(self._pages):
-            self._action(page.title, "", f"Ctrl+{index + 1}", partial(self.show_page, page))
+        for index, title in enumerate(_TITLES):
+            self._action(title, "", f"Ctrl+{index + 1}", partial(self._show_page_at, index))
         self._action("Run", "", "Ctrl+R", self._run_or_stop)
         self._action("Export", "", "Ctrl+E", self.files.export)
         more = QMenu(self)
@@ -181,10 +212,7 @@ class MainWindow(QMainWindow):
         more.addActions(themes.actions())
         more.addSeparator()
         more.addAction(self._action("Quit", "", "Ctrl+Q", self.close))
-        titles = [page.title for page in self._pages]
-        return SideBar(
-            titles, lambda index: self.show_page(self._pages[index]), (undo, redo, opening, saving), more
-        )
+        return SideBar(_TITLES, self._show_page_at, (undo, redo, opening, saving), more)
 
     def _commit_typing(self) -> None:
         """A shortcut does not move the focus, so a number that is being typed would be left out."""

@@ -39,7 +39,7 @@ class ServingRun(Run):
         return self._gateway is not None and not (self._stop_asked or self.is_over)
 
     async def _go(self, writer: RunWriter) -> None:
-        from edge_tuner.session.gateway import server  # a replay should not wait for aiohttp to load
+        from edge_tuner.session.gateway import server  # a replay should not wait for its libraries
 
         health = Health(self._session, self.traffic, self._mark, serving=True)
         gateway = server.Gateway(

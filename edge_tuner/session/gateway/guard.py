@@ -1,35 +1,24 @@
 """Who may use the gateway."""
 
 import hmac
-
-import msgspec
-from aiohttp import web
+from functools import lru_cache
 
 from edge_tuner.schema.endpoints import is_loopback
+from edge_tuner.session.gateway.wire import Call
+
+_is_loopback = lru_cache(maxsize=16)(is_loopback)
 
 
-def error_response(status: int, message: str, **headers: str) -> web.Response:
-    """In the form that OpenAI's clients read."""
-    kind = "invalid_request_error" if status < 429 else "server_error"
-    body = msgspec.json.encode({"error": {"message": message, "type": kind, "code": status}})
-    named = {name.replace("_", "-"): value for name, value in headers.items()}
-    return web.Response(status=status, body=body, content_type="application/json", headers=named)
-
-
-def refusal(request: web.BaseRequest, api_key: str) -> web.Response | None:
+def screen(api_key: str, call: Call) -> None:
     if api_key:
-        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-        right = hmac.compare_digest(given.strip().encode(errors="replace"), api_key.encode())
-        if request.path == "/health" or (right and scheme.lower() == "bearer"):
-            return None
-        return error_response(401, "This gateway needs its API key.", WWW_Authenticate="Bearer")
-    # Without a key, a web page could reach it: directly, or by a name that it has pointed at this machine.
-    urls = {
-        "Host": f"//{request.headers.get('Host', 'localhost')}",
-        "Origin": request.headers.get("Origin", "//localhost"),
-    }
-    if foreign := next((header for header, url in urls.items() if not is_loopback(url)), None):
-        return error_response(
-            403, f"This {foreign} is not this machine. Give the gateway an API key to allow it."
+        scheme, _, given = call.headers.get("authorization", "").partition(" ")
+        is_right = (
+            hmac.compare_digest(given.strip().encode(), api_key.encode()) and scheme.lower() == "bearer"
         )
-    return None
+        if not (is_right or call.path == "/health"):
+            call.refuse(401, "This gateway needs its API key.")
+    # Without a key, a web page could reach it: directly, or by a name that it has pointed at this machine.
+    elif not _is_loopback(f"//{call.headers.get('host', 'localhost')}"):
+        call.refuse(403, "This Host is not this machine. Give the gateway an API key to allow it.")
+    elif not _is_loopback(call.headers.get("origin", "//localhost")):
+        call.refuse(403, "This Origin is not this machine. Give the gateway an API key to allow it.")

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.workload import Message, estimate_tokens
 
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
@@ -25,14 +26,14 @@ class Question(NamedTuple):
         return most if isinstance(most, int) and 0 < most < 10**9 else 0
 
 
-def read_fields(body: bytes) -> dict[str, Any]:
+def read_fields(body: bytearray) -> dict[str, Any]:
     try:
         return _decode(body)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise ValueError(f"The body is not a JSON object: {error}.") from None
+        raise BadInputError(f"The body is not a JSON object: {error}.") from None
 
 
-def read_question(api: str, body: bytes) -> Question:
+def read_question(api: str, body: bytearray) -> Question:
     fields = read_fields(body)
     if api == "chat" and isinstance(fields.get("messages"), list):
         entries = [each for each in fields["messages"] if isinstance(each, dict)]
