@@ -15,6 +15,7 @@ import aiohttp
 import psutil
 
 from benchmarks.bench import judge, scratch_home
+from edge_tuner.engines.http import IDLE_S
 from tests.support.gateway import HELLO, export, serving
 from tests.support.processes import descendants, named, wait_for
 
@@ -60,7 +61,7 @@ async def soak(served, duration_s):
 def at_rest(served):
     """The descriptors that are open once every engine is back."""
     wait_for(lambda: all(each["in_rotation"] for each in served.snapshot()["engines"]), timeout_s=120)
-    time.sleep(8)  # idle connections are closed by then
+    time.sleep(IDLE_S + 4)  # idle connections are closed by then
     return psutil.Process(served.process.pid).num_fds()
 
 

@@ -14,8 +14,7 @@ from urllib.parse import quote, urlsplit
 
 import httptools
 
-# Less than vLLM's 5 s, so that no connection is used again just as the server closes it.
-_IDLE_S = 4
+IDLE_S = 60  # unless the server closes it sooner
 _CLOSED = "The connection closed before the reply ended."
 
 
@@ -154,7 +153,7 @@ class Server:
 
     def _reused(self) -> _Connection | None:
         """The newest is used first, so that those which a burst left behind grow old and are closed."""
-        while self._idle and time.monotonic() - self._idle[0].idle_since > _IDLE_S:
+        while self._idle and time.monotonic() - self._idle[0].idle_since > IDLE_S:
             self._idle.popleft().transport.abort()
         while self._idle:
             if (connection := self._idle.pop()).reusable:

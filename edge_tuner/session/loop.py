@@ -20,6 +20,7 @@ def _allow_many_connections() -> None:
 
 def run_loop(main: Coroutine[object, object, None]) -> None:
     gc.freeze()  # so that a collection in mid-request need not walk the imported modules
+    gc.set_threshold(20_000)  # about one young collection every few seconds, not several a second
     if sys.platform == "win32":
         asyncio.run(main)
     else:

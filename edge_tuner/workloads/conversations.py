@@ -23,8 +23,6 @@ def in_order(
     `parents` joins conversations of one turn each into longer ones, and `correct` is applied to each time.
     """
     _fill_in_times(requests, correct)
-    if parents:  # a turn may have its parent's time
-        requests.sort(key=lambda request: request.conversation in parents)
     requests.sort(key=by_arrival)
     if parents:
         _join(requests, parents)
@@ -60,6 +58,8 @@ def in_order(
 def _fill_in_times(requests: list[Request], correct: Callable[[float], float] | None) -> None:
     """A turn without a time comes after the one above it in the file."""
     incomplete = {each.conversation for each in requests if each.arrival_s == UNTIMED} - {0}
+    if not (incomplete or correct):
+        return
     latest: dict[int, float] = {}
     for index, request in enumerate(requests):
         arrival_s = request.arrival_s
@@ -76,10 +76,15 @@ def _fill_in_times(requests: list[Request], correct: Callable[[float], float] | 
 def _join(requests: list[Request], parents: Mapping[int, int]) -> None:
     """A second answer to the same parent is a branch, and begins a conversation of its own."""
     open_ends: dict[int | None, int] = {}
+    for index in range(1, len(requests)):  # a turn may have its parent's time, and have come before it
+        earlier, later = requests[index - 1], requests[index]
+        if earlier.arrival_s == later.arrival_s and parents.get(earlier.conversation) == later.conversation:
+            requests[index - 1 : index + 1] = later, earlier
     for index, request in enumerate(requests):
         own = request.conversation
-        open_ends[own] = open_ends.pop(parents.get(own), own)
-        requests[index] = replace(request, conversation=open_ends[own])
+        root = open_ends[own] = open_ends.pop(parents.get(own), own)
+        if root != own:
+            requests[index] = replace(request, conversation=root)
 
 
 def count_history(requests: list[Request]) -> None:

@@ -22,6 +22,7 @@ from edge_tuner.workloads.files.times import Times
 
 _LEAST_FREE_BYTES = 192 * MIB
 _BLANK = (None, "")
+_NO_PARENT = (-1, "-1", *_BLANK)
 
 
 class Dialect(NamedTuple):
@@ -165,7 +166,7 @@ class _Reader:
             name = str(row[at.conversation]).strip() if row[at.conversation] is not None else ""
             return self._number(name) if name else 0
         own, parent = self._id_of(row[at.own_id]), row[at.parent_id]
-        if parent not in (-1, "-1", *_BLANK):
+        if parent not in _NO_PARENT:
             self._parents[own] = self._id_of(parent)
         return own
 
