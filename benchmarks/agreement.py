@@ -4,15 +4,11 @@ They take turns, and agree if the difference is within the noise between their r
 """
 
 import os
-import socket
 import subprocess
 import sys
-import time
-from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.request import urlopen
 
-from benchmarks.bench import EDGE_TUNER, scratch_home
+from benchmarks.bench import EDGE_TUNER, free_port, running, scratch_home
 from benchmarks.peers import TOKENIZER, Load, edge_tuner, vllm_bench
 from edge_tuner.results.noise import difference
 from tests.support.exports import launch_line
@@ -24,25 +20,13 @@ LOADS = {
 }
 
 
-@contextmanager
 def real_vllm(folder):
-    """From an export, on one core, which leaves the other to the tools. Yields its URL."""
-    plan = ["--engine", "vllm", "--set", "max_cpus=1", "-o", Path(folder, "engine.yaml")]
+    """From an export, on one core, which leaves the other to the tools."""
+    plan, port = ["--engine", "vllm", "--set", "max_cpus=1", "-o", Path(folder, "engine.yaml")], free_port()
     subprocess.run([*EDGE_TUNER, "export", *plan], check=True, capture_output=True)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     line = launch_line(plan[-1]).replace("--port 8000", f"--port {port}")
     path = {"PATH": f"{Path(os.environ['EDGE_TUNER_VLLM']).parent}:{os.environ['PATH']}"}
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(["sh", "-c", f"exec {line}"], cwd=folder, env=os.environ | path, **quiet) as server:
-        try:
-            while server.poll() is None:
-                with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health"):
-                    break
-                time.sleep(1)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.terminate()
+    return running(["sh", "-c", f"exec {line}"], port, cwd=folder, env=os.environ | path)
 
 
 def main():

@@ -2,12 +2,14 @@
 
 import os
 import resource
+import socket
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
+from urllib.request import urlopen
 
 import psutil
 
@@ -21,6 +23,26 @@ def scratch_home():
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ["EDGE_TUNER_HOME"] = folder
         yield folder
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+@contextmanager
+def running(command, port, **how):
+    """Yields a server's URL once it lists its models."""
+    url = f"http://127.0.0.1:{port}"
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **how) as server:
+        try:
+            while server.poll() is None:
+                with suppress(OSError), urlopen(f"{url}/v1/models"):
+                    break
+                time.sleep(0.2)
+            yield url
+        finally:
+            server.terminate()
 
 
 def judge(name, value, limit, unit):

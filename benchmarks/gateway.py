@@ -4,16 +4,11 @@ VLLM_ROUTER names its program.
 """
 
 import os
-import socket
-import subprocess
 import sys
-import time
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
-from urllib.request import urlopen
 
-from benchmarks.bench import judge, scratch_home
+from benchmarks.bench import free_port, judge, running, scratch_home
 from benchmarks.observer import LOAD, measure
 from benchmarks.peers import edge_tuner
 from benchmarks.timed_server import timed_server
@@ -23,27 +18,13 @@ ROUNDS = 3
 ERRORS = "error p50 ms", "error p99 ms"
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
-
-
-@contextmanager
 def vllm_router(url):
     port = free_port()
     options = (
         f"--worker-urls {url} --host 127.0.0.1 --port {port} --policy round_robin --log-level error "
         f"--prometheus-host 127.0.0.1 --prometheus-port {free_port()}"
     )
-    with subprocess.Popen([os.environ["VLLM_ROUTER"], *options.split()], stdout=subprocess.DEVNULL) as router:
-        try:
-            while router.poll() is None:
-                with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/v1/models"):
-                    break
-                time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            router.terminate()
+    return running([os.environ["VLLM_ROUTER"], *options.split()], port)
 
 
 def main():

@@ -17,7 +17,8 @@ from edge_tuner.workloads.conversations import UNTIMED, in_order
 from edge_tuner.workloads.files import dialogue, stored
 from edge_tuner.workloads.files.layouts import LAYOUTS, Columns, mapped_layout
 from edge_tuner.workloads.files.numbers import MOST_TOKENS, CellError, Numbers, shown
-from edge_tuner.workloads.files.rows import Rows, rows_of
+from edge_tuner.workloads.files.recognition import Rows
+from edge_tuner.workloads.files.rows import rows_of
 from edge_tuner.workloads.files.times import Times
 
 _LEAST_FREE_BYTES = 192 * MIB

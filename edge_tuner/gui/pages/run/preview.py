@@ -18,7 +18,7 @@ from edge_tuner.gui.widgets.notices import Message, Notices, Offer
 from edge_tuner.results.series import Curve
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.workloads.files.reader import Dialect
-from edge_tuner.workloads.files.rows import UnknownColumnsError
+from edge_tuner.workloads.files.recognition import UnknownColumnsError
 
 _TOPIC = "preview"
 
