@@ -3,7 +3,6 @@
 An argument gives the number of requests.
 """
 
-import gc
 import json
 import sys
 import time
@@ -28,7 +27,6 @@ def watch(url, requests):
     from edge_tuner.gui.main import open_window
 
     application, window = QApplication([]), open_window(None)
-    gc.freeze()  # as the app does
     window.document.allow([Consent("endpoints", url)])
     window.document.change(replace(window.document.project, engine="attached", endpoints=(url,)))
     window.document.edit(

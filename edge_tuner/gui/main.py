@@ -1,11 +1,10 @@
 """Opens the window, and takes it down in order."""
 
-import gc
 import signal
 import sys
 from pathlib import Path
 
-from PySide6.QtCore import QEvent, QTimer
+from PySide6.QtCore import QEvent
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication
 
@@ -42,12 +41,8 @@ def show_window(project: Path | None) -> int:
     application.setDesktopFileName("edge-tuner")
     application.setWindowIcon(QIcon(str(bundled("resources/icons/edge-tuner.svg"))))
     window = open_window(project)
-    gc.freeze()  # walking Qt's and the modules' objects would stall the charts at each full collection
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: application.exit(0))
-    pulse = QTimer(window)
-    pulse.timeout.connect(lambda: None)  # Python handles a signal only when it next runs
-    pulse.start(500)
     window.closed.connect(lambda: application.exit(0))  # Qt does not quit for a window that hid first
     status = application.exec()
     window.release()

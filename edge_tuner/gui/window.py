@@ -15,6 +15,7 @@ from edge_tuner.app.verdict import blocker
 from edge_tuner.gui import dialogs, offers
 from edge_tuner.gui.document import Document
 from edge_tuner.gui.files import Files
+from edge_tuner.gui.garbage import Collector
 from edge_tuner.gui.pages.device.page import DevicePage
 from edge_tuner.gui.pages.page import Page
 from edge_tuner.gui.pages.plan.page import PlanPage
@@ -47,6 +48,7 @@ class MainWindow(QMainWindow):
         super().__init__()
         self._theme = setup.host.settings.theme
         self._released = False
+        self._collector = Collector(self)  # its ticks also let Python handle signals
         self._refused: Setup | None = None  # what the notice above the pages is about
         apply_theme(self._theme)
         self.document, self.runner = Document(setup, self), Runner(self)
@@ -93,6 +95,7 @@ class MainWindow(QMainWindow):
     def _adopt(self, page: P) -> P:
         self._pages.append(page)
         self._stack.addWidget(page)
+        self._collector.exempt_what_lives()
         return page
 
     def show_page(self, page: Page) -> None:

@@ -252,6 +252,7 @@ def test_a_real_run_puts_measured_beside_predicted_memory(qtbot, on_fake_vllm):
         lambda: f"measured, {format_bytes(predicted)} predicted" in window.plan_page.measured.text()
     )
     assert window.document.setup.plan.predicted_bytes < predicted / 4
+    click_text(window.side_bar, "Device")
     assert not window.device_page.probe.isEnabled()
 
 

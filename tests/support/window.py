@@ -1,5 +1,7 @@
 """Opens the window, and works it as a user would: with clicks, keys and answers to its dialogs."""
 
+import gc
+
 import pytest
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtTest import QTest
@@ -26,6 +28,7 @@ def answers(monkeypatch):
 
 @pytest.fixture
 def open_app(qtbot, answers):
+    gc.collect()  # the last test's window, which pytest let go of only after its fixtures had ended
     opened = []
 
     def open_app(project=None):
@@ -35,10 +38,11 @@ def open_app(qtbot, answers):
         return opened[-1]
 
     yield open_app
-    for window in opened:
-        window.release()
-        window.deleteLater()
+    while opened:
+        opened[-1].release()
+        opened.pop().deleteLater()
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    gc.unfreeze(), gc.collect(), gc.enable()
     assert not [widget for widget in QApplication.topLevelWidgets() if widget.isVisible()]
 
 
