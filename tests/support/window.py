@@ -28,7 +28,6 @@ def answers(monkeypatch):
 
 @pytest.fixture
 def open_app(qtbot, answers):
-    gc.collect()  # the last test's window, which pytest let go of only after its fixtures had ended
     opened = []
 
     def open_app(project=None):
@@ -42,7 +41,8 @@ def open_app(qtbot, answers):
         opened[-1].release()
         opened.pop().deleteLater()
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-    gc.unfreeze(), gc.collect(), gc.enable()
+    gc.freeze()  # or a later test's thread could collect what is left of the window
+    gc.enable()
     assert not [widget for widget in QApplication.topLevelWidgets() if widget.isVisible()]
 
 
