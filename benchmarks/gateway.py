@@ -14,7 +14,7 @@ from benchmarks.peers import edge_tuner
 from benchmarks.timed_server import timed_server
 from tests.support.gateway import export, serving
 
-ROUNDS = 3
+ROUNDS = 7  # a p99 rests on 20 requests of each
 ERRORS = "error p50 ms", "error p99 ms"
 
 

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from edge_tuner.engines.programs import own_program
+from edge_tuner.engines.own import own_program
 from edge_tuner.models.resolve import resolve_model
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.model import Geometry, StageWeights

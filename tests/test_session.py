@@ -12,7 +12,7 @@ from edge_tuner.app.live import LiveRun
 from edge_tuner.app.progress import About
 from edge_tuner.app.runs import run_order
 from edge_tuner.app.workloads import load_workload
-from edge_tuner.engines.programs import own_program
+from edge_tuner.engines.own import own_program
 from edge_tuner.hardware.probe import probe
 from edge_tuner.models.folder import read_folder
 from edge_tuner.results.stored import open_run

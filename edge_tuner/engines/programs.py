@@ -1,4 +1,4 @@
-"""Finds engines' programs, and names the app's own."""
+"""Finds engines' programs."""
 
 import os
 import re
@@ -9,14 +9,7 @@ from pathlib import Path
 from edge_tuner.engines.inspection import Installation
 from edge_tuner.kinds.kind import RealKind
 from edge_tuner.schema.errors import BadInputError
-from edge_tuner.storage.places import PACKAGE
 from edge_tuner.storage.settings import Settings
-
-# `python -m` would import from the current folder, which may be a stranger's.
-_RUN_MODULE = (
-    "import sys; sys.path[:] = [*filter(None, sys.path), sys.argv.pop(1)]; import runpy; "
-    "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
-)
 
 
 def find_installation(kind: RealKind, settings: Settings, image: str = "") -> Installation:
@@ -55,8 +48,3 @@ def _find(program: str, variable: str, settings: Settings) -> tuple[str, str]:
         if found := shutil.which(program, path=folders):
             return str(Path(found).absolute()), origin
     return "", f"{program} was not found on PATH. Choose its path on the Device page, or set {variable}."
-
-
-def own_program(module: str) -> list[str]:
-    """The command that runs one of this package's modules."""
-    return [sys.executable, "-c", _RUN_MODULE, str(PACKAGE.parent), module]

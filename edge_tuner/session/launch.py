@@ -10,7 +10,7 @@ import msgspec
 
 from edge_tuner.deploy.container import folder_mount, serve_arguments
 from edge_tuner.deploy.native import file_name, native_file
-from edge_tuner.engines.programs import own_program
+from edge_tuner.engines.own import own_program
 from edge_tuner.kinds.table import REAL_KINDS
 from edge_tuner.schema.protocol import SessionOrder
 from edge_tuner.simulation.cost import simulated_engine

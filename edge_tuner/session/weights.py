@@ -5,8 +5,8 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
+from edge_tuner.engines.own import own_program
 from edge_tuner.engines.process import GuardedProcess
-from edge_tuner.engines.programs import own_program
 from edge_tuner.models.cache import local_path
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.model import ModelProfile

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import msgspec
 
-from edge_tuner.engines.programs import own_program
+from edge_tuner.engines.own import own_program
 from edge_tuner.schema.protocol import VERSION, Command, Event, Hello
 
 _EXIT_WAIT_S = 15
