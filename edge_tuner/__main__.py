@@ -1,9 +1,18 @@
 """The entry point."""
 
+import os
 import sys
 
 
+def _provide_streams() -> None:
+    """Started from an icon on Windows, a program has none, and libraries write to them all the same."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: PTH123, SIM115
+
+
 def main() -> None:
+    _provide_streams()
     try:
         from edge_tuner.cli.main import dispatch  # here, so that an early Ctrl-C shows no traceback
 

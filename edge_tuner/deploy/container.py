@@ -2,7 +2,7 @@
 
 import csv
 import io
-from pathlib import PurePosixPath
+from pathlib import PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
 from edge_tuner.schema.plan import LaunchSpec
@@ -33,9 +33,9 @@ class Mount(NamedTuple):
 
 def folder_mount(folder: str) -> tuple[Mount, str]:
     """The mount for a model's folder, and its path inside. A cache snapshot's files link to two levels up."""
-    path = PurePosixPath(folder)
+    path = PureWindowsPath(folder) if PureWindowsPath(folder).drive else PurePosixPath(folder)
     root = next((each for each in path.parents if each.name.startswith("models--")), path)
-    return Mount(str(root), _MODEL_FOLDER), str(PurePosixPath(_MODEL_FOLDER, path.relative_to(root)))
+    return Mount(str(root), _MODEL_FOLDER), str(PurePosixPath(_MODEL_FOLDER, *path.relative_to(root).parts))
 
 
 def run_arguments(

@@ -26,11 +26,14 @@ def fetch_words(model: ModelProfile) -> list[str]:
     return ["hf", "download", model.hub_id, *wanted, "--local-dir", _local_copy(model)]
 
 
+def model_location(model: ModelProfile) -> str:
+    """Where an exported engine finds it, once `fetch_words` has been run."""
+    return f"{_local_copy(model)}/{model.file or model.subfolder}" if fetch_words(model) else model.location
+
+
 def launch_words(plan: Plan, index: int, spec: LaunchSpec, config: str) -> list[str]:
     model, port = plan.model, FIRST_PORT + index
-    location = (
-        f"{_local_copy(model)}/{model.file or model.subfolder}" if fetch_words(model) else model.location
-    )
+    location = model_location(model)
     if spec.image:
         if location == model.hub_id:
             inside, weights = location, Mount(_HF_HOME, CACHE, writable=True)
@@ -54,11 +57,15 @@ def shell_line(words: Sequence[str]) -> str:
     return " ".join(map(_quoted, words))
 
 
+def printable(text: str) -> str:
+    if not text.replace("\u00a0", " ").isprintable():
+        raise BadInputError(f"{text!r} has a control character, so it cannot go in a launch line. Rename it.")
+    return text
+
+
 def _quoted(word: str) -> str:
     parts = re.split(f"([{''.join(_EXPANSIONS)}])", word)
-    if not all(part in _EXPANSIONS or part.replace("\u00a0", " ").isprintable() for part in parts):
-        raise BadInputError(f"{word!r} has a control character, so it cannot go in a launch line. Rename it.")
-    return "".join(_EXPANSIONS.get(part) or shlex.quote(part) for part in parts if part) or "''"
+    return "".join(_EXPANSIONS.get(part) or shlex.quote(printable(part)) for part in parts if part) or "''"
 
 
 def _local_copy(model: ModelProfile) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from edge_tuner.deploy.batch import batch_file
 from edge_tuner.deploy.launch_line import fetch_words, launch_words, shell_line
 from edge_tuner.deploy.paths import export_paths
 from edge_tuner.schema.errors import BadInputError
@@ -13,7 +14,9 @@ from edge_tuner.storage.atomic import write_files
 
 def suffix_of(plan: Plan) -> str:
     """llama.cpp has no config file, so its native file is a script."""
-    return ".sh" if plan.model.gguf else ".yaml"
+    if not plan.model.gguf:
+        return ".yaml"
+    return ".cmd" if plan.device.host_os == "windows" else ".sh"
 
 
 def file_name(plan: Plan, index: int) -> str:
@@ -22,6 +25,8 @@ def file_name(plan: Plan, index: int) -> str:
 
 def native_file(plan: Plan, index: int, spec: LaunchSpec, name: str = "") -> str:
     """`name` is what the file will be called, which its launch line repeats."""
+    if suffix_of(plan) == ".cmd":
+        return batch_file(plan, index, spec, _summary(plan, index))
     name = name or file_name(plan, index)
     words, fetch = launch_words(plan, index, spec, name), fetch_words(plan.model)
     # One line, to be copied whole.
@@ -37,6 +42,10 @@ def write_native(plan: Plan, specs: Sequence[LaunchSpec], target: Path) -> list[
     if specs[0].config and paths[0].suffix not in (".yaml", ".yml"):
         raise BadInputError(
             f"vLLM reads only files that end in .yaml or .yml, so {target.name} would not start."
+        )
+    if (suffix_of(plan) == ".cmd") != (paths[0].suffix == ".cmd"):
+        raise BadInputError(
+            f"A file for {plan.device.title} ends in {suffix_of(plan)}, so {target.name} would not start."
         )
     files = {path: native_file(plan, index, specs[index], path.name) for index, path in enumerate(paths)}
     write_files(files, mode=0o666 if specs[0].config else 0o777)

@@ -3,7 +3,7 @@
 from itertools import count, takewhile
 from pathlib import Path
 
-_FILE_SUFFIXES = (".yaml", ".yml", ".json", ".sh")
+_FILE_SUFFIXES = (".yaml", ".yml", ".json", ".sh", ".cmd")
 
 
 def names_a_file(target: Path) -> bool:

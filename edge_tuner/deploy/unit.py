@@ -1,9 +1,10 @@
 """The systemd unit that keeps a deployment serving."""
 
 import re
+import sys
 from collections.abc import Mapping, Sequence
 
-from edge_tuner.schema.errors import BadInputError
+from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 
 INSTALLED_UNDER = "/opt/edge-tuner"
 
@@ -48,6 +49,10 @@ def portable_unit(name: str, options: Sequence[str], *, gpu: bool, docker: bool)
 def local_unit(
     name: str, command: Sequence[str], user: str, environment: Mapping[str, str], *, docker: bool
 ) -> str:
+    if sys.platform != "linux":
+        raise EdgeTunerError(
+            "It is ready to serve, but starting it at boot is not available here: that needs Linux's systemd."
+        )
     variables = (f"Environment={_quoted(f'{variable}={value}')}" for variable, value in environment.items())
     return _UNIT.format(
         remark="Written by `edge-tuner serve --prepare`, for this machine.",

@@ -1,6 +1,5 @@
 """Asks an installed engine what it is. vLLM takes many seconds to answer, so answers are kept."""
 
-import os
 import secrets
 import threading
 from collections.abc import Sequence
@@ -58,8 +57,6 @@ def inspect(installation: Installation, *, gpu: bool, again: bool = False) -> En
 
 def _ask_engine(installation: Installation, gpu: bool) -> EngineReport:
     kind, program, _, image, _ = installation
-    if os.name != "posix":
-        return EngineReport(problem="Starting engines is not available on Windows. Attach to a running one.")
     if not image:
         return kind.inspect(lambda questions: _answers([([program, *each], ()) for each in questions]))
     (found,) = _answers([([program, "image", "inspect", "--format", "{{.Id}}", image], ())])

@@ -1,13 +1,18 @@
 """Reads an engine's phase, and the cause of its death, from its log."""
 
 import re
-import signal
 from collections import deque
 
 from edge_tuner.engines.guardian import LOW_MEMORY_STATUS
 from edge_tuner.kinds.kind import LESS_MEMORY, EngineKind
 
 _KEPT_LINES = 3000
+_KILLED = (128 + 9, -9)  # by SIGKILL, for which Windows has no name
+_WINDOWS_CAUSES = {
+    0xC0000005: "It crashed, with an access violation.",
+    0xC000001D: "It was built for instructions that this CPU lacks. Install another build.",
+    0xC0000135: "A DLL that it needs was not found. Install it again, with the Visual C++ runtime.",
+}
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f]")
 _PREFIX = re.compile(r"(\(\w+ pid=\d+\) ?)?([A-Z]+ [\d-]+ [\d:]+ \[[^\]]*\] ?)?")
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\b: ?.|[\w .-]+: error: .|docker: ")
@@ -43,7 +48,7 @@ class EngineLog:
     def cause_of_exit(self, status: int) -> str:
         if status == LOW_MEMORY_STATUS:
             return f"Available memory fell below the floor, so it was stopped before a freeze. {LESS_MEMORY}"
-        if status in (128 + signal.SIGKILL, -signal.SIGKILL):
+        if status in _KILLED:
             return f"It was killed by signal 9, which usually means running out of memory. {LESS_MEMORY}"
         lines = [_PREFIX.sub("", line, count=1) for line in self.lines]
         # Warnings may quote exceptions that the engine survived.
@@ -62,4 +67,4 @@ class EngineLog:
             detail = errors[causes[-1] + 1 :][:1] if "validation error" in first else []
             return " ".join(line.strip() for line in (first, *detail))[:1000]
         last = f" Its last words: {lines[-1].strip()[:500]}" if lines else ""
-        return f"It exited with status {status}.{last}"
+        return _WINDOWS_CAUSES.get(status, f"It exited with status {status}.") + last

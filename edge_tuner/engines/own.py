@@ -1,5 +1,6 @@
-"""Names the app's own programs: the worker and the simulated engine."""
+"""Starts the app's own programs: the worker, the simulated engine and the downloader."""
 
+import subprocess
 import sys
 
 from edge_tuner.storage.places import PACKAGE
@@ -10,7 +11,11 @@ _RUN_MODULE = (
     "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
 )
 
+# As `creationflags` on Windows, it gives a child a hidden console of its own, which Ctrl-C does not reach.
+NO_CONSOLE: int = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+
 
 def own_program(module: str) -> list[str]:
     """The command that runs one of this package's modules."""
-    return [sys.executable, "-c", _RUN_MODULE, str(PACKAGE.parent), module]
+    utf8 = ["-X", "utf8"] if sys.platform == "win32" else []  # where a pipe would get a legacy code page
+    return [sys.executable, *utf8, "-c", _RUN_MODULE, str(PACKAGE.parent), module]

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -12,9 +11,32 @@ from pathlib import Path
 import psutil
 
 from edge_tuner.engines import guardian
-from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.engines.own import NO_CONSOLE, own_program
 
 _LONGEST_LINE = 4000
+
+
+def _guardian_program() -> list[str]:
+    if sys.platform == "linux":
+        return [sys.executable, "-I", "-S", guardian.__file__]
+    return own_program(guardian.__name__)  # where it needs psutil
+
+
+def _without_qt(environment: Mapping[str, str]) -> dict[str, str]:
+    """On Windows, PySide6 puts its folder of libraries on PATH, where an engine would find them too."""
+    return {
+        name: os.pathsep.join(each for each in value.split(os.pathsep) if Path(each).name != "PySide6")
+        if name == "PATH"
+        else value
+        for name, value in environment.items()
+    }
+
+
+def _size_bytes(process: psutil.Process) -> int:
+    """Only Linux shares out the pages that several processes use."""
+    if sys.platform == "linux":
+        return int(process.memory_full_info().pss)
+    return int(process.memory_info().rss)
 
 
 class GuardedProcess:
@@ -37,19 +59,16 @@ class GuardedProcess:
         folder: Path | None = None,
         clean_up: Sequence[str] = (),
     ) -> "GuardedProcess":
-        if os.name != "posix":
-            raise EdgeTunerError(
-                "Starting engines is not available on Windows. Attach to a running one instead."
-            )
         limits = str(memory_floor_bytes), ",".join(map(str, cpus)), json.dumps(clean_up)
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-I", "-S", guardian.__file__, *limits, *command),
+            *(*_guardian_program(), *limits, *command),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
-            env=environment,
+            env=_without_qt(os.environ if environment is None else environment),
             cwd=folder,
             start_new_session=True,
+            creationflags=NO_CONSOLE,
         )
         return cls(process, on_line, clean_up)
 
@@ -63,8 +82,8 @@ class GuardedProcess:
         sizes = []
         for member in self._members():
             if member.pid != self._process.pid:
-                with suppress(psutil.Error, AttributeError):  # only Linux has PSS
-                    sizes.append(member.memory_full_info().pss)
+                with suppress(psutil.Error):
+                    sizes.append(_size_bytes(member))
         return sum(sizes) if sizes and not (self.ended.done() or self._clean_up) else None
 
     def cpu_s(self) -> float:
@@ -77,11 +96,16 @@ class GuardedProcess:
 
     def _members(self) -> list[psutil.Process]:
         """Everything in the guardian's session, orphans included. No other process can join it."""
-        members = []
-        for pid in psutil.pids():
-            with suppress(OSError, psutil.Error):
-                if os.getsid(pid) == self._process.pid:
-                    members.append(psutil.Process(pid))
+        members: list[psutil.Process] = []
+        if sys.platform == "win32":  # which has no sessions, and has ended them all once the guardian is gone
+            with suppress(psutil.Error):
+                if self._process.returncode is None:
+                    members = psutil.Process(self._process.pid).children(recursive=True)
+        else:
+            for pid in psutil.pids():
+                with suppress(OSError, psutil.Error):
+                    if os.getsid(pid) == self._process.pid:
+                        members.append(psutil.Process(pid))
         return members
 
     async def _follow(self, on_line: Callable[[str], None]) -> int:
@@ -91,7 +115,7 @@ class GuardedProcess:
             await asyncio.sleep(0.05)
         for straggler in await asyncio.to_thread(self._members):
             with suppress(psutil.Error):
-                straggler.send_signal(signal.SIGKILL)
+                straggler.kill()
         if self._process.returncode < 0:  # the guardian itself was killed
             await asyncio.to_thread(guardian.run_clean_up, self._clean_up)
         with suppress(asyncio.TimeoutError):

@@ -11,6 +11,7 @@ import msgspec
 from edge_tuner.deploy.container import folder_mount, serve_arguments
 from edge_tuner.deploy.native import file_name, native_file
 from edge_tuner.engines.own import own_program
+from edge_tuner.hardware.affinity import pinnable_cpus
 from edge_tuner.kinds.table import REAL_KINDS
 from edge_tuner.schema.protocol import SessionOrder
 from edge_tuner.simulation.cost import simulated_engine
@@ -51,9 +52,7 @@ def real_launch(order: SessionOrder, index: int, model: Path) -> Launch:
 def simulated_launch(order: SessionOrder, index: int) -> Launch:
     port, cpus = _free_port(), order.specs[index].cpus
     engine = msgspec.json.encode(simulated_engine(order.plan, order.plan.engines[index])).decode()
-    here = hasattr(os, "sched_getaffinity") and os.sched_getaffinity(0).issuperset(
-        cpus
-    )  # it may be another device's
+    here = pinnable_cpus().issuperset(cpus)  # it may be another device's
     return Launch(
         [*own_program("edge_tuner.simulation.server"), str(port), engine], port, cpus if here else ()
     )

@@ -2,26 +2,41 @@
 
 import asyncio
 import gc
+import signal
 import sys
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 
+from edge_tuner.engines.guardian import STOP_SIGNALS
+from edge_tuner.hardware.timers import sharpen_timers
 
-def _allow_many_connections() -> None:
-    """The usual limit of 1,024 open files would fail requests that the engine never saw."""
+if sys.platform != "win32":
     import resource
 
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, (max(soft, min(65_536, hard) if hard > 0 else 10_240), hard)
-        )
+    def _allow_many_connections() -> None:
+        """The usual limit of 1,024 open files would fail requests that the engine never saw."""
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (max(soft, min(65_536, hard) if hard > 0 else 10_240), hard)
+            )
+
+
+def on_stop_signal(stop: Callable[[], object]) -> None:
+    """Has the running loop call `stop` for each signal that asks a program to end."""
+    loop = asyncio.get_running_loop()
+    for number in STOP_SIGNALS:
+        if sys.platform == "win32":
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
+        else:
+            loop.add_signal_handler(number, stop)
 
 
 def run_loop(main: Coroutine[object, object, None]) -> None:
     gc.freeze()  # so that a collection in mid-request need not walk the imported modules
     gc.set_threshold(20_000)  # about one young collection every few seconds, not several a second
     if sys.platform == "win32":
+        sharpen_timers()
         asyncio.run(main)
     else:
         import uvloop

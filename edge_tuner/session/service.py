@@ -1,8 +1,5 @@
 """Serves a deployment: its engines behind the gateway, in one process, until a signal ends it."""
 
-import asyncio
-import os
-import signal
 import time
 from collections.abc import Callable
 
@@ -13,6 +10,7 @@ from edge_tuner.schema.records import RequestRecord, Sample
 from edge_tuner.session.gateway.server import Gateway, listen
 from edge_tuner.session.health import Health
 from edge_tuner.session.job import Job, alongside
+from edge_tuner.session.loop import on_stop_signal
 from edge_tuner.session.session import Session
 from edge_tuner.session.traffic import Traffic
 
@@ -56,8 +54,7 @@ class Service(Job[None]):
         self._gateway: Gateway | None = None
 
     async def execute(self) -> None:
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP) if os.name == "posix" else ():
-            asyncio.get_running_loop().add_signal_handler(number, self._take_signal)
+        on_stop_signal(self._take_signal)
         try:
             _, failure = await self._do(self._serve())
         finally:

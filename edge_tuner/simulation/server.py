@@ -13,6 +13,7 @@ from typing import Literal, TypeVar
 import msgspec
 from aiohttp import web
 
+from edge_tuner.hardware.timers import sharpen_timers
 from edge_tuner.schema.speech import FRAMES_PER_TOKEN
 from edge_tuner.schema.units import MIB
 from edge_tuner.schema.workload import estimate_tokens
@@ -254,6 +255,7 @@ def main(port: int, engine: SimulatedEngine) -> None:
     print(f"Simulating {engine.model}. No model is loaded, and all speeds are assumed.")
     print(f"A step takes {engine.step_s * 1000:.1f} ms, plus {engine.token_s * 1000:.2f} ms for each token.")
     print(f"KV cache size: {engine.kv_tokens:,} tokens", flush=True)
+    sharpen_timers()
     web.run_app(
         Server(engine).application(),
         host="127.0.0.1",

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import signal
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,7 +20,7 @@ from edge_tuner.schema.protocol import (
     StopEngines,
     StopRun,
 )
-from edge_tuner.session.loop import run_loop
+from edge_tuner.session.loop import on_stop_signal, run_loop
 from edge_tuner.session.playground import Asking
 from edge_tuner.session.recorder import Recorder
 from edge_tuner.session.replay_run import ReplayRun
@@ -95,14 +94,13 @@ def _read_commands(stream: BinaryIO, deliver: Callable[[Command | None], object]
 
 async def _serve(outbox: Outbox) -> None:
     loop, worker = asyncio.get_running_loop(), Worker(outbox)
-    if os.name == "posix":
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            loop.add_signal_handler(number, worker.take, None)
+    on_stop_signal(lambda: worker.take(None))
 
     def deliver(command: Command | None) -> object:
         return loop.call_soon_threadsafe(worker.take, command)
 
     commands = os.fdopen(os.dup(0), "rb")  # Python's exit would wait for a reader of sys.stdin
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # on Windows, so would a library as it loads
     threading.Thread(target=_read_commands, args=(commands, deliver), name="commands", daemon=True).start()
     outbox.announce(Hello(VERSION))
     await worker.serve()

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import msgspec
 
-from edge_tuner.engines.own import own_program
+from edge_tuner.engines.own import NO_CONSOLE, own_program
 from edge_tuner.schema.protocol import VERSION, Command, Event, Hello
 
 _EXIT_WAIT_S = 15
@@ -34,6 +34,7 @@ class WorkerClient:
             stdout=subprocess.PIPE,
             stderr=self._errors,
             start_new_session=True,
+            creationflags=NO_CONSOLE,
         )
         self._commands: queue.SimpleQueue[Command | None] = queue.SimpleQueue()
         self._threads = [threading.Thread(target=job, daemon=True) for job in (self._write, self._read)]

@@ -1,0 +1,85 @@
+"""What differs on Windows and macOS, as far as Linux can show it. `packaging/check windows` runs the rest."""
+
+import asyncio
+import os
+import sys
+
+import pytest
+from msgspec.structs import replace
+
+from edge_tuner.deploy.batch import batch_file
+from edge_tuner.deploy.container import folder_mount
+from edge_tuner.deploy.native import write_native
+from edge_tuner.deploy.unit import local_unit
+from edge_tuner.engines import guardian
+from edge_tuner.engines.log import EngineLog
+from edge_tuner.engines.process import GuardedProcess
+from edge_tuner.kinds.table import kind_named
+from edge_tuner.models.resolve import resolve_model
+from edge_tuner.schema.errors import BadInputError, EdgeTunerError
+from tests.support.builders import cpu_device, setup_for, write_gguf
+
+
+@pytest.fixture
+def on_windows(tmp_path):
+    write_gguf(model := tmp_path / "a & 100%.gguf")
+    return setup_for(replace(cpu_device(), host_os="windows"), resolve_model(str(model)))
+
+
+def run_guarded(code, **options):
+    async def run():
+        process = await GuardedProcess.start([sys.executable, "-c", code], lines.append, **options)
+        return await process.ended
+
+    lines = []
+    return asyncio.run(run()), lines
+
+
+def test_llamacpp_is_exported_for_windows_as_a_batch_file(on_windows, tmp_path):
+    (path,) = write_native(on_windows.plan, on_windows.specs(), tmp_path / "out")
+    start = next(line for line in path.read_bytes().decode().split("\r\n") if line.startswith("start"))
+    assert path.name == "engine-0.cmd"
+    assert f'llama-server --model ^"{tmp_path}/a ^& 100%%.gguf^" --threads' in start
+
+
+@pytest.mark.parametrize(("cpus", "pin"), [((1, 4), "/affinity 12 "), ((), ""), ((63, 64), "")])
+def test_a_batch_file_pins_where_start_can(on_windows, cpus, pin):
+    spec = replace(on_windows.specs()[0], cpus=cpus)
+    assert f'start "" /b /wait {pin}llama-server' in batch_file(on_windows.plan, 0, spec, [])
+
+
+def test_a_line_break_cannot_enter_a_batch_file(on_windows):
+    spec = replace(on_windows.specs()[0], environment={"A": "b\nc"})
+    with pytest.raises(BadInputError, match="control character"):
+        batch_file(on_windows.plan, 0, spec, [])
+
+
+def test_a_batch_file_is_not_written_under_a_name_that_would_not_start(on_windows, tmp_path):
+    with pytest.raises(BadInputError, match=r"ends in \.cmd"):
+        write_native(on_windows.plan, on_windows.specs(), tmp_path / "start.sh")
+
+
+def test_a_cached_model_on_windows_is_mounted_with_its_blobs():
+    mount, inside = folder_mount(r"C:\hub\models--a--b\snapshots\1")
+    assert (mount.source, inside) == (r"C:\hub\models--a--b", "/model/snapshots/1")
+
+
+def test_a_missing_dll_is_named_as_the_cause():
+    assert "DLL" in EngineLog(kind_named("llamacpp")).cause_of_exit(0xC0000135)
+
+
+def test_an_engine_does_not_inherit_the_folder_that_qt_adds_to_the_path(monkeypatch):
+    monkeypatch.setenv("PATH", os.pathsep.join(["/app/PySide6", "/usr/bin"]))
+    assert run_guarded("import os; print(os.environ['PATH'])") == (0, ["/usr/bin"])
+
+
+def test_the_memory_floor_holds_where_there_is_no_proc(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(guardian, "open", None, raising=False)
+    assert 0 < guardian.available_bytes() < float("inf")
+
+
+def test_starting_at_boot_says_that_it_is_unavailable_without_systemd(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    with pytest.raises(EdgeTunerError, match="not available here"):
+        local_unit("kiosk", ["edge-tuner"], "user", {}, docker=False)
