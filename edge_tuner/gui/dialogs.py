@@ -1,35 +1,53 @@
 """Questions to the user."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QStandardPaths, Qt
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 
-YAML_FILES = "YAML files (*.yaml *.yml);;All files (*)"
+from edge_tuner.app.alerts import has_terminal
+from edge_tuner.storage.window_state import last_folder, note_folder
+
 _ALIKE = ((".yaml", ".yml", ".json", ".sh"), (".png", ".svg"))
 
 
+def _start_in(title: str) -> Path:
+    """After a start from an icon, the current folder is none that the user chose."""
+    documents = Path(QStandardPaths.writableLocation(QStandardPaths.StandardLocation.DocumentsLocation))
+    return last_folder(title) or (
+        Path() if has_terminal() else documents if documents.is_dir() else Path.home()
+    )
+
+
+def _chosen(title: str, name: str) -> Path | None:
+    if not name:
+        return None
+    note_folder(title, Path(name).parent)
+    return Path(name)
+
+
 def choose_file(parent: QWidget, title: str, kinds: str = "") -> Path | None:
-    name, _ = QFileDialog.getOpenFileName(parent, title, "", kinds)
-    return Path(name) if name else None
+    return _chosen(title, QFileDialog.getOpenFileName(parent, title, str(_start_in(title)), kinds)[0])
 
 
 def choose_folder(parent: QWidget, title: str) -> Path | None:
-    name = QFileDialog.getExistingDirectory(parent, title)
-    return Path(name) if name else None
+    return _chosen(title, QFileDialog.getExistingDirectory(parent, title, str(_start_in(title))))
 
 
-def choose_new_file(parent: QWidget, title: str, suggestion: Path) -> Path | None:
-    """A name typed without a suffix gets the suggestion's."""
+def choose_new_file(
+    parent: QWidget, title: str, suggestion: Path, suffixes: Sequence[str] = ()
+) -> Path | None:
+    """A name typed without a suffix like the suggestion's, or one of `suffixes`, gets the suggestion's."""
+    alike = suffixes or next((each for each in _ALIKE if suggestion.suffix in each), ())
+    kinds = " ".join(f"*{suffix}" for suffix in dict.fromkeys((suggestion.suffix, *suffixes)))
     name, _ = QFileDialog.getSaveFileName(
-        parent, title, str(suggestion), f"*{suggestion.suffix};;All files (*)"
+        parent, title, str(_start_in(title) / suggestion), f"{kinds};;All files (*)"
     )
-    if not name or name.lower().endswith(
-        next((each for each in _ALIKE if suggestion.suffix in each), suggestion.suffix)
-    ):
-        return Path(name) if name else None
-    path = Path(name + suggestion.suffix)  # not the name that the dialog asked about replacing
-    return path if may_replace(parent, [path]) else None
+    if not name or name.lower().endswith((suggestion.suffix.lower(), *alike)):
+        return _chosen(title, name)
+    name += suggestion.suffix  # not the name that the dialog asked about replacing
+    return _chosen(title, name) if may_replace(parent, [Path(name)]) else None
 
 
 def choose_item(parent: QWidget, title: str, question: str, items: list[str]) -> int | None:

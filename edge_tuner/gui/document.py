@@ -30,6 +30,7 @@ from edge_tuner.schema.tunables import Value
 from edge_tuner.storage.learned import Measurements, read_measurements
 from edge_tuner.storage.projects import read_project, write_project
 from edge_tuner.storage.settings import change_settings
+from edge_tuner.storage.window_state import note_recent
 
 T = TypeVar("T")
 
@@ -123,6 +124,16 @@ class Document(QObject):
 
         self.read(path.name, work, lambda setup: self._begin(setup, path))
 
+    def recover(self, project: Project, path: Path | None, then: Callable[[], object]) -> None:
+        """Takes up changes that were never saved to `path`."""
+
+        def done(setup: Setup) -> None:
+            self._begin(setup, path)
+            self.history.resetClean()
+            then()
+
+        self.read("the changes", lambda: set_up(project, self.setup.host, read_subject(project)), done)
+
     def new(self) -> None:
         self.read("the example", lambda: example(self.setup.host), lambda setup: self._begin(setup, None))
 
@@ -130,6 +141,7 @@ class Document(QObject):
         saved = self._attempt(lambda: write_project(self.project, path))
         if saved:
             self.path = path
+            note_recent(path)
             self.history.setClean()
             self.changed.emit()
         return saved
@@ -213,6 +225,8 @@ class Document(QObject):
 
     def _begin(self, setup: Setup, path: Path | None) -> None:
         self.path = path
+        if path:
+            note_recent(path)
         self.history.clear()
         self._show(setup)
 

@@ -1,4 +1,4 @@
-"""Opening, saving and exporting, with the questions that go with them."""
+"""Saving and exporting, with the questions that go with them."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +13,7 @@ from edge_tuner.gui import dialogs
 from edge_tuner.gui.document import Document
 from edge_tuner.gui.widgets.notices import Message
 from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.storage.projects import PROJECT_SUFFIXES
 
 
 class Files:
@@ -23,19 +24,12 @@ class Files:
         if self.may_discard():
             self._document.new()
 
-    def open(self) -> None:
-        if self.may_discard() and (
-            path := dialogs.choose_file(self._parent, "Open a project", dialogs.YAML_FILES)
-        ):
-            self._document.open(path)
-
     def save(self) -> bool:
         return self._document.save(self._document.path) if self._document.path else self.save_as()
 
     def save_as(self) -> bool:
-        path = dialogs.choose_new_file(
-            self._parent, "Save the project", self._document.path or Path("project.yaml")
-        )
+        suggestion = self._document.path or Path(f"project{PROJECT_SUFFIXES[0]}")
+        path = dialogs.choose_new_file(self._parent, "Save the project", suggestion, PROJECT_SUFFIXES)
         return path is not None and self._document.save(path)
 
     def may_discard(self) -> bool:

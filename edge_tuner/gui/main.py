@@ -1,51 +1,44 @@
-"""Opens the window, and takes it down in order."""
+"""Starts the window. This module loads without Qt, so that it can report Qt's own failure to load."""
 
-import signal
+import logging
+import os
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QEvent
-from PySide6.QtGui import QIcon
-from PySide6.QtWidgets import QApplication
+from edge_tuner import __version__
+from edge_tuner.app.alerts import alert
+from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.storage.leftovers import noting_crashes
+from edge_tuner.storage.log import log_path, start_log
 
-from edge_tuner.app.example import example
-from edge_tuner.app.sources import read_host
-from edge_tuner.gui.widgets.notices import Message
-from edge_tuner.gui.window import MainWindow
-from edge_tuner.results.stored import find_run, is_run
-from edge_tuner.schema.errors import BadInputError
-from edge_tuner.storage.places import bundled
-from edge_tuner.storage.settings import Settings, read_settings
+if TYPE_CHECKING:
+    from edge_tuner.gui.window import MainWindow
 
-
-def open_window(project: Path | None) -> MainWindow:
-    """A broken file is reported in the window: after a double-click there is no terminal to read."""
-    try:
-        settings, problem = read_settings(), ""
-    except BadInputError as error:
-        settings, problem = Settings(), f"{error} Default settings are used until it is mended."
-    window = MainWindow(example(read_host(settings=settings)))
-    window.show()
-    if project and is_run(project):
-        window.stored.open(find_run(str(project)))
-    elif project:
-        window.document.open(project)
-    if problem:
-        window.report(Message("bad", problem))
-    return window
+_log = logging.getLogger(__name__)
 
 
-def show_window(project: Path | None) -> int:
-    application = QApplication(sys.argv[:1])
-    application.setApplicationName("Edge Tuner")
-    application.setDesktopFileName("edge-tuner")
-    application.setWindowIcon(QIcon(str(bundled("resources/icons/edge-tuner.svg"))))
-    window = open_window(project)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: application.exit(0))
-    window.closed.connect(lambda: application.exit(0))  # Qt does not quit for a window that hid first
-    status = application.exec()
-    window.release()
-    window.deleteLater()
-    application.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+def open_window(path: Path | None) -> "MainWindow":
+    """For a caller that has its own application and event loop."""
+    from edge_tuner.gui.window import MainWindow
+
+    return MainWindow.open(path)
+
+
+def show_window(path: Path | None) -> int:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # under pythonw; libraries write to them regardless
+            setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115
+    start_log()
+    _log.info("Edge Tuner %s started", __version__)
+    with noting_crashes():
+        try:
+            from edge_tuner.gui.application import run
+        except ImportError as error:
+            problem = f"The window cannot open, because Qt does not load ({error})."
+            _log.exception(problem)
+            alert(f"{problem}\n\nThe log is {log_path()}")
+            raise EdgeTunerError(f"{problem} The commands work without it.") from None
+        status = run(path)
+    _log.info("Ended with status %d", status)
     return status

@@ -27,6 +27,9 @@ class ServeDialog(QDialog):
             QSpinBox(),
             QLineEdit(settings.gateway_key_file),
         )
+        for field, name in ((self.host, "Address"), (self.port, "Port"), (self.key_file, "API key file")):
+            field.setAccessibleName(name)
+            field.setFixedHeight(26)
         self.port.setRange(0, 65535)
         self.port.setValue(settings.gateway_port)
         self.port.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)

@@ -1,10 +1,9 @@
-"""The pages, and below them the project's own commands."""
+"""The pages."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 
-from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QButtonGroup, QFrame, QMenu, QPushButton
+from PySide6.QtWidgets import QButtonGroup, QFrame
 
 from edge_tuner.gui.widgets.basics import button, column
 
@@ -12,34 +11,18 @@ SIDE_BAR_WIDTH = 112
 
 
 class SideBar(QFrame):
-    def __init__(
-        self, titles: Sequence[str], on_page: Callable[[int], object], actions: Sequence[QAction], more: QMenu
-    ) -> None:
+    def __init__(self, titles: Iterable[str], on_page: Callable[[str], object]) -> None:
         super().__init__()
         self.setObjectName("sideBar")
         self.setFixedWidth(SIDE_BAR_WIDTH)
-        self.pages = QButtonGroup(self)
-        for index, title in enumerate(titles):
-            entry = button(
-                title, f"Show the {title} page (Ctrl+{index + 1}).", partial(on_page, index), "page"
-            )
+        self.buttons = {
+            title: button(title, f"Show the {title} page (Ctrl+{number}).", partial(on_page, title), "page")
+            for number, title in enumerate(titles, 1)
+        }
+        group = QButtonGroup(self)
+        for entry in self.buttons.values():
             entry.setCheckable(True)
-            self.pages.addButton(entry, index)
-        menu_button: QPushButton = button(
-            "More…",
-            "New project, Save as, and the theme.",
-            lambda: more.popup(menu_button.mapToGlobal(menu_button.rect().topRight())),
-            "page",
-        )
-        layout = column(*self.pages.buttons(), None, *map(_button_for, actions), menu_button, spacing=2)
+            group.addButton(entry)
+        layout = column(*self.buttons.values(), None, spacing=2)
         layout.setContentsMargins(8, 10, 8, 8)
         self.setLayout(layout)
-
-
-def _button_for(action: QAction) -> QPushButton:
-    made = button(
-        action.text(), f"{action.toolTip()} ({action.shortcut().toString()}).", action.trigger, "page"
-    )
-    made.setEnabled(action.isEnabled())
-    action.enabledChanged.connect(made.setEnabled)
-    return made

@@ -1,43 +1,53 @@
 """The main window."""
 
+import logging
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, cast
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QAction, QActionGroup, QCloseEvent, QKeySequence
-from PySide6.QtWidgets import QAbstractSpinBox, QApplication, QMainWindow, QMenu, QStackedWidget, QWidget
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtWidgets import QAbstractSpinBox, QApplication, QMainWindow, QStackedWidget, QWidget
 
+from edge_tuner.app.example import example
 from edge_tuner.app.live import LiveRun
 from edge_tuner.app.setup import Setup
+from edge_tuner.app.sources import read_host
 from edge_tuner.app.verdict import blocker
 from edge_tuner.gui import dialogs, offers
 from edge_tuner.gui.document import Document
 from edge_tuner.gui.files import Files
 from edge_tuner.gui.garbage import Collector
-from edge_tuner.gui.pages.device.page import DevicePage
-from edge_tuner.gui.pages.page import Page
-from edge_tuner.gui.pages.plan.page import PlanPage
+from edge_tuner.gui.menus import MenuBar
+from edge_tuner.gui.opener import Opener
+from edge_tuner.gui.pages.page import Page, Workbench
+from edge_tuner.gui.pages.table import FIRST_PAGE, PAGES, make_page
+from edge_tuner.gui.placement import Placement
+from edge_tuner.gui.recovery import Recovery
 from edge_tuner.gui.runner import Runner
 from edge_tuner.gui.serving import ServeDialog
 from edge_tuner.gui.side_bar import SideBar
 from edge_tuner.gui.stored_runs import StoredRuns
+from edge_tuner.gui.tab_order import follow_layout
 from edge_tuner.gui.theme import apply_theme
 from edge_tuner.gui.top_bar import TopBar
 from edge_tuner.gui.widgets.basics import GAP, ElidedLabel, column, row
 from edge_tuner.gui.widgets.editors import TextEditor
 from edge_tuner.gui.widgets.notices import Message, Notices, Offer
+from edge_tuner.schema.errors import BadInputError
+from edge_tuner.schema.records import RunInfo
+from edge_tuner.storage.settings import Settings, read_settings
 
 if TYPE_CHECKING:
     from edge_tuner.gui.pages.compare.page import ComparePage
+    from edge_tuner.gui.pages.device.page import DevicePage
+    from edge_tuner.gui.pages.plan.page import PlanPage
     from edge_tuner.gui.pages.playground.page import PlaygroundPage
     from edge_tuner.gui.pages.run.page import RunPage
 
-P = TypeVar("P", bound=Page)
+_log = logging.getLogger(__name__)
 
-_TITLES = ("Device", "Plan", "Run", "Compare", "Playground")
-_Key = QKeySequence.StandardKey
 _DISMISS = Offer("Dismiss", lambda: None)
 
 
@@ -50,85 +60,105 @@ class MainWindow(QMainWindow):
         self._released = False
         self._collector = Collector(self)  # its ticks also let Python handle signals
         self._refused: Setup | None = None  # what the notice above the pages is about
+        self._reading: list[Message] = []
         apply_theme(self._theme)
         self.document, self.runner = Document(setup, self), Runner(self)
-        self.files = Files(self, self.document, self.report)
-        self.top_bar = TopBar(self.document, self.runner, self._run_or_stop, self.files.export)
+        self.files, self.recovery = Files(self, self.document, self.report), Recovery(self.document)
         self.stored = StoredRuns(self.document, self.runner, self)
-        self._pages: list[Page] = []  # that have been made
-        self.side_bar = self._make_side_bar()
-        self.notices, self._stack = Notices(), QStackedWidget()
+        self.bench = Workbench(
+            self.document, self.runner, self.stored, self.report, self._may_start, self._serve
+        )
+        self.opener = Opener(self, self.bench, self.files, self._open_workload)
+        self.top_bar = TopBar(self.document, self.runner, self.run_or_stop, self.files.export)
+        self.side_bar, self.menus = SideBar(PAGES, self.go_to), MenuBar(self)
+        self._pages: dict[str, Page] = {}  # that have been made
+        self.notices, self.startup_notices, self._stack = Notices(), Notices(), QStackedWidget()
         self._lay_out()
         self._connect()
-        self.show_page(self.plan_page)
+        self.placement = Placement(self)
+        self.go_to(self.placement.page if self.placement.page in PAGES else FIRST_PAGE)
         self._refresh()
 
-    # A page is made when it is first needed. The last three, and the plotting library, would add half a
-    # second to the start.
+    @classmethod
+    def open(cls, path: Path | None) -> "MainWindow":
+        """A broken file is reported in the window: after a double-click there is no terminal to read."""
+        try:
+            settings, problem = read_settings(), ""
+        except BadInputError as error:
+            settings, problem = Settings(), f"{error} Default settings are used until it is mended."
+        window = cls(example(read_host(settings=settings)))
+        if unsaved := window.recovery.offer(window.files.may_discard):
+            _show_until_answered(window.startup_notices, unsaved)
+        window.show()
+        if path:
+            window.opener.open(path)
+        if problem:
+            window.report(Message("bad", problem))
+        return window
 
-    @cached_property
-    def device_page(self) -> DevicePage:
-        return self._adopt(DevicePage(self.document, self.runner))
+    def page(self, title: str) -> Page:
+        if title not in self._pages:
+            page = self._pages[title] = make_page(title, self.bench)
+            parts: list[QWidget] = list(page.findChildren(QWidget))
+            for part in parts:
+                part.setAcceptDrops(False)  # or a text box would take a dropped file for its name
+            self._stack.addWidget(page)
+            self.placement.arrange(page)
+            self._collector.exempt_what_lives()
+        return self._pages[title]
 
-    @cached_property
-    def plan_page(self) -> PlanPage:
-        return self._adopt(PlanPage(self.document))
+    @property
+    def device_page(self) -> "DevicePage":
+        return cast("DevicePage", self.page("Device"))
 
-    @cached_property
+    @property
+    def plan_page(self) -> "PlanPage":
+        return cast("PlanPage", self.page("Plan"))
+
+    @property
     def run_page(self) -> "RunPage":
-        from edge_tuner.gui.pages.run.page import RunPage
+        return cast("RunPage", self.page("Run"))
 
-        return self._adopt(RunPage(self.document, self.runner, self.stored, self._serve))
-
-    @cached_property
+    @property
     def compare_page(self) -> "ComparePage":
-        from edge_tuner.gui.pages.compare.page import ComparePage
+        return cast("ComparePage", self.page("Compare"))
 
-        return self._adopt(ComparePage(self.document, self.runner, self.stored))
-
-    @cached_property
+    @property
     def playground_page(self) -> "PlaygroundPage":
-        from edge_tuner.gui.pages.playground.page import PlaygroundPage
+        return cast("PlaygroundPage", self.page("Playground"))
 
-        return self._adopt(PlaygroundPage(self.document, self.runner, self._may_start, self._serve))
-
-    def _adopt(self, page: P) -> P:
-        self._pages.append(page)
-        self._stack.addWidget(page)
-        self._collector.exempt_what_lives()
-        return page
+    def go_to(self, title: str) -> None:
+        self.show_page(self.page(title))
 
     def show_page(self, page: Page) -> None:
-        self.side_bar.pages.button(_TITLES.index(page.title)).setChecked(True)
+        self.side_bar.buttons[page.title].setChecked(True)
         self._stack.setCurrentWidget(page)
-
-    def _show_page_at(self, index: int) -> None:
-        self.show_page(getattr(self, f"{_TITLES[index].lower()}_page"))
 
     def report(self, message: Message) -> None:
         """Shown above every page, until it is dismissed or one of its offers is taken."""
-
         self._refused = None
+        _log.log(logging.WARNING if message.tone == "bad" else logging.INFO, "Said: %s", message.text)
+        _show_until_answered(self.notices, message._replace(offers=[*message.offers, _DISMISS]))
 
-        def take(offer: Offer) -> None:
-            self.notices.show_messages([])
-            offer.accept()
+    def commit_typing(self) -> None:
+        """A shortcut does not move the focus, so a number that is being typed would be left out."""
+        if isinstance(focused := self.focusWidget(), QAbstractSpinBox):
+            focused.interpretText()
+        elif isinstance(focused, TextEditor):
+            focused.commit()
 
-        choices = [Offer(offer.text, partial(take, offer)) for offer in (*message.offers, _DISMISS)]
-        self.notices.show_messages([message._replace(offers=choices)])
+    def run_or_stop(self) -> None:
+        if self.runner.running:
+            self.runner.stop()
+        elif self._may_start(partial(self._start, force=True)):
+            self._start()
 
-    def closeEvent(self, event: QCloseEvent) -> None:
-        if self._released:
-            return
-        self._commit_typing()
-        keep_running = self.runner.running and not dialogs.ask(
-            self, "A run is going on. Closing stops it.", "Stop and close"
-        )
-        if keep_running or not self.files.may_discard():
-            event.ignore()
-        else:
-            self.release()
-            self.closed.emit()
+    def remember(self) -> None:
+        """The layout and any unsaved changes, for the next start."""
+        if not self._released:
+            self.commit_typing()
+            self.recovery.keep()
+            self.placement.save(cast("Page", self._stack.currentWidget()).title)
 
     def release(self) -> None:
         """Ends the worker and its engines. Safe to call twice."""
@@ -137,13 +167,43 @@ class MainWindow(QMainWindow):
             self.hide()
             self.document.cancel_reading()
             self.runner.shut_down()
-            for page in self._pages:
+            for page in self._pages.values():
                 page.release()
 
+    def closeEvent(self, event: QCloseEvent) -> None:
+        if self._released:
+            return
+        self.commit_typing()
+        keep_running = self.runner.running and not dialogs.ask(
+            self, "A run is going on. Closing stops it.", "Stop and close"
+        )
+        if keep_running or not self.files.may_discard():
+            event.ignore()
+        else:
+            self.remember()
+            self.release()
+            self.recovery.discard()
+            self.closed.emit()
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if event.mimeData().urls():
+            event.setDropAction(Qt.DropAction.CopyAction)  # after a move, the source would delete the file
+            event.accept()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        event.setDropAction(Qt.DropAction.CopyAction)
+        event.accept()
+        self.commit_typing()
+        self.opener.take_drop(event.mimeData())
+
+    def focusNextPrevChild(self, forward: bool) -> bool:  # noqa: N802 (Qt's name)
+        follow_layout(self.centralWidget())
+        return super().focusNextPrevChild(forward)
+
     def _lay_out(self) -> None:
-        content = column(self.notices, self._stack)
+        content = column(self.startup_notices, self.notices, self._stack)
         content.setContentsMargins(GAP, GAP, GAP, GAP)
-        content.setStretch(1, 1)
+        content.setStretch(2, 1)
         central = QWidget()
         central.setLayout(column(self.top_bar, row(self.side_bar, content, spacing=0), spacing=0))
         self.setCentralWidget(central)
@@ -156,7 +216,8 @@ class MainWindow(QMainWindow):
         status.setContentsMargins(GAP - 2, 0, GAP - 2, 0)
         status.addWidget(self._file_status)
         status.addPermanentWidget(self._run_status, 1)
-        self.resize(1280, 720)
+        self.setMenuBar(self.menus)
+        self.setAcceptDrops(True)
         central.setFocus()
 
     def _connect(self) -> None:
@@ -166,69 +227,15 @@ class MainWindow(QMainWindow):
         self.runner.changed.connect(self._refresh_run)
         self.runner.started.connect(self._note_report)
         self.runner.ended.connect(self.document.learn)
+        self.runner.ended.connect(self._log_run)
         self.runner.began.connect(self._show_first_run)
         self.runner.repeated.connect(self._show_repeats)
         self.stored.opened.connect(self._show_stored)
-        self.stored.run_wanted.connect(self._run_or_stop)
+        self.stored.run_wanted.connect(self.run_or_stop)
         self.stored.said.connect(self.report)
         for source in (self.document, self.runner):
             source.failed.connect(lambda text: self.report(Message("bad", text)))
         QApplication.styleHints().colorSchemeChanged.connect(self._restyle)
-
-    def _action(self, text: str, tip: str, keys: _Key | str, do: Callable[[], object]) -> QAction:
-        action = QAction(text, self)
-        action.setToolTip(tip)
-        action.setShortcuts(
-            QKeySequence.keyBindings(keys) if isinstance(keys, _Key) else [QKeySequence(keys)]
-        )
-        action.triggered.connect(self._commit_typing)
-        action.triggered.connect(lambda: do())
-        self.addAction(action)
-        return action
-
-    def _make_side_bar(self) -> SideBar:
-        history = self.document.history
-        undo = self._action("Undo", "Undo the last change", _Key.Undo, history.undo)
-        redo = self._action("Redo", "Redo what was undone", _Key.Redo, history.redo)
-        for action, possible in ((undo, history.canUndoChanged), (redo, history.canRedoChanged)):
-            action.setEnabled(False)
-            possible.connect(action.setEnabled)
-        opening = self._action("Open…", "Open a project", _Key.Open, self.files.open)
-        saving = self._action("Save", "Save the project", _Key.Save, self.files.save)
-        for index, title in enumerate(_TITLES):
-            self._action(title, "", f"Ctrl+{index + 1}", partial(self._show_page_at, index))
-        self._action("Run", "", "Ctrl+R", self._run_or_stop)
-        self._action("Export", "", "Ctrl+E", self.files.export)
-        more = QMenu(self)
-        more.addAction(self._action("New project", "", _Key.New, self.files.new))
-        more.addAction(self._action("Save as…", "", "Ctrl+Shift+S", self.files.save_as))
-        more.addSeparator()
-        themes = QActionGroup(self)
-        for name in ("system", "light", "dark"):
-            action = themes.addAction(
-                self._action(
-                    f"{name.title()} theme", "", "", partial(self.document.change_settings, theme=name)
-                )
-            )
-            action.setCheckable(True)
-            action.setChecked(name == self._theme)
-        more.addActions(themes.actions())
-        more.addSeparator()
-        more.addAction(self._action("Quit", "", "Ctrl+Q", self.close))
-        return SideBar(_TITLES, self._show_page_at, (undo, redo, opening, saving), more)
-
-    def _commit_typing(self) -> None:
-        """A shortcut does not move the focus, so a number that is being typed would be left out."""
-        if isinstance(focused := self.focusWidget(), QAbstractSpinBox):
-            focused.interpretText()
-        elif isinstance(focused, TextEditor):
-            focused.commit()
-
-    def _run_or_stop(self) -> None:
-        if self.runner.running:
-            self.runner.stop()
-        elif self._may_start(partial(self._start, force=True)):
-            self._start()
 
     def _may_start(self, anyway: Callable[[], object] | None = None) -> bool:
         """If not, it says what is in the way. `anyway` is offered for a plan that does not fit."""
@@ -258,6 +265,14 @@ class MainWindow(QMainWindow):
             dialog.finished.connect(dialog.deleteLater)
             dialog.open()
 
+    def _open_workload(self, path: Path) -> None:
+        self.show_page(self.run_page)
+        self.run_page.workload.choose_source(str(path))
+
+    def _log_run(self, run: RunInfo) -> None:
+        live = self.runner.live
+        _log.info("A run ended as %s. %s", run.state, live.ended.error if live and live.ended else "")
+
     def _show_first_run(self) -> None:
         if self.runner.repeating and not self.runner.folders:
             self.show_page(self.run_page)
@@ -272,7 +287,9 @@ class MainWindow(QMainWindow):
 
     def _show_reading(self, what: str) -> None:
         reading = [Message("plain", f"Reading {what}…", [Offer("Cancel", self.document.cancel_reading)])]
-        self.notices.show_messages(reading if what else [])
+        if what or self.notices.messages is self._reading:  # what was said meanwhile stays
+            self._reading = reading
+            self.notices.show_messages(reading if what else [])
 
     def _note_report(self, setup: Setup) -> None:
         if report := setup.host.reports.get(setup.installation.key):
@@ -283,7 +300,8 @@ class MainWindow(QMainWindow):
             self.notices.show_messages([])
             self._refused = None
         name = self.document.path.name if self.document.path else "Untitled project"
-        self.setWindowTitle(f"{name} – Edge Tuner")
+        self.setWindowTitle(f"{name.replace('[*]', '[*][*]')}[*] – Edge Tuner")
+        self.setWindowModified(self.document.modified)
         self._file_status.setText(f"{name} · edited" if self.document.modified else name)
         if self._theme != (theme := self.document.setup.host.settings.theme):
             self._theme = theme
@@ -297,5 +315,14 @@ class MainWindow(QMainWindow):
 
     def _restyle(self) -> None:
         apply_theme(self._theme)
-        for page in self._pages:
+        for page in self._pages.values():
             page.restyle()
+
+
+def _show_until_answered(notices: Notices, message: Message) -> None:
+    def take(offer: Offer) -> None:
+        notices.show_messages([])
+        offer.accept()
+
+    choices = [Offer(offer.text, partial(take, offer)) for offer in message.offers]
+    notices.show_messages([message._replace(offers=choices)])

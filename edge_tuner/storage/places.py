@@ -25,3 +25,8 @@ def config_folder() -> Path:
 
 def data_folder() -> Path:
     return _home() or platformdirs.user_data_path("edge-tuner", appauthor=False)
+
+
+def log_folder() -> Path:
+    home = _home()
+    return home / "log" if home else platformdirs.user_log_path("edge-tuner", appauthor=False)

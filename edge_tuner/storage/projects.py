@@ -19,6 +19,8 @@ from edge_tuner.storage.atomic import write_files
 from edge_tuner.storage.document import FORMAT, Document, as_key, read_document, to_yaml
 from edge_tuner.storage.places import bundled
 
+PROJECT_SUFFIXES = (".edgetuner", ".yaml", ".yml")  # a new project gets the first
+
 
 def read_project(path: Path, engines: Collection[str] = ()) -> Project:
     """`engines` are the kinds that the file may name, if that is to be checked."""

@@ -23,7 +23,7 @@ from edge_tuner.schema.units import GIB
 from edge_tuner.storage.projects import read_project
 from tests.support.builders import hybrid_laptop, write_checkpoint, write_device, write_gguf
 from tests.support.processes import cli
-from tests.support.window import click, click_text, pick, said, select, type_into
+from tests.support.window import click, click_text, command, pick, said, select, type_into
 
 
 @pytest.fixture
@@ -86,9 +86,9 @@ def test_one_drag_is_one_step_to_undo(window, page):
     for position in (7, 8, 9):
         row.slider.setValue(position)
     row.slider.setSliderDown(False)
-    click_text(window, "Undo")
+    command(window, "^Undo$")
     assert row.reading.text() == "6 of 14"
-    click_text(window, "Redo")
+    command(window, "^Redo$")
     assert row.reading.text() == "9 of 14"
 
 
@@ -122,8 +122,8 @@ def test_all_constants_of_all_classes_are_edited_saved_and_reset(window, page, a
             control = row.slider if isinstance(row, SliderRow) else row.editor
             QTest.keyClick(control, Qt.Key.Key_Space if CONSTANTS[key].value_type is bool else Qt.Key.Key_Up)
     answers.append(tmp_path / "p")
-    click_text(window, "Save")
-    stored = read_project(tmp_path / "p.yaml")
+    command(window, "^Save$")
+    stored = read_project(tmp_path / "p.edgetuner")
     assert {name: set(edits) for name, edits in stored.class_table.items()} == {
         name: set(CONSTANTS) for name in HARDWARE_CLASSES
     }
@@ -146,7 +146,7 @@ def test_a_remedy_button_makes_the_plan_fit(window, page):
 
 def test_the_export_button_writes_what_the_command_writes(window, page, answers, tmp_path):
     answers += [tmp_path / "p.yaml", tmp_path / "window"]
-    click_text(window, "Save")
+    command(window, "^Save$")
     click(window.top_bar.export)
     cli("export", tmp_path / "p.yaml", "-o", tmp_path / "command")
     select(page.files, "engine-1.yaml")
@@ -176,7 +176,7 @@ def test_a_project_opens_and_a_broken_one_changes_nothing(qtbot, open_app, answe
     window = open_app(tmp_path / "good.yaml")
     qtbot.waitUntil(lambda: window.top_bar.model.value == "Qwen3-0.6B")
     answers.append(tmp_path / "bad.yaml")
-    click_text(window, "Open…")
+    command(window, "Open…")
     qtbot.waitUntil(lambda: "bad.yaml, line 2" in said(window.notices))
     assert (window.document.path.name, window.top_bar.model.value) == ("good.yaml", "Qwen3-0.6B")
 
@@ -212,7 +212,7 @@ def test_every_control_has_a_tooltip(window):
 
 def test_the_theme_can_be_chosen(window):
     for name, dark in (("Dark theme", True), ("Light theme", False)):
-        next(action for action in window.actions() if action.text() == name).trigger()
+        command(window, name)
         corner = window.grab().toImage().pixelColor(2, 2)
         assert (corner.name(), corner.lightness() < 128) == (colors().panel, dark)
 

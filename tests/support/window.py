@@ -1,11 +1,12 @@
 """Opens the window, and works it as a user would: with clicks, keys and answers to its dialogs."""
 
 import gc
+import re
 
 import pytest
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QPushButton
+from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QMenu, QPushButton
 
 from edge_tuner.gui import dialogs
 from edge_tuner.gui.main import open_window
@@ -76,6 +77,15 @@ def click_text(parent, text):
             if button.text() == text and button.isVisible()
         )
     )
+
+
+def command(window, text):
+    """Chooses from the menu bar."""
+    window.menus.recent.aboutToShow.emit()
+    actions = (action for menu in window.menus.findChildren(QMenu) for action in menu.actions())
+    (action,) = (action for action in actions if re.search(text, action.text().replace("&", "")))
+    assert action.isEnabled()
+    action.trigger()
 
 
 def type_into(field, text):

@@ -1,9 +1,26 @@
 """What the pages share: each redraws when the document changes, but not while it is hidden."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from edge_tuner.gui.document import Document
+from edge_tuner.gui.runner import Runner
+from edge_tuner.gui.stored_runs import StoredRuns
+from edge_tuner.gui.widgets.notices import Message
+
+
+class Workbench(NamedTuple):
+    """What the window gives each page."""
+
+    document: Document
+    runner: Runner
+    stored: StoredRuns
+    report: Callable[[Message], None]  # above every page
+    may_start: Callable[[], bool]  # if not, it says what is in the way
+    serve: Callable[[], None]
 
 
 class Page(QWidget):

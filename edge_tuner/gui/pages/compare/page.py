@@ -3,12 +3,10 @@
 from pathlib import Path
 
 from edge_tuner.gui.background import Background
-from edge_tuner.gui.document import Document
 from edge_tuner.gui.pages.compare.contrast import ContrastView
 from edge_tuner.gui.pages.compare.runs import RunList
-from edge_tuner.gui.pages.page import Page
-from edge_tuner.gui.runner import Runner
-from edge_tuner.gui.stored_runs import ReportButton, StoredRuns
+from edge_tuner.gui.pages.page import Page, Workbench
+from edge_tuner.gui.stored_runs import ReportButton
 from edge_tuner.gui.widgets.basics import GAP, button, column, label, row, set_tip
 from edge_tuner.gui.widgets.editors import ChoiceEditor
 from edge_tuner.gui.widgets.notices import Message, Notices
@@ -25,8 +23,9 @@ _INVITATION = "Tick two or more runs to compare them. Run once, change a setting
 class ComparePage(Page):
     title = "Compare"
 
-    def __init__(self, document: Document, runner: Runner, stored: StoredRuns) -> None:
-        super().__init__(document)
+    def __init__(self, bench: Workbench) -> None:
+        runner, stored = bench.runner, bench.stored
+        super().__init__(bench.document)
         self.comparison: Comparison | None = None
         self._baseline: Path | None = None
         self._compared: list[Path] = []

@@ -8,12 +8,10 @@ from PySide6.QtGui import QHideEvent, QShowEvent
 from edge_tuner.app.facts import accelerator_facts, memory_facts, processor_facts, sensor_facts
 from edge_tuner.gui import dialogs
 from edge_tuner.gui.background import Background
-from edge_tuner.gui.document import Document
 from edge_tuner.gui.pages.device.editor import ProfileEditor
 from edge_tuner.gui.pages.device.engines import EnginesCard
 from edge_tuner.gui.pages.device.facts import FactsCard
-from edge_tuner.gui.pages.page import Page
-from edge_tuner.gui.runner import Runner
+from edge_tuner.gui.pages.page import Page, Workbench
 from edge_tuner.gui.widgets.basics import GAP, Card, button, column, label, row, scrolling, set_tip
 from edge_tuner.gui.widgets.core_map import CoreMap
 from edge_tuner.hardware.sensors import Sensors
@@ -26,7 +24,8 @@ _SENSORS_EVERY_MS = 1000
 class DevicePage(Page):
     title = "Device"
 
-    def __init__(self, document: Document, runner: Runner) -> None:
+    def __init__(self, bench: Workbench) -> None:
+        document, runner = bench.document, bench.runner
         super().__init__(document)
         self._runner, self._sensors, self._background = runner, Sensors(), Background(self)
         self._name, self._class, self._why = (

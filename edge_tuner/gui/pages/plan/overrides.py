@@ -71,4 +71,4 @@ class OverridesTable(QTableWidget):
         for index in indexes:
             least = 26 if may_lower else self.rowHeight(index)
             self.setRowHeight(index, max(least, self.sizeHintForRow(index) + 8))
-        self.setFixedHeight(self.horizontalHeader().sizeHint().height() + self.verticalHeader().length())
+        self.setFixedHeight(self.horizontalHeader().sizeHint().height() + self.verticalHeader().length() + 2)

@@ -7,8 +7,7 @@ from edge_tuner.app.splits import toggled_core
 from edge_tuner.app.verdict import blocker, consent_blocker, measured_message, remote_code_blocker
 from edge_tuner.deploy.native import file_name
 from edge_tuner.gui import offers
-from edge_tuner.gui.document import Document
-from edge_tuner.gui.pages.page import Page
+from edge_tuner.gui.pages.page import Page, Workbench
 from edge_tuner.gui.pages.plan.controls import ClassTableCard, SplitCard
 from edge_tuner.gui.pages.plan.overrides import OverridesTable
 from edge_tuner.gui.widgets.basics import Card, button, column, label, row, scrolling, set_tip
@@ -37,7 +36,8 @@ _FITTING = (
 class PlanPage(Page):
     title = "Plan"
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, bench: Workbench) -> None:
+        document = bench.document
         super().__init__(document)
         self._previewed: tuple[Setup, int] | None = None
         self.split, self.class_table, fitting = (

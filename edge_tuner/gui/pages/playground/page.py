@@ -1,6 +1,5 @@
 """Lays out the Playground page: prompts, sampling settings, and replies."""
 
-from collections.abc import Callable
 from itertools import takewhile
 from pathlib import Path
 
@@ -9,11 +8,9 @@ from PySide6.QtWidgets import QGridLayout, QPlainTextEdit, QWidget
 
 from edge_tuner.app.prompts import MODES, prompts_in
 from edge_tuner.gui import dialogs
-from edge_tuner.gui.document import Document
-from edge_tuner.gui.pages.page import Page
+from edge_tuner.gui.pages.page import Page, Workbench
 from edge_tuner.gui.pages.playground.reply import ReplyCard
 from edge_tuner.gui.pages.run.controls import SpeechCard
-from edge_tuner.gui.runner import Runner
 from edge_tuner.gui.session_card import SessionCard
 from edge_tuner.gui.widgets.basics import GAP, Card, ElidedLabel, button, column, row, scrolling, set_tip
 from edge_tuner.gui.widgets.editors import ChoiceEditor
@@ -36,21 +33,16 @@ _EXAMPLES = {
 class PlaygroundPage(Page):
     title = "Playground"
 
-    def __init__(
-        self,
-        document: Document,
-        runner: Runner,
-        may_start: Callable[[], bool],
-        on_serve: Callable[[], object],
-    ) -> None:
+    def __init__(self, bench: Workbench) -> None:
+        document, runner = bench.document, bench.runner
         super().__init__(document)
-        self._runner, self._may_start = runner, may_start
+        self._runner, self._may_start = runner, bench.may_start
         self.cards: list[ReplyCard] = []
         self._held: dict[int, Replied] = {}  # replies that wait for those before them
         self._in_order = False
         self._sampling, self.speech = Card("Sampling"), SpeechCard(document)
         self.form = Form(document, self._sampling, *Sampling.__struct_fields__)
-        self.session, self.notices = SessionCard(document, runner, on_serve), Notices()
+        self.session, self.notices = SessionCard(document, runner, bench.serve), Notices()
         self.mode, self.order = (
             ChoiceEditor(MODES, lambda _: self.refresh()),
             ChoiceEditor(_ORDERS, lambda _: None),

@@ -28,9 +28,11 @@ class ColumnsDialog(QDialog):
         self._buttons.accepted.connect(self.accept)
         self._buttons.rejected.connect(self.reject)
         form = QFormLayout(self)
-        for field, editor in self.fields.items():
-            form.addRow(_FIELDS[field], editor)
-        form.addRow(TUNABLES["time_unit"].label, self.time_unit)
+        names_shown = *_FIELDS.values(), TUNABLES["time_unit"].label
+        for name, editor in zip(names_shown, (*self.fields.values(), self.time_unit), strict=True):
+            editor.setAccessibleName(name)
+            editor.setMinimumSize(180, 26)
+            form.addRow(name, editor)
         form.addRow(self._buttons)
         self._check()
 

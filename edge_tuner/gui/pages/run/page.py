@@ -10,16 +10,14 @@ from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QApplication, QSplitter, QStackedWidget, QWidget
 
 from edge_tuner.app.live import LiveRun
-from edge_tuner.gui.document import Document
-from edge_tuner.gui.pages.page import Page
+from edge_tuner.gui.pages.page import Page, Workbench
 from edge_tuner.gui.pages.run.charts import Charts
 from edge_tuner.gui.pages.run.controls import RoutingCard, SpeechCard, WorkloadCard
 from edge_tuner.gui.pages.run.details import Details
 from edge_tuner.gui.pages.run.figures import Figures
 from edge_tuner.gui.pages.run.preview import Previewer, PreviewView
-from edge_tuner.gui.runner import Runner
 from edge_tuner.gui.session_card import SessionCard
-from edge_tuner.gui.stored_runs import ReportButton, StoredRuns, repeat_buttons
+from edge_tuner.gui.stored_runs import ReportButton, repeat_buttons
 from edge_tuner.gui.widgets.basics import GAP, column, row, scrolling
 from edge_tuner.gui.widgets.fields import FORM_WIDTH
 from edge_tuner.gui.widgets.notices import Message, Notices, Offer
@@ -33,9 +31,8 @@ _REST_PER_REDRAW = 40  # a long run is redrawn less often, to leave the CPU to t
 class RunPage(Page):
     title = "Run"
 
-    def __init__(
-        self, document: Document, runner: Runner, stored: StoredRuns, on_serve: Callable[[], object]
-    ) -> None:
+    def __init__(self, bench: Workbench) -> None:
+        document, runner, stored = bench.document, bench.runner, bench.stored
         super().__init__(document)
         self._runner, self._stored = runner, stored
         self._opened: LiveRun | None = None  # a stored run, shown in place of the last one
@@ -45,7 +42,7 @@ class RunPage(Page):
         self.speech, self.routing, self.session = (
             SpeechCard(document),
             RoutingCard(document),
-            SessionCard(document, runner, on_serve),
+            SessionCard(document, runner, bench.serve),
         )
         self.preview = PreviewView(lambda: self.workload.choose_source(""), self.workload.choose_columns)
         self.notices, self.figures, self.charts = Notices(), Figures(), Charts()
@@ -99,6 +96,7 @@ class RunPage(Page):
 
     def _lay_out(self) -> None:
         splitter = QSplitter(Qt.Orientation.Vertical)
+        splitter.setObjectName("run")
         splitter.setHandleWidth(GAP)
         splitter.setChildrenCollapsible(False)
         splitter.addWidget(self.charts)

@@ -1,0 +1,22 @@
+"""The window's pages, in order. Each is imported and made when it is first needed.
+
+Those that draw charts would otherwise add half a second to the start.
+"""
+
+from importlib import import_module
+
+from edge_tuner.gui.pages.page import Page, Workbench
+
+PAGES = {  # the title, and the package that has `page.py` with the class `<title>Page`
+    "Device": "device",
+    "Plan": "plan",
+    "Run": "run",
+    "Compare": "compare",
+    "Playground": "playground",
+}
+FIRST_PAGE = "Plan"
+
+
+def make_page(title: str, bench: Workbench) -> Page:
+    page: Page = getattr(import_module(f"{__package__}.{PAGES[title]}.page"), f"{title}Page")(bench)
+    return page

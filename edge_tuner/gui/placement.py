@@ -1,0 +1,40 @@
+"""Puts the window, and its splitters, back as the user left them."""
+
+from PySide6.QtWidgets import QMainWindow, QSplitter, QWidget
+
+from edge_tuner.storage.window_state import change_state, read_state
+
+_FIRST_SIZE = 1280, 720
+
+
+def _splitters(parent: QWidget) -> list[QSplitter]:
+    return list(parent.findChildren(QSplitter))
+
+
+class Placement:
+    def __init__(self, window: QMainWindow) -> None:
+        self._window, self._state = window, read_state()
+        self.page = self._state.page
+        window.resize(*_FIRST_SIZE)
+        window.restoreGeometry(self._state.geometry)  # which moves it on to a screen that is still there
+
+    def fit_screen(self) -> None:
+        room, size = self._window.screen().availableSize(), self._window.frameSize()
+        if size.width() > room.width() or size.height() > room.height():
+            self._window.showMaximized()
+
+    def arrange(self, page: QWidget) -> None:
+        """Splitters are known by their object names."""
+        for splitter in _splitters(page):
+            splitter.restoreState(self._state.splitters.get(splitter.objectName(), b""))
+
+    def save(self, page: str) -> None:
+        splitters = {
+            splitter.objectName(): bytes(splitter.saveState().data())
+            for splitter in _splitters(self._window.centralWidget())
+        }
+        change_state(
+            geometry=bytes(self._window.saveGeometry().data()),
+            page=page,
+            splitters=self._state.splitters | splitters,
+        )
