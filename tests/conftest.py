@@ -42,6 +42,11 @@ def home(request, tmp_path, monkeypatch):
     for program in ("VLLM", "LLAMACPP", "DOCKER"):
         monkeypatch.setenv(f"EDGE_TUNER_{program}", str(tmp_path / "missing"))
     monkeypatch.delenv("EDGE_TUNER_COMMAND", raising=False)
+    for variable in ("SEARCH", "GITHUB_API", "CONDA_FORGE"):
+        nowhere = tmp_path / "missing"
+        monkeypatch.setenv(
+            f"EDGE_TUNER_{variable}", str(nowhere) if variable == "SEARCH" else nowhere.as_uri()
+        )
     if not request.node.get_closest_marker("engines"):
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub-cache"))
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")

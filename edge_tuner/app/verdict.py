@@ -21,6 +21,7 @@ class Blocker(NamedTuple):
     summary: str  # follows "Fits, but"
     message: str
     fix: Fix
+    installable: bool = False  # installing an engine would lift it
 
 
 def blocker(setup: Setup) -> Blocker | None:
@@ -42,9 +43,10 @@ def blocker(setup: Setup) -> Blocker | None:
             f"{'Docker' if setup.installation.image else kind.label} was not found",
             setup.installation.note,
             "simulate",
+            kind.installable,
         )
     if report.problem:
-        return Blocker(f"{kind.label} cannot start", report.problem, "simulate")
+        return Blocker(f"{kind.label} cannot start", report.problem, "simulate", kind.installable)
     if setup.plan.refusals:
         return Blocker(f"{kind.label} would refuse it", " ".join(setup.plan.refusals), "edit")
     if unknown := _unknown_flags(setup):

@@ -4,6 +4,7 @@ from edge_tuner.app.doctor import check, findings
 from edge_tuner.app.sources import read_host
 from edge_tuner.cli.options import Json
 from edge_tuner.cli.output import print_json, say, tell
+from edge_tuner.cli.own_command import own_command
 
 
 def doctor(as_json: Json = False) -> None:
@@ -25,7 +26,9 @@ def doctor(as_json: Json = False) -> None:
         for problem in each.problems:
             say(f"  {problem}")
         if each.problems:
-            say(f"  To install it: {each.install_command}")
+            say(f"  To install it by hand: {each.install_command}")
             if each.install_command.startswith(("docker", "jetson-containers")):
                 say("  Then name that image with --image, or on the Device page.")
     say("\nThe simulated engine is built in.")
+    if not any(each.usable for each in results):
+        say(f"To install a real one, with a starter model: {own_command('setup')}")

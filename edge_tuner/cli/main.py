@@ -18,6 +18,7 @@ from edge_tuner.cli.probe import probe
 from edge_tuner.cli.results import compare, report, runs
 from edge_tuner.cli.run import run
 from edge_tuner.cli.serve import serve
+from edge_tuner.cli.setup import setup
 from edge_tuner.cli.workload import workload
 from edge_tuner.results.stored import is_run
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError, suggest
@@ -25,7 +26,7 @@ from edge_tuner.storage.projects import read_project
 
 _COMMANDS = {
     command.__name__: command
-    for command in (probe, plan, export, run, serve, workload, runs, compare, report, models, doctor)
+    for command in (probe, plan, export, run, serve, workload, runs, compare, report, models, doctor, setup)
 }
 
 

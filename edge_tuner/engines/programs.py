@@ -4,22 +4,40 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from edge_tuner.engines.inspection import Installation
+from edge_tuner.engines.installs.store import read_receipt
+from edge_tuner.engines.usual_folders import usual_folders
 from edge_tuner.kinds.kind import RealKind
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.storage.settings import Settings
 
+_DOCKER_VARIABLE = "EDGE_TUNER_DOCKER"
+
 
 def find_installation(kind: RealKind, settings: Settings, image: str = "") -> Installation:
-    """In a container if `image` or the settings name one, unless the kind's variable names a program."""
+    """What the user has named comes first, then what Edge Tuner has installed, then what a search finds."""
     if not (image or os.environ.get(kind.program_variable)):
         image = settings.images.get(kind.name, "")
+    named = _named(kind.program, kind.program_variable, settings)
+    if not (image or named) and (private := read_receipt(kind.name)):
+        image, named = private.image, (str(private.path), "installed by Edge Tuner")
     if image and kind.runs_in_containers:
-        return Installation(kind, *_find("docker", "EDGE_TUNER_DOCKER", settings), image=check_image(image))
-    path, note = _find(kind.program, kind.program_variable, settings)
+        return Installation(kind, *find_docker(settings), image=check_image(image))
+    install = "Install an engine (edge-tuner setup)" if kind.installable else "Install it"
+    missing = f"{kind.program} was not found. {install}, or choose its path on the Device page."
+    return installation_at(kind, *named or _search(kind.program) or ("", missing))
+
+
+def installation_at(kind: RealKind, path: str, note: str) -> Installation:
     return Installation(kind, path, note, changed_ns=Path(path).stat().st_mtime_ns if path else 0)
+
+
+def find_docker(settings: Settings) -> tuple[str, str]:
+    missing = f"docker was not found. Install it, or set {_DOCKER_VARIABLE}."
+    return _named("docker", _DOCKER_VARIABLE, settings) or _search("docker") or ("", missing)
 
 
 def check_image(image: str) -> str:
@@ -28,8 +46,8 @@ def check_image(image: str) -> str:
     return image
 
 
-def _find(program: str, variable: str, settings: Settings) -> tuple[str, str]:
-    """Its path, and where it was found. One that the user has named is never passed over, even if wrong."""
+def _named(program: str, variable: str, settings: Settings) -> tuple[str, str] | None:
+    """Its path, and who named it. It is never passed over, even if it is wrong."""
     for origin, path in (
         (variable, os.environ.get(variable)),
         ("the settings", settings.programs.get(program)),
@@ -41,10 +59,19 @@ def _find(program: str, variable: str, settings: Settings) -> tuple[str, str]:
                 if found
                 else ("", f"{path}, from {origin}, is not a program.")
             )
-    for origin, folders in (
-        ("on PATH", None),
-        ("beside Edge Tuner's Python", str(Path(sys.executable).parent)),
-    ):
-        if found := shutil.which(program, path=folders):
-            return str(Path(found).absolute()), origin
-    return "", f"{program} was not found on PATH. Choose its path on the Device page, or set {variable}."
+    return None
+
+
+def _search(program: str) -> tuple[str, str] | None:
+    # Not `shutil.which`, which on Windows also looks in the current folder. That may be a stranger's.
+    name = f"{program}.exe" if sys.platform == "win32" else program
+    for origin, folder in _folders():
+        if os.path.isfile(path := Path(folder, name)) and os.access(path, os.X_OK):  # noqa: PTH113
+            return str(path.absolute()), origin
+    return None
+
+
+def _folders() -> Iterator[tuple[str, str]]:
+    yield from (("on PATH", folder) for folder in os.get_exec_path() if folder)
+    yield "beside Edge Tuner's Python", str(Path(sys.executable).parent)
+    yield from (("in a usual folder", folder) for folder in usual_folders())

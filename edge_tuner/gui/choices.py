@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QWidget
 from edge_tuner.gui import dialogs, offers
 from edge_tuner.gui.background import Background
 from edge_tuner.gui.document import Document
+from edge_tuner.gui.installing import open_installer
 from edge_tuner.gui.widgets.picker import Picker
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.models.cache import cached_models
@@ -75,6 +76,8 @@ class Choices:
                 if kind.serves(setup.plan.model)
                 else f"It does not serve {setup.plan.model.name}.",
             )
+        picker.add_separator()
+        picker.add("Install an engine…", partial(open_installer, self._parent, document))
 
     def _look_in_cache(self) -> None:
         self._background.start(

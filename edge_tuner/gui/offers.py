@@ -8,6 +8,7 @@ from edge_tuner.app.consent import Consent
 from edge_tuner.app.verdict import Blocker, Fix, misfit_message
 from edge_tuner.gui import dialogs
 from edge_tuner.gui.document import Document
+from edge_tuner.gui.installing import open_installer
 from edge_tuner.gui.widgets.notices import Message, Offer
 from edge_tuner.kinds.stand_ins import Attached, Simulated
 from edge_tuner.models.variants import Variant, variants_of
@@ -31,7 +32,10 @@ def blocked(parent: QWidget, document: Document, blocker: Blocker) -> Message:
         "allow": Offer("Allow", partial(document.allow, document.setup.awaiting)),
         "choose_endpoints": Offer("Attach…", lambda: choose_endpoints(parent, document)),
     }
-    return Message("caution", blocker.message, [offers[blocker.fix]] if blocker.fix in offers else [])
+    install = [Offer("Install…", partial(open_installer, parent, document))] if blocker.installable else []
+    return Message(
+        "caution", blocker.message, install + ([offers[blocker.fix]] if blocker.fix in offers else [])
+    )
 
 
 def choose_endpoints(parent: QWidget, document: Document) -> None:

@@ -69,6 +69,7 @@ class RealKind(EngineKind, ABC):
     program_variable: ClassVar[str]  # overrides where the program is
     key_variable: ClassVar[str]  # would make the engine demand a key
     runs_in_containers: ClassVar[bool] = False
+    installable: ClassVar[bool] = True  # by Edge Tuner itself
     # True for one that loads weights as stored, puts some layers on the GPU, and keeps earlier prompts
     # in RAM. False for one that converts weights to a dtype, and has one paged cache for everything.
     layered: ClassVar[bool] = False

@@ -20,6 +20,7 @@ from edge_tuner.schema.model import ModelProfile
 from edge_tuner.schema.plan import HOST, MODEL, PORT, EnginePlan, LaunchSpec, Plan, StagePlan
 from edge_tuner.schema.units import MIB
 
+TESTED_BUILD = 9222  # the one that the memory rules were measured on
 _DEFAULT_BATCH_TOKENS = 512
 _PROGRAM_BYTES = 48 * MIB
 _BLAS_BYTES, _BLAS_FROM_TOKENS = 16 * MIB, 32  # smaller steps do not call on the BLAS library
@@ -32,15 +33,18 @@ _VECTOR_NAMES = {
     "asimddp": "DOTPROD",
     "i8mm": "MATMUL_INT8",
 }
+_BROKEN = (
+    r".*(error while loading shared libraries|not found \(required by|Library not loaded|cannot start).*"
+)
 _OWN_FLAGS = """
     --host --port --api-key-file -m --model-url -mu -hf -hfr -hff --hf-repo --hf-file --models-dir
     --models-preset -t --threads -np --parallel -c --ctx-size -b --batch-size -ub --ubatch-size -ctk
     --cache-type-k -ctv --cache-type-v -cram --cache-ram -ngl --gpu-layers --n-gpu-layers -dev --device
-    --mmap -fit --fit -kvu --kv-unified -C --cpu-mask -Cr --cpu-range
+    --mmap -lm -fit --fit -kvu --kv-unified -C --cpu-mask -Cr --cpu-range
 """
 _PLAIN_WORDS = """
     --model --threads --parallel --ctx-size --batch-size --ubatch-size --cache-type-k --cache-type-v
-    --cache-ram --n-gpu-layers --device --fit --no-mmap --metrics --host --port
+    --cache-ram --n-gpu-layers --device --fit --no-mmap --load-mode --metrics --host --port
     CUDA_DEVICE_ORDER CUDA_VISIBLE_DEVICES
 """
 
@@ -55,7 +59,7 @@ class LlamaCpp(RealKind):
     most_sequences = 256
     own_flags = frozenset(_OWN_FLAGS.split())
     plain_words = frozenset(_PLAIN_WORDS.split())
-    optional_flags = ("--cache-ram", "--device", "--fit")
+    optional_flags = ("--cache-ram", "--device", "--fit", "--no-mmap")
     phases: ClassVar[Mapping[str, str]] = {
         r"loading model": "Loading the model",
         r"warming up the model|initializing slots": "Opening its port",
@@ -116,6 +120,7 @@ class LlamaCpp(RealKind):
             "--device": None if plan.device.cuda else "none",
             "--fit": "off",  # or it would change the plan by itself
             "--no-mmap": "",  # mapped weights can be paged out, and hide from every measurement
+            "--load-mode": "none" if "--no-mmap" in plan.lacks else None,  # its name in newer builds
             "--metrics": "",
             "--host": HOST,
             "--port": PORT,
@@ -138,7 +143,7 @@ class LlamaCpp(RealKind):
         start = ("--model", "/dev/null", "--host", "127.0.0.1", "--port", "0")
         version, usage, devices, started = ask([("--version",), ("--help",), ("--list-devices",), start])
         number, built = re.search(r"version: (.+)", version.text), re.search(r"system_info: .*", started.text)
-        broken = re.search(r".*(error while loading shared libraries|cannot start).*", version.text)
+        broken = re.search(_BROKEN, version.text)
         return EngineReport(
             version=number[1].strip() if number else "",
             flags=flags_in(usage),

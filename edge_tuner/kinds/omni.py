@@ -53,6 +53,7 @@ _PLAIN_WORDS = """
 class Omni(Vllm):
     name = "omni"
     label = "vLLM-Omni"
+    installable = False
     plain_words = Vllm.plain_words | {*_PLAIN_WORDS.split(), *_CONNECTOR_SETTINGS}
     _serve = ("serve", "--omni")
 

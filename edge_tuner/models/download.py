@@ -7,17 +7,13 @@ import json
 import shutil
 import sys
 import time
-from pathlib import PurePosixPath
 from typing import Any
 
 from edge_tuner.models.cache import cache_folder
-from edge_tuner.models.checkpoint import weight_files
-from edge_tuner.models.gguf import parts_of
 from edge_tuner.models.hub import HubCheckpoint, hub_errors
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.units import format_bytes
 
-_SUPPORT_FILES = {".json", ".txt", ".model", ".jinja", ".tiktoken", ".py"}
 _REPORT_EVERY_S = 0.1
 
 
@@ -38,28 +34,12 @@ class _Progress:
             _report(done_bytes=min(self.done_bytes, self._total_bytes), total_bytes=self._total_bytes)
 
 
-def _wanted_files(hub_id: str, subfolder: str, gguf: str) -> dict[str, int]:
-    checkpoint = HubCheckpoint(hub_id, subfolder)
-    if gguf:
-        return {part: checkpoint.files[part] for part in parts_of(gguf)}
-    weights = [file for stage in weight_files(checkpoint) for file in stage]
-    if not weights:
-        raise EdgeTunerError(f"{hub_id} has no safetensors weights.")
-    folders = {PurePosixPath(file).parent for file in weights}
-    support = [
-        file
-        for file in checkpoint.files
-        if PurePosixPath(file).suffix in _SUPPORT_FILES and PurePosixPath(file).parent in folders
-    ]
-    # Weights come last, so that a snapshot which has them is whole.
-    return {checkpoint.prefix + file: checkpoint.files[file] for file in (*support, *weights)}
-
-
 def download(hub_id: str, subfolder: str, gguf: str, revision: str = "") -> None:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from tqdm import tqdm
 
-    wanted = _wanted_files(hub_id, subfolder, gguf)
+    checkpoint = HubCheckpoint(hub_id, subfolder)
+    wanted = {checkpoint.prefix + file: checkpoint.files[file] for file in checkpoint.files_to_serve(gguf)}
     cache_folder().mkdir(parents=True, exist_ok=True)
     missing = {
         file: size

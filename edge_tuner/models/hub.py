@@ -6,13 +6,13 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from msgspec.structs import replace
 
 from edge_tuner.models.cache import cached_ggufs, cached_snapshot, snapshot_of
-from edge_tuner.models.checkpoint import CONFIG, Checkpoint, Tensor, read_checkpoint
+from edge_tuner.models.checkpoint import CONFIG, Checkpoint, Tensor, read_checkpoint, weight_files
 from edge_tuner.models.folder import FolderCheckpoint
 from edge_tuner.models.gguf import (
     MAX_HEADER_BYTES,
@@ -29,6 +29,7 @@ from edge_tuner.storage.text import read_text
 HUB_REFERENCE = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(\S+))?", re.ASCII)
 
 _USUAL_QUANTIZATION = "Q4_K_M"  # llama.cpp's own default
+_SUPPORT_FILES = {".json", ".txt", ".model", ".jinja", ".tiktoken", ".py"}
 
 
 @contextmanager
@@ -72,13 +73,43 @@ class HubCheckpoint:
         self.prefix = f"{subfolder}/" if subfolder else ""
 
     @cached_property
-    def files(self) -> dict[str, int]:
+    def _entries(self) -> dict[str, Any]:
         entries = self._api.list_repo_tree(self._hub_id, recursive=True)
         return {
-            entry.path.removeprefix(self.prefix): entry.size
+            entry.path.removeprefix(self.prefix): entry
             for entry in entries
             if hasattr(entry, "size") and entry.path.startswith(self.prefix)
         }
+
+    @cached_property
+    def files(self) -> dict[str, int]:
+        return {name: entry.size for name, entry in self._entries.items()}
+
+    def files_to_serve(self, gguf: str = "") -> list[str]:
+        """Those of one GGUF model, or else of the safetensors one."""
+        if gguf:
+            if gguf not in self.files:
+                raise EdgeTunerError(f"{self._hub_id} has no file {gguf}.")
+            return list(parts_of(gguf))
+        weights = [file for stage in weight_files(self) for file in stage]
+        if not weights:
+            raise EdgeTunerError(f"{self._hub_id} has no safetensors weights.")
+        folders = {PurePosixPath(file).parent for file in weights}
+        support = [
+            file
+            for file in self.files
+            if PurePosixPath(file).suffix in _SUPPORT_FILES and PurePosixPath(file).parent in folders
+        ]
+        return [*support, *weights]  # weights come last, so that a snapshot which has them is whole
+
+    def url(self, name: str) -> str:
+        from huggingface_hub import hf_hub_url
+
+        return hf_hub_url(self._hub_id, self.prefix + name)
+
+    def digest(self, name: str) -> str:
+        entry = self._entries[name]
+        return f"sha256:{entry.lfs.sha256}" if entry.lfs else f"git:{entry.blob_id}"
 
     def describe(self, name: str) -> str:
         return f"{self._hub_id}/{self.prefix}{name}"
@@ -98,13 +129,11 @@ class HubCheckpoint:
         ]
 
     def gguf(self, name: str) -> ModelProfile:
-        from huggingface_hub import get_session, hf_hub_url
+        from huggingface_hub import get_session
         from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
         headers = {**build_hf_headers(), "Range": f"bytes=0-{MAX_HEADER_BYTES}"}
-        with get_session().stream(
-            "GET", hf_hub_url(self._hub_id, name), headers=headers, timeout=30
-        ) as response:
+        with get_session().stream("GET", self.url(name), headers=headers, timeout=30) as response:
             hf_raise_for_status(response)
             sizes = [self.files[part] for part in parts_of(name)]
             return read_gguf(

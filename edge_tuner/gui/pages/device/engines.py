@@ -6,6 +6,7 @@ from edge_tuner.app.doctor import Finding, findings, unchecked
 from edge_tuner.engines.programs import check_image
 from edge_tuner.gui import dialogs
 from edge_tuner.gui.document import Document
+from edge_tuner.gui.installing import open_installer
 from edge_tuner.gui.theme import code_font
 from edge_tuner.gui.widgets.basics import Card, ElidedLabel, button, column, label, row, set_tone
 from edge_tuner.kinds.kind import RealKind
@@ -30,7 +31,7 @@ class EngineEntry(QWidget):
         )
         self.image = button("Container…", "Run this engine in a Docker image.", self._choose_image, "quiet")
         self.forget = button(
-            "Search instead", "Forget the chosen program or image, and look on PATH.", self._forget, "quiet"
+            "Search instead", "Forget the chosen program or image, and search for one.", self._forget, "quiet"
         )
         copy = button(
             "Copy",
@@ -39,7 +40,7 @@ class EngineEntry(QWidget):
             "quiet",
         )
         self._install = QWidget()
-        self._install.setLayout(row(label("Install:", "small"), self._command, copy, None))
+        self._install.setLayout(row(label("By hand:", "small"), self._command, copy, None))
         heading, details = (
             row(name, self.state, self.forget, self.choose, self.image),
             column(self.problems, self._install, spacing=0),
@@ -101,6 +102,11 @@ class EnginesCard(Card):
     def __init__(self, document: Document) -> None:
         super().__init__(
             "Engines on this machine",
+            button(
+                "Install an engine…",
+                "Install or remove an engine and a starter model.",
+                lambda: open_installer(self, document),
+            ),
             button("Check again", "Look for engines, and ask each what it is.", self._check_again, "quiet"),
         )
         self._document = document

@@ -1,0 +1,40 @@
+"""`edge-tuner setup`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edge_tuner.cli.options import Json
+from edge_tuner.schema.errors import BadInputError
+
+
+def setup(
+    route: Annotated[
+        str | None,
+        typer.Argument(metavar="[ROUTE]", help="One of --list. By default, the best for this machine."),
+    ] = None,
+    list_routes: Annotated[
+        bool, typer.Option("--list", help="List the routes, and what is installed.")
+    ] = False,
+    remove: Annotated[
+        bool, typer.Option("--remove", help="Remove what ROUTE installed, or everything.")
+    ] = False,
+    model: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER|FILE", help="Your own model, in place of the starter model."),
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Install an engine and a starter model in a private folder, or remove them."""
+    from edge_tuner.cli import installing  # its imports would slow every other command
+
+    if list_routes + remove + bool(model) > 1:
+        raise BadInputError("Give only one of --list, --remove and --model.")
+    if list_routes:
+        installing.list_routes(route, as_json=as_json)
+    elif remove:
+        installing.remove(route, yes=yes, as_json=as_json)
+    else:
+        installing.install(route, model, yes=yes, as_json=as_json)

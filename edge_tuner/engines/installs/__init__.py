@@ -1,0 +1,1 @@
+"""Puts engines and starter models into a private folder."""

@@ -1,0 +1,51 @@
+"""vLLM's own wheel, which is built for CUDA."""
+
+from pathlib import Path
+
+from edge_tuner.engines.installs.conda import driver_cuda_version
+from edge_tuner.engines.installs.downloads import size_of
+from edge_tuner.engines.installs.orders import OnProgress, Order
+from edge_tuner.engines.installs.route import Route, glibc_obstacle, is_jetson, is_linux
+from edge_tuner.engines.installs.vllm_environment import VERSION, install_vllm, python_packages
+from edge_tuner.kinds.vllm import Vllm
+from edge_tuner.schema.device import DeviceProfile
+from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.schema.units import GIB
+
+_WHEELS_BYTES, _DISK_BYTES = 4 * GIB, 10 * GIB
+
+
+class VllmCuda(Route):
+    name = "vllm-cuda"
+    kind = Vllm()
+    label = "vLLM for CUDA"
+
+    def obstacle(self, device: DeviceProfile) -> str:
+        if not is_linux(device):
+            return "It needs Linux, or WSL on Windows."
+        if is_jetson(device):
+            return "A Jetson takes the container."
+        if not device.cuda:
+            return "It needs an NVIDIA GPU."
+        if device.gpu_capability and device.gpu_capability < (7, 5):
+            return "It needs a GPU of compute capability 7.5 or more."
+        return glibc_obstacle(28)
+
+    def uses_gpu(self, device: DeviceProfile) -> bool:
+        return True
+
+    def survey(self, device: DeviceProfile, scratch: Path) -> Order:
+        if driver_cuda_version() < (13, 0):
+            raise EdgeTunerError(f"vLLM {VERSION} needs an NVIDIA driver for CUDA 13, which is 580 or newer.")
+        python = python_packages(scratch)
+        return Order(
+            title=f"vLLM {VERSION} for CUDA",
+            origin="PyPI, with Python from conda-forge",
+            download_bytes=_WHEELS_BYTES + size_of(python),
+            disk_bytes=_DISK_BYTES,
+            exact=False,
+            downloads=python,
+        )
+
+    def install(self, order: Order, folder: Path, on_progress: OnProgress) -> Path:
+        return install_vllm(order.downloads, f"vllm=={VERSION}", (), folder, on_progress)
