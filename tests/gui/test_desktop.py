@@ -38,7 +38,11 @@ def drop(window, *things, at=None):
     data.setUrls([QUrl(each) if isinstance(each, str) else QUrl.fromLocalFile(each) for each in things])
     actions = Qt.DropAction.MoveAction | Qt.DropAction.CopyAction
     rest = actions, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ShiftModifier
-    for event in (QDragEnterEvent(at, *rest), QDropEvent(QPointF(at), *rest)):
+    try:
+        entering = QDragEnterEvent(QPointF(at), *rest)
+    except TypeError:  # older PySide6 takes only the QPoint that newer PySide6 deprecates
+        entering = QDragEnterEvent(at, *rest)
+    for event in (entering, QDropEvent(QPointF(at), *rest)):
         QApplication.sendEvent(window.windowHandle(), event)
         assert (event.isAccepted(), event.dropAction()) == (True, Qt.DropAction.CopyAction)
 
