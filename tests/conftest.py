@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from edge_tuner.schema.units import GIB
+from tests.support.dead_end import DeadEnd
 from tests.support.servers import ScriptedEngine
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
@@ -42,15 +43,30 @@ def home(request, tmp_path, monkeypatch):
     for program in ("VLLM", "LLAMACPP", "DOCKER"):
         monkeypatch.setenv(f"EDGE_TUNER_{program}", str(tmp_path / "missing"))
     monkeypatch.delenv("EDGE_TUNER_COMMAND", raising=False)
-    for variable in ("SEARCH", "GITHUB_API", "CONDA_FORGE"):
-        nowhere = tmp_path / "missing"
-        monkeypatch.setenv(
-            f"EDGE_TUNER_{variable}", str(nowhere) if variable == "SEARCH" else nowhere.as_uri()
-        )
+    monkeypatch.setenv("EDGE_TUNER_SEARCH", str(tmp_path / "missing"))
     if not request.node.get_closest_marker("engines"):
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub-cache"))
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def dead_end():
+    with DeadEnd() as proxy:
+        yield proxy
+
+
+@pytest.fixture(autouse=True)
+def no_outside(request, tmp_path, monkeypatch, dead_end):
+    """Installers find no publisher. Only tests of real engines may download, from hosts they name."""
+    for variable in ("EDGE_TUNER_GITHUB_API", "EDGE_TUNER_CONDA_FORGE", "UV_DEFAULT_INDEX"):
+        monkeypatch.setenv(variable, (tmp_path / "missing").as_uri())
+    monkeypatch.setenv("UV_OFFLINE", "1")  # it has an index of its own for PyTorch
+    if not request.node.get_closest_marker("engines"):
+        for variable, value in dead_end.variables().items():
+            monkeypatch.setenv(variable, value)
+    yield
+    assert not dead_end.take(), "the test tried to reach another host"
 
 
 @pytest.fixture
