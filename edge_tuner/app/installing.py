@@ -13,7 +13,7 @@ from edge_tuner.app.setup import Setup
 from edge_tuner.app.sources import Host
 from edge_tuner.engines.installs import store
 from edge_tuner.engines.installs.jetson_image import remove_image
-from edge_tuner.engines.installs.orders import OnProgress, Order
+from edge_tuner.engines.installs.orders import OnProgress, Order, Progress
 from edge_tuner.engines.installs.route import Route, Source
 from edge_tuner.engines.installs.store import Receipt, model_slot, private_folder, read_receipt
 from edge_tuner.engines.installs.table import ROUTES, STARTERS
@@ -37,6 +37,7 @@ class Quote(NamedTuple):
     engine: Order | None  # None keeps the one that is installed
     model: Order | None
     model_problem: str  # why the starter model cannot be had
+    passed_over: tuple[str, ...]  # why better routes were
     notes: tuple[str, ...]
     shortage: str  # of disk
 
@@ -94,15 +95,47 @@ def installed_model(kind: RealKind) -> Receipt | None:
     return read_receipt(model_slot(kind.name))
 
 
+def inquiries(host: Host, routes: Sequence[Route]) -> list[tuple[str, str]]:
+    """Whom `quote` would ask for what."""
+
+    def in_words(what: str, source: Source) -> str:
+        return f"{what}: asks {_hosts(host, source)}"
+
+    first, *others = routes
+    starter = STARTERS[first.kind.name]
+    facts = {
+        "Engine": in_words(first.label, first),
+        "Failing that": "\n".join(in_words(each.label, each) for each in others),
+        "Model": "" if installed_model(first.kind) else in_words(starter.title, starter),
+    }
+    return [(name, fact) for name, fact in facts.items() if fact]
+
+
+def alternative(host: Host, failed: Route) -> Route | None:
+    """The next best route to one whose installation failed."""
+    usable = [each.route for each in choices(host) if not each.obstacle]
+    return next(iter(usable[usable.index(failed) + 1 :]), None) if failed in usable else None
+
+
 def quote(
-    host: Host, routes: Sequence[Route], cancel: Event, *, engine: bool = True, model: bool = True
+    host: Host,
+    routes: Sequence[Route],
+    on_progress: OnProgress,
+    cancel: Event,
+    *,
+    engine: bool = True,
+    model: bool = True,
 ) -> Quote:
     """For the first of the routes that can be reached. A model that is here already is kept."""
-    route, order, notes = _first_reachable(host, routes, cancel) if engine else (routes[0], None, [])
-    starter, problem = None, ""
+    route, order, failures = (
+        _first_reachable(host, routes, on_progress, cancel) if engine else (routes[0], None, [])
+    )
+    starter, problem, notes = None, "", []
     if model and not installed_model(route.kind):
         try:
-            starter = _survey(host, STARTERS[route.kind.name], cancel)
+            source = STARTERS[route.kind.name]
+            on_progress(Progress(f"Asking {_hosts(host, source)} about {source.title}…"))
+            starter = _survey(host, source, cancel)
         except EdgeTunerError as error:
             if cancel.is_set():
                 raise
@@ -110,7 +143,7 @@ def quote(
     if order and (earlier := read_receipt(route.kind.name)):
         notes.append(f"It will replace {earlier.title}.")
     notes += filter(None, [overruled(host, route.kind)])
-    return Quote(route, order, starter, problem, tuple(notes), _shortage(order, starter))
+    return Quote(route, order, starter, problem, tuple(failures), tuple(notes), _shortage(order, starter))
 
 
 def install(host: Host, agreed: Quote, on_progress: OnProgress, cancel: Event) -> str:
@@ -139,17 +172,20 @@ def keep_own_model(kind: RealKind, path: Path) -> None:
         store.write_receipt(model_slot(kind.name), receipt)
 
 
+def removable(kind: RealKind) -> list[Receipt]:
+    return [each for each in (read_receipt(kind.name), installed_model(kind)) if each and each.source]
+
+
 def remove(kind: RealKind) -> list[Receipt]:
     """The engine and its starter model. Returns what there was."""
-    slots = kind.name, model_slot(kind.name)
     with store.changing():
-        ours = [receipt for receipt in map(read_receipt, slots) if receipt and receipt.source]
-        if any(store.in_use(each.image or str(each.path)) for each in ours):
+        ours = removable(kind)
+        if any(store.in_use(each.image or str(each.folder)) for each in ours):
             raise EdgeTunerError(f"{kind.label} is running. Stop its engines first.")
         for receipt in ours:
             if receipt.owns_image:
                 remove_image(receipt.image)
-        for slot in slots:
+        for slot in (kind.name, model_slot(kind.name)):
             store.drop_receipt(slot)
     return ours
 
@@ -167,18 +203,31 @@ def model_form(kind: RealKind) -> str:
     return "a GGUF file" if kind.layered else "a folder with a text model's config.json and safetensors"
 
 
+def by_hand(kind: RealKind) -> str:
+    """For a user whose machine cannot fetch the starter model."""
+    return f"It can be copied over from another machine: {STARTERS[kind.name].page}"
+
+
+def _hosts(host: Host, source: Source) -> str:
+    return " and ".join(dict.fromkeys(source.hosts(host.device)))
+
+
 def _survey(host: Host, source: Source, cancel: Event) -> Order:
-    order = perform(Task(source.name, host.device), cancel).order
+    order = perform(Task(source.name, host.device, patience_s=source.patience_s), cancel).order
     assert order is not None
     return order
 
 
-def _first_reachable(host: Host, routes: Sequence[Route], cancel: Event) -> tuple[Route, Order, list[str]]:
+def _first_reachable(
+    host: Host, routes: Sequence[Route], on_progress: OnProgress, cancel: Event
+) -> tuple[Route, Order, list[str]]:
     failures: list[str] = []
     for route in routes:
         try:
             if obstacle := route.obstacle(host.device):
                 raise BadInputError(f"{route.label} is not for this machine. {obstacle}")
+            passed_over = f"{failures[-1]}\n" if failures else ""
+            on_progress(Progress(f"{passed_over}Asking {_hosts(host, route)} about {route.label}…"))
             return route, _survey(host, route, cancel), failures
         except (BadInputError, CancelledError):
             raise

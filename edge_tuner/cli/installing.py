@@ -53,8 +53,8 @@ def list_routes(name: str | None, *, as_json: bool) -> None:
 def remove(route: str | None, *, yes: bool, as_json: bool) -> None:
     choices = _choices(read_host(), route)
     kinds = {each.route.kind.name: each.route.kind for each in choices if route is None or each.installed}
-    if titles := [each.installed.title for each in choices if each.installed]:
-        _confirm(f"Remove {' and '.join(titles)}, with the starter model?", yes=yes)
+    if titles := [each.title for kind in kinds.values() for each in installing.removable(kind)]:
+        _confirm(f"Remove {' and '.join(titles)}?", yes=yes)
     removed = [receipt for kind in kinds.values() for receipt in installing.remove(kind)]
     if as_json:
         print_json({"removed": list(map(_described, removed))})
@@ -67,7 +67,12 @@ def install(route: str | None, model: Path | None, *, yes: bool, as_json: bool) 
     agreed = _agree(host, _choices(host, route), model, again=route is not None, yes=yes)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: cancel.set())
-    model_problem = installing.install(host, agreed, _progress_teller(), cancel)
+    try:
+        model_problem = installing.install(host, agreed, _progress_teller(), cancel)
+    except EdgeTunerError as error:
+        other = None if cancel.is_set() else installing.alternative(host, agreed.route)
+        instead = f"\nTo try {other.label} instead: {own_command('setup', other.name)}" if other else ""
+        raise type(error)(f"{error} Nothing was changed.{instead}") from None
     if model:
         installing.keep_own_model(agreed.route.kind, model)
     _conclude(agreed, model_problem, as_json=as_json)
@@ -81,8 +86,9 @@ def _agree(host: Host, choices: list[Choice], model: Path | None, *, again: bool
         choices = installing.serving(choices, model)
     kept = [] if again else [each.route for each in choices if each.installed]
     routes = kept or [each.route for each in choices if again or not each.obstacle]
-    tell("Looking up sources and sizes…")
-    quote = installing.quote(host, routes, threading.Event(), engine=not kept, model=not model)
+    quote = installing.quote(
+        host, routes, _progress_teller(), threading.Event(), engine=not kept, model=not model
+    )
     for name, fact in quote.facts():
         tell(f"{name + ':':8}{fact}")
     for note in filter(None, (*quote.notes, quote.engine and quote.model_problem)):
@@ -141,7 +147,7 @@ def _conclude(agreed: Quote, model_problem: str, *, as_json: bool) -> None:
         say(f"\nThe window now opens on them. To measure from here:\n  {command}")
     else:
         own = f"Run this command again later, or name {installing.model_form(kind)} of your own:"
-        say(f"{model_problem}\n\n{own}\n  {command}")
+        say(f"\n{model_problem}\n{installing.by_hand(kind)}\n\n{own}\n  {command}")
 
 
 def _described(receipt: Receipt | None) -> dict[str, object] | None:

@@ -12,7 +12,7 @@ from edge_tuner.app import installing
 from edge_tuner.app.example import after_removal, on_installed
 from edge_tuner.app.installing import Choice, Quote
 from edge_tuner.app.setup import Setup
-from edge_tuner.engines.installs.orders import Progress
+from edge_tuner.engines.installs.orders import OnProgress, Progress
 from edge_tuner.engines.installs.route import Route
 from edge_tuner.gui import dialogs
 from edge_tuner.gui.background import Background
@@ -92,7 +92,7 @@ class Installer(QDialog):
         self.resize(_WIDTH, 380)
 
     def _look(self, among: list[Choice]) -> None:
-        """Shows the first that is installed or can be reached."""
+        """Shows the first. No host is asked until the user has seen which."""
         self._cancel.set()
         self._background.cancel("work")
         first = among[0] if among else self._choices[0]
@@ -102,7 +102,9 @@ class Installer(QDialog):
         elif first.obstacle:
             self._show([], [Message("caution", f"This is not for this machine. {first.obstacle}")])
         else:
-            self._ask([each.route for each in among], engine=True)
+            routes = [each.route for each in among if not (each.installed or each.obstacle)]
+            facts = installing.inquiries(self._document.setup.host, routes)
+            self._show(facts, [], "Look up sizes", partial(self._ask, routes, engine=True))
 
     def _select(self, route: Route) -> None:
         self._choices = installing.choices(self._document.setup.host)
@@ -116,7 +118,7 @@ class Installer(QDialog):
         def failed(problem: str) -> None:
             self._show([], [Message("bad", problem)], "Try again", partial(self._ask, routes, engine=engine))
 
-        self._show([], [])
+        self._show([], [], "Look up sizes")
         work = partial(installing.quote, self._document.setup.host, routes, engine=engine)
         self._start("Looking up sources and sizes…", work, self._show_quote, failed, changing=False)
 
@@ -125,7 +127,7 @@ class Installer(QDialog):
         if not (quote.engine or quote.model):
             self._show_installed(quote.model_problem)
             return
-        messages = [Message("plain", note) for note in quote.notes]
+        messages = [Message("plain", note) for note in (*quote.passed_over, *quote.notes)]
         if quote.model_problem:
             messages.append(
                 Message("caution", f"{quote.model_problem} You can choose a model of your own afterwards.")
@@ -137,16 +139,20 @@ class Installer(QDialog):
             self._show(quote.facts(), messages, "Install", partial(self._install, quote))
 
     def _install(self, quote: Quote) -> None:
-        def on_progress(progress: Progress) -> None:
-            self._background.post(partial(self._show_progress, progress))
-
         def failed(problem: str) -> None:
-            message = Message("plain" if self._cancel.is_set() else "bad", f"{problem} Nothing was changed.")
+            message = Message("plain", f"{problem} Nothing was changed.")
+            if not self._cancel.is_set():
+                message = Message("bad", message.text, self._way_out(quote))
             self._show(quote.facts(), [message], "Install", partial(self._install, quote))
 
         self.notices.show_messages([])
-        work = partial(installing.install, self._document.setup.host, quote, on_progress)
+        work = partial(installing.install, self._document.setup.host, quote)
         self._start("Starting…", work, self._use, failed)
+
+    def _way_out(self, failed: Quote) -> list[Offer]:
+        other = failed.engine and installing.alternative(self._document.setup.host, failed.route)
+        among = [each for each in self._choices if each.route is other]
+        return [Offer(f"Try {other.label}", partial(self._look, among))] if other else []
 
     def _use(self, model_problem: str = "", *, then_close: bool = False) -> None:
         """Puts the project on the engine that is shown, if there is a model for it."""
@@ -161,7 +167,7 @@ class Installer(QDialog):
         self._document.change_settings()
         self._select(self._choice.route)
         setup, kind = self._document.setup, self._choice.route.kind
-        self._start("Planning…", lambda _: on_installed(setup, kind), done, self._show_installed)
+        self._start("Planning…", lambda *_: on_installed(setup, kind), done, self._show_installed)
 
     def _show_installed(self, problem: str = "") -> None:
         route, setup = self._choice.route, self._document.setup
@@ -181,8 +187,9 @@ class Installer(QDialog):
             said = [Message("bad", problem, [own])] if problem else []
             self._show(facts, [*said, *messages], "Use it", partial(self._use, then_close=True))
         else:
-            needs = f"{kind.label} is installed, and needs a model: {installing.model_form(kind)}. {problem}"
-            self._show(facts, [Message("caution", needs.strip(), [fetch]), *messages], *own)
+            needs = f"{kind.label} is installed, and needs a model: {installing.model_form(kind)}."
+            said = [Message("plain", f"{problem} {installing.by_hand(kind)}")] if problem else []
+            self._show(facts, [Message("caution", needs, [fetch]), *said, *messages], *own)
 
     def _choose_model(self) -> None:
         kind = self._choice.route.kind
@@ -193,7 +200,7 @@ class Installer(QDialog):
         ):
             self._start(
                 f"Reading {path.name}…",
-                lambda _: installing.keep_own_model(kind, path),
+                lambda *_: installing.keep_own_model(kind, path),
                 lambda _: self._use(),
                 self._show_installed,
             )
@@ -202,7 +209,7 @@ class Installer(QDialog):
         def removed(_: object) -> None:
             self._document.change_settings()
             setup = self._document.setup
-            self._start("Planning…", lambda _: after_removal(setup), done, self._document.failed.emit)
+            self._start("Planning…", lambda *_: after_removal(setup), done, self._document.failed.emit)
 
         def done(setup: Setup) -> None:
             self._document.adopt(setup)
@@ -215,22 +222,29 @@ class Installer(QDialog):
 
         route = self._choice.route
         if dialogs.ask(self, f"Remove {route.kind.label} and its starter model?", "Remove"):
-            self._start("Removing…", lambda _: installing.remove(route.kind), removed, failed)
+            self._start("Removing…", lambda *_: installing.remove(route.kind), removed, failed)
 
     def _start(
         self,
         status: str,
-        work: Callable[[Event], T],
+        work: Callable[[OnProgress, Event], T],
         on_done: Callable[[T], object],
         on_error: Callable[[str], object],
         *,
         changing: bool = True,
     ) -> None:
-        self._cancel = Event()
+        def show(progress: Progress) -> None:
+            if not cancel.is_set():
+                self._show_progress(progress)
+
+        def on_progress(progress: Progress) -> None:
+            self._background.post(partial(show, progress))
+
+        cancel = self._cancel = Event()
         self._set_changing(changing)
         self.go.setEnabled(False)
         self._show_progress(Progress(status))
-        self._background.start("work", partial(work, self._cancel), on_done, on_error)
+        self._background.start("work", partial(work, on_progress, cancel), on_done, on_error)
 
     def _set_changing(self, changing: bool) -> None:
         self._changing = changing
@@ -239,8 +253,7 @@ class Installer(QDialog):
             part.setEnabled(not changing)
 
     def _show_progress(self, progress: Progress) -> None:
-        if not self._cancel.is_set():
-            self.status.setText(str(progress))
+        self.status.setText(str(progress))
         self._bar.setRange(0, _BAR_STEPS if progress.total_bytes else 0)
         self._bar.setValue(_BAR_STEPS * progress.done_bytes // max(1, progress.total_bytes))
         self._bar.show()

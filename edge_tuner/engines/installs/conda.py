@@ -13,6 +13,11 @@ from edge_tuner.schema.errors import EdgeTunerError
 
 # llama.cpp's packages were measured to unpack to 4.8 times their size, and lie beside that meanwhile.
 DISK_PER_DOWNLOAD = 6
+PATIENCE_S = 300  # a mirror without shards sends its whole index
+
+
+def channel_url() -> str:
+    return os.environ.get("EDGE_TUNER_CONDA_FORGE") or "https://conda.anaconda.org/conda-forge"
 
 
 @contextmanager
@@ -35,11 +40,12 @@ def driver_cuda_version() -> tuple[int, ...]:
 def packages_for(specs: Sequence[str], scratch: Path) -> tuple[Download, ...]:
     from rattler import Gateway, SourceConfig, VirtualPackage, solve
 
-    channel = os.environ.get("EDGE_TUNER_CONDA_FORGE") or "conda-forge"
     with _rattler_errors("conda-forge cannot supply it"):
         # Shards spare the download of the whole index, where a server has them.
         gateway = Gateway(scratch, SourceConfig(sharded_enabled=True))
-        records = asyncio.run(solve([channel], specs, gateway, virtual_packages=VirtualPackage.detect()))
+        records = asyncio.run(
+            solve([channel_url()], specs, gateway, virtual_packages=VirtualPackage.detect())
+        )
     return tuple(
         Download(
             each.file_name, each.url, each.size or 0, f"sha256:{(each.sha256 or b'').hex()}", each.to_json()

@@ -15,7 +15,6 @@ from edge_tuner.engines.installs.orders import Download, OnProgress, Progress
 from edge_tuner.schema.errors import EdgeTunerError
 
 _PIECE_BYTES = 256 * 1024
-_TIMEOUT_S = 60
 
 
 def host_of(url: str) -> str:
@@ -26,13 +25,15 @@ def size_of(downloads: Sequence[Download]) -> int:
     return sum(each.size_bytes for each in downloads)
 
 
-def pieces_of(url: str) -> Iterator[bytes]:
+def pieces_of(url: str, timeout_s: float = 60) -> Iterator[bytes]:
     import truststore  # a bundled Python does not know where the system keeps its certificates
 
+    answered = False
     try:
         request = urllib.request.Request(url, headers={"User-Agent": f"edge-tuner/{__version__}"})
         context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        with urllib.request.urlopen(request, timeout=_TIMEOUT_S, context=context) as response:
+        with urllib.request.urlopen(request, timeout=timeout_s, context=context) as response:
+            answered = True
             while piece := response.read1(_PIECE_BYTES):
                 yield piece
     except urllib.error.HTTPError as error:
@@ -40,7 +41,8 @@ def pieces_of(url: str) -> Iterator[bytes]:
     except (OSError, ValueError, http.client.HTTPException) as error:
         reason = getattr(error, "reason", error)
         cause = getattr(reason, "strerror", None) or reason
-        raise EdgeTunerError(f"{host_of(url)} cannot be reached: {cause}.") from None
+        what = "stopped sending" if answered else "cannot be reached"
+        raise EdgeTunerError(f"{host_of(url)} {what}: {cause}.") from None
 
 
 def fetch(downloads: Sequence[Download], folder: Path, step: str, on_progress: OnProgress) -> list[Path]:
@@ -69,5 +71,5 @@ def _checked(download: Download) -> Iterator[bytes]:
         yield piece
     if left > 0:
         raise EdgeTunerError(f"The download of {download.name} broke off. Try again.")
-    if digest.hexdigest() != expected:
+    if left < 0 or digest.hexdigest() != expected:
         raise EdgeTunerError(f"{download.name} does not match its published hash, so it was thrown away.")

@@ -17,7 +17,7 @@ from edge_tuner.storage.settings import read_settings
 
 _ORIN = (8, 7)
 _FOR_JETPACK_6 = "ghcr.io/nvidia-ai-iot/vllm:latest-jetson-orin"
-_FOR_JETPACK_7 = f"vllm/vllm-openai:v{VERSION}"
+_FOR_JETPACK_7 = f"docker.io/vllm/vllm-openai:v{VERSION}"
 _DISK_PER_DOWNLOAD = 3  # assumed
 _STEP = "Pulling the image"
 
@@ -42,6 +42,10 @@ class JetsonImage(Route):
     name = "jetson-container"
     kind = Vllm()
     label = "vLLM in a container for Jetsons"
+    patience_s = 60  # Docker asks for each platform's manifest in turn
+
+    def hosts(self, device: DeviceProfile) -> tuple[str, ...]:
+        return (_image_for(device).partition("/")[0],)
 
     def obstacle(self, device: DeviceProfile) -> str:
         if not is_jetson(device):
@@ -54,9 +58,7 @@ class JetsonImage(Route):
         return True
 
     def survey(self, device: DeviceProfile, scratch: Path) -> Order:
-        older = device.gpu_capability == _ORIN and not device.system_release.startswith("JetPack 7")
-        tagged = _FOR_JETPACK_6 if older else _FOR_JETPACK_7
-        docker_folder = _docker_folder()
+        tagged, docker_folder = _image_for(device), _docker_folder()
         digest, layers = _manifest(tagged)
         image = f"{tagged.rpartition(':')[0]}@{digest}"
         missing = () if (here := _is_here(image)) else layers
@@ -92,6 +94,11 @@ def remove_image(image: str) -> None:
         output_of([_docker(), "image", "rm", image])
 
 
+def _image_for(device: DeviceProfile) -> str:
+    older = device.gpu_capability == _ORIN and not device.system_release.startswith("JetPack 7")
+    return _FOR_JETPACK_6 if older else _FOR_JETPACK_7
+
+
 def _docker() -> str:
     program, note = find_docker(read_settings())
     if not program:
@@ -120,7 +127,7 @@ def _manifest(tagged: str) -> tuple[str, list[_Blob]]:
     """The digest and the layers of the image for Arm."""
     text = output_of([_docker(), "manifest", "inspect", "--verbose", tagged])
     try:
-        listed = msgspec.json.decode(text, type=_Entry | list[_Entry])
+        listed = msgspec.json.decode(re.sub(r"(?m)^WARNING.*", "", text), type=_Entry | list[_Entry])
     except msgspec.DecodeError:
         raise EdgeTunerError(f"Docker's description of {tagged} cannot be read.") from None
     for entry in listed if isinstance(listed, list) else [listed]:

@@ -3,6 +3,7 @@
 Its argument is a scratch folder with the task, where it leaves the answer. Its output is its progress.
 """
 
+import shutil
 import sys
 import time
 from pathlib import Path
@@ -56,12 +57,15 @@ def _require_start(route: Route, order: Order, program: Path | None, *, gpu: boo
 
 
 def main(scratch: Path) -> None:
+    task = msgspec.json.decode((scratch / TASK).read_bytes(), type=Task)
     try:
-        answer = _do(msgspec.json.decode((scratch / TASK).read_bytes(), type=Task), scratch)
+        answer = _do(task, scratch)
     except EdgeTunerError as error:
         answer = Answer(error=str(error))
     except OSError as error:
-        answer = Answer(error=f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+        answer = Answer(error=f"{error.strerror or error}: {error.filename or task.folder or scratch}.")
+    if answer.error and task.folder:
+        shutil.rmtree(task.folder, ignore_errors=True)  # a full disk has no room for the answer either
     (scratch / ANSWER).write_bytes(msgspec.json.encode(answer))
 
 

@@ -15,6 +15,10 @@ class LlamaCppConda(Route):
     name = "llamacpp-conda"
     kind = LlamaCpp()
     label = "llama.cpp from conda-forge"
+    patience_s = conda.PATIENCE_S
+
+    def hosts(self, device: DeviceProfile) -> tuple[str, ...]:
+        return (host_of(conda.channel_url()),)
 
     def obstacle(self, device: DeviceProfile) -> str:
         built = device.arch == "x86_64" or (

@@ -5,7 +5,7 @@ from pathlib import Path
 from edge_tuner.engines.installs.archives import unpack
 from edge_tuner.engines.installs.downloads import fetch, host_of, size_of
 from edge_tuner.engines.installs.orders import OnProgress, Order, Progress
-from edge_tuner.engines.installs.releases import release_files
+from edge_tuner.engines.installs.releases import github_api, release_files
 from edge_tuner.engines.installs.route import Route, glibc_obstacle, is_linux
 from edge_tuner.kinds.llamacpp import TESTED_BUILD, LlamaCpp
 from edge_tuner.schema.device import DeviceProfile
@@ -20,6 +20,9 @@ class LlamaCppRelease(Route):
     name = "llamacpp-release"
     kind = LlamaCpp()
     label = "llama.cpp from its own release"
+
+    def hosts(self, device: DeviceProfile) -> tuple[str, ...]:
+        return (host_of(github_api()),)
 
     def obstacle(self, device: DeviceProfile) -> str:
         if device.arch not in _PROCESSORS:

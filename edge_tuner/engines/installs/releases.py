@@ -9,6 +9,8 @@ from edge_tuner.engines.installs.downloads import host_of, pieces_of
 from edge_tuner.engines.installs.orders import Download
 from edge_tuner.schema.errors import EdgeTunerError
 
+_TIMEOUT_S = 8  # it is one small answer, and other routes wait their turn
+
 
 class _Asset(msgspec.Struct):
     name: str
@@ -21,12 +23,15 @@ class _Release(msgspec.Struct):
     assets: list[_Asset]
 
 
+def github_api() -> str:
+    return (os.environ.get("EDGE_TUNER_GITHUB_API") or "https://api.github.com").rstrip("/")
+
+
 def release_files(repository: str, tag: str, *patterns: str) -> tuple[Download, ...]:
     """One file for each pattern."""
-    api = os.environ.get("EDGE_TUNER_GITHUB_API") or "https://api.github.com"
-    url = f"{api.rstrip('/')}/repos/{repository}/releases/tags/{tag}"
+    url = f"{github_api()}/repos/{repository}/releases/tags/{tag}"
     try:
-        assets = msgspec.json.decode(b"".join(pieces_of(url)), type=_Release).assets
+        assets = msgspec.json.decode(b"".join(pieces_of(url, _TIMEOUT_S)), type=_Release).assets
     except (msgspec.DecodeError, UnicodeDecodeError):
         raise EdgeTunerError(f"{host_of(url)} did not answer with a release.") from None
     found = []

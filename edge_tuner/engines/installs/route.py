@@ -16,6 +16,11 @@ class Source(ABC):
     """Both methods run in a process of their own, which may be killed at any moment."""
 
     name: str
+    patience_s: float = 20  # for the answer to a survey
+
+    @abstractmethod
+    def hosts(self, device: DeviceProfile) -> tuple[str, ...]:
+        """Those that a survey asks."""
 
     @abstractmethod
     def survey(self, device: DeviceProfile, scratch: Path) -> Order:

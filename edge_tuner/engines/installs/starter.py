@@ -1,5 +1,6 @@
 """A small model to go with an engine, from its maker's own repository."""
 
+import os
 from pathlib import Path
 
 from edge_tuner.engines.installs.downloads import fetch, host_of, size_of
@@ -9,11 +10,17 @@ from edge_tuner.models.hub import HubCheckpoint, hub_errors
 from edge_tuner.schema.device import DeviceProfile
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 
+_HUB = "https://huggingface.co"
+
 
 class StarterModel(Source):
     def __init__(self, name: str, hub_id: str, gguf: str = "") -> None:
         self.name, self.hub_id, self._gguf = name, hub_id, gguf
         self.title = hub_id.partition("/")[2]
+        self.page = f"{_HUB}/{hub_id}"
+
+    def hosts(self, device: DeviceProfile) -> tuple[str, ...]:
+        return (host_of(os.environ.get("HF_ENDPOINT") or _HUB),)
 
     def survey(self, device: DeviceProfile, scratch: Path) -> Order:
         try:

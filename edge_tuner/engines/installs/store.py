@@ -34,6 +34,11 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True):
     def path(self) -> Path:
         return private_folder() / self.place
 
+    @property
+    def folder(self) -> Path:
+        """That of the whole installation. A model of the user's own has none."""
+        return private_folder() / self.place.partition("/")[0]
+
 
 def private_folder() -> Path:
     return data_folder() / "engines"

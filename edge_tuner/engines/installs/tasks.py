@@ -3,6 +3,7 @@
 import asyncio
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import msgspec
@@ -22,6 +23,7 @@ class Task(msgspec.Struct, frozen=True):
     device: DeviceProfile
     order: Order | None = None  # without one, the task is to survey
     folder: str = ""
+    patience_s: float | None = None
 
 
 class Answer(msgspec.Struct, frozen=True, kw_only=True):
@@ -38,7 +40,7 @@ def perform(task: Task, cancel: threading.Event, on_progress: OnProgress = lambd
     """Blocks until the task's process has ended."""
     with tempfile.TemporaryDirectory(prefix="edge-tuner-", ignore_cleanup_errors=True) as scratch:
         write_files({Path(scratch, TASK): msgspec.json.encode(task)})
-        last_words = asyncio.run(_follow(scratch, cancel, on_progress))
+        last_words = asyncio.run(_follow(scratch, task.patience_s, cancel, on_progress))
         if cancel.is_set():
             raise CancelledError("It was cancelled.")
         try:
@@ -50,7 +52,9 @@ def perform(task: Task, cancel: threading.Event, on_progress: OnProgress = lambd
     return answer
 
 
-async def _follow(scratch: str, cancel: threading.Event, on_progress: OnProgress) -> str:
+async def _follow(
+    scratch: str, patience_s: float | None, cancel: threading.Event, on_progress: OnProgress
+) -> str:
     last_words = ""
 
     def take(line: str) -> None:
@@ -61,8 +65,11 @@ async def _follow(scratch: str, cancel: threading.Event, on_progress: OnProgress
             last_words = line
 
     process = await GuardedProcess.start([*own_program("edge_tuner.engines.installs.job"), scratch], take)
+    began = time.monotonic()
     try:
         while not (process.ended.done() or cancel.is_set()):
+            if patience_s and time.monotonic() - began > patience_s:
+                raise EdgeTunerError(f"There was no answer within {patience_s:g} s.")
             await asyncio.wait([process.ended], timeout=0.05)
     finally:
         await process.stop()

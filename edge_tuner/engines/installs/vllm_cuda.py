@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from edge_tuner.engines.installs.conda import driver_cuda_version
-from edge_tuner.engines.installs.downloads import size_of
+from edge_tuner.engines.installs import conda
+from edge_tuner.engines.installs.downloads import host_of, size_of
 from edge_tuner.engines.installs.orders import OnProgress, Order
 from edge_tuner.engines.installs.route import Route, glibc_obstacle, is_jetson, is_linux
 from edge_tuner.engines.installs.vllm_environment import VERSION, install_vllm, python_packages
@@ -19,6 +19,10 @@ class VllmCuda(Route):
     name = "vllm-cuda"
     kind = Vllm()
     label = "vLLM for CUDA"
+    patience_s = conda.PATIENCE_S
+
+    def hosts(self, device: DeviceProfile) -> tuple[str, ...]:
+        return (host_of(conda.channel_url()),)
 
     def obstacle(self, device: DeviceProfile) -> str:
         if not is_linux(device):
@@ -35,7 +39,7 @@ class VllmCuda(Route):
         return True
 
     def survey(self, device: DeviceProfile, scratch: Path) -> Order:
-        if driver_cuda_version() < (13, 0):
+        if conda.driver_cuda_version() < (13, 0):
             raise EdgeTunerError(f"vLLM {VERSION} needs an NVIDIA driver for CUDA 13, which is 580 or newer.")
         python = python_packages(scratch)
         return Order(
