@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -14,9 +15,11 @@ from edge_tuner.deploy.unit import local_unit
 from edge_tuner.engines import guardian
 from edge_tuner.engines.log import EngineLog
 from edge_tuner.engines.process import GuardedProcess
+from edge_tuner.kinds.extra_flags import parse_extra_flags
 from edge_tuner.kinds.table import kind_named
 from edge_tuner.models.resolve import resolve_model
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
+from edge_tuner.storage.atomic import write_files
 from tests.support.builders import cpu_device, setup_for, write_gguf
 
 
@@ -83,3 +86,26 @@ def test_starting_at_boot_says_that_it_is_unavailable_without_systemd(monkeypatc
     monkeypatch.setattr(sys, "platform", "darwin")
     with pytest.raises(EdgeTunerError, match="not available here"):
         local_unit("kiosk", ["edge-tuner"], "user", {}, docker=False)
+
+
+def test_a_windows_path_in_the_extra_flags_keeps_its_backslashes():
+    text, kind = r'--lora C:\a\b.gguf --grammar-file "C:\my files\#1"', kind_named("llamacpp")
+    assert parse_extra_flags(text, kind, "windows")[1::2] == (r"C:\a\b.gguf", r"C:\my files\#1")
+    assert parse_extra_flags(r"--lora a\ b#1", kind, "linux") == ("--lora", "a b#1")
+
+
+@pytest.mark.parametrize(("host_os", "is_said"), [("darwin", True), ("windows", False), ("linux", False)])
+def test_a_plan_for_a_mac_says_that_pinning_is_unavailable(host_os, is_said):
+    plan = setup_for(replace(cpu_device(), host_os=host_os), resolve_model("qwen3-0.6b")).plan
+    assert any("Pinning is not available" in warning for warning in plan.warnings) == is_said
+
+
+def test_a_file_that_windows_holds_for_a_moment_is_still_replaced(monkeypatch, tmp_path):
+    def refuse_once(*_):
+        monkeypatch.undo()
+        raise PermissionError(13, "Access is denied")
+
+    monkeypatch.setattr(sys, "platform", "win32")
+    monkeypatch.setattr(Path, "replace", refuse_once)
+    write_files({tmp_path / "run.json": "new"})
+    assert (tmp_path / "run.json").read_text() == "new"

@@ -15,6 +15,7 @@ from edge_tuner.deploy.native import file_name, native_file
 from edge_tuner.deploy.unit import portable_unit, unit_name
 from edge_tuner.engines.inspection import Installation
 from edge_tuner.engines.programs import find_installation
+from edge_tuner.hardware.affinity import pinnable_cpus
 from edge_tuner.kinds.kind import EngineKind, RealKind
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.models.cache import local_path
@@ -124,7 +125,7 @@ def model_here(deployed: Deployed) -> ModelProfile | None:
 
 def require_cores(deployed: Deployed) -> None:
     wanted = {cpu for spec in deployed.specs for cpu in spec.cpus}
-    if hasattr(os, "sched_getaffinity") and (missing := wanted - os.sched_getaffinity(0)):
+    if (here := pinnable_cpus()) and (missing := wanted - here):
         raise EdgeTunerError(
             f"It was planned for {deployed.plan.device.title}. "
             f"CPUs {format_cpus(missing)} are not available here. "

@@ -80,7 +80,7 @@ def set_up(project: Project, host: Host, subject: Subject) -> Setup:
     report = EngineReport() if subject.other_device else host.reports.get(installation.key, EngineReport())
     image = project.image if subject.other_device else installation.image
     device = planned_device(real_device, planned, report, project.tuning)
-    flags = parse_extra_flags(project.tuning.extra_flags, planned)
+    flags = parse_extra_flags(project.tuning.extra_flags, planned, device.host_os)
     inputs = PlanInputs(
         device=device,
         model=model,

@@ -70,7 +70,10 @@ class Follower:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: self._worker.send(StopRun()))
         while not progress.ended:
-            event = self._events.get()
+            try:
+                event = self._events.get(timeout=0.5)  # on Windows, Ctrl-C does not end a wait
+            except queue.Empty:
+                continue
             if isinstance(event, WorkerGone):
                 raise EdgeTunerError(event.error)
             progress.take(event)

@@ -116,7 +116,7 @@ class GuardedProcess:
         for straggler in await asyncio.to_thread(self._members):
             with suppress(psutil.Error):
                 straggler.kill()
-        if self._process.returncode < 0:  # the guardian itself was killed
+        if self._process.returncode < 0 or sys.platform == "win32":  # killed, which Windows does not tell
             await asyncio.to_thread(guardian.run_clean_up, self._clean_up)
         with suppress(asyncio.TimeoutError):
             await asyncio.wait_for(reading, 2)

@@ -12,9 +12,13 @@ def flag_names(words: tuple[str, ...]) -> list[str]:
     return [name for name in names if name.startswith("-") and name.lstrip("-")[:1].isalpha()]
 
 
-def parse_extra_flags(text: str, kind: RealKind) -> tuple[str, ...]:
+def parse_extra_flags(text: str, kind: RealKind, host_os: str) -> tuple[str, ...]:
+    lexer = shlex.shlex(text, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if host_os == "windows":  # where a backslash is part of a path
+        lexer.escape = ""
     try:
-        words = tuple(shlex.split(text))
+        words = tuple(lexer)
     except ValueError as error:
         raise BadInputError(f"extra_flags cannot be split into words: {str(error).lower()}.") from None
     if words and not flag_names(words[:1]):

@@ -60,6 +60,8 @@ def warnings(inputs: PlanInputs, engines: Sequence[EnginePlan]) -> Iterator[str]
     if inputs.tuning.rules == "fit" and inputs.tuning.kv_dtype not in (AUTO, first.kv_dtype):
         yield kv_dtype(inputs).why
     uses = Counter(cpu for engine in engines for stage in engine.stages for cpu in stage.cpus)
+    if uses and device.host_os == "darwin":
+        yield "Pinning is not available on macOS, so the chosen cores only set the number of threads."
     if shared := [cpu for cpu, count in uses.items() if count > 1]:
         why = (
             "The class rules plan for one engine"

@@ -3,6 +3,8 @@
 import os
 import secrets
 import stat
+import sys
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +12,7 @@ from pathlib import Path
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 
 _WRONG_PATH = (FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError)
+_PAUSES_S = (0.01, 0.03, 0.1, 0.3, 0.6)
 
 
 def write_files(contents: Mapping[Path, str | bytes], *, mode: int = 0o666) -> None:
@@ -22,7 +25,7 @@ def write_files(contents: Mapping[Path, str | bytes], *, mode: int = 0o666) -> N
             staged[target] = target.parent / f".edge-tuner-{secrets.token_hex(4)}.tmp"
             _stage(staged[target], target, text, mode)
         for path, temporary in staged.items():
-            temporary.replace(path)
+            _replace(temporary, path)
     except OSError as error:
         kind = BadInputError if isinstance(error, _WRONG_PATH) else EdgeTunerError
         reason = "part of its path is a file" if isinstance(error, FileExistsError) else error.strerror
@@ -31,6 +34,16 @@ def write_files(contents: Mapping[Path, str | bytes], *, mode: int = 0o666) -> N
         for temporary in staged.values():
             with suppress(OSError):
                 temporary.unlink()
+
+
+def _replace(temporary: Path, target: Path) -> None:
+    """Windows refuses while another program has either open, as a reader or a virus scanner briefly does."""
+    for pause_s in _PAUSES_S if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            temporary.replace(target)
+            return
+        time.sleep(pause_s)
+    temporary.replace(target)
 
 
 def _stage(temporary: Path, target: Path, text: str | bytes, mode: int) -> None:
