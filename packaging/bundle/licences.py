@@ -1,0 +1,54 @@
+"""Gathers the licences of the bundled libraries into one text."""
+
+import re
+from importlib.metadata import Distribution, distributions
+from pathlib import Path
+
+from bundle.places import PACKAGING
+from bundle.programs import PackagingError
+
+_LICENCE_FILE = re.compile(r"licen[cs]e|copying|notice", re.IGNORECASE)
+_STANDARD_TEXTS = Path("/usr/share/common-licenses")
+
+# For the wheels that carry no licence file. Qt's notice covers shiboken6 too.
+_SUPPLIED = {
+    "nvidia-ml-py": [PACKAGING / "licences" / "nvidia-ml-py.txt"],
+    "py-rattler": [PACKAGING / "licences" / "py-rattler.txt"],
+    "pyside6-essentials": [
+        PACKAGING / "licences" / "qt.txt",
+        _STANDARD_TEXTS / "LGPL-3",
+        _STANDARD_TEXTS / "GPL-3",
+    ],
+    "shiboken6": [PACKAGING / "licences" / "qt.txt"],
+}
+
+
+def third_party_licences(site: Path) -> str:
+    """Fails for a library whose licence is not found, so that none is shipped without it."""
+    libraries = {_name(each): each for each in distributions(path=[str(site)])}
+    libraries.pop("edge-tuner", None)
+    sections = [
+        section(f"{name} {library.version}", _licence_files(library))
+        for name, library in sorted(libraries.items())
+    ]
+    return "Edge Tuner includes the following software, each under its own licence.\n" + "".join(sections)
+
+
+def section(title: str, files: list[Path]) -> str:
+    if not files or not all(path.is_file() for path in files):
+        raise PackagingError(f"The licence of {title} was not found. See packaging/bundle/licences.py.")
+    texts = "\n\n".join(path.read_text(encoding="utf-8", errors="replace").strip("\n") for path in files)
+    return f"\n{'=' * 79}\n{title}\n{'=' * 79}\n\n{texts}\n"
+
+
+def _name(library: Distribution) -> str:
+    return re.sub(r"[-_.]+", "-", library.name).lower()
+
+
+def _licence_files(library: Distribution) -> list[Path]:
+    listed = (
+        Path(str(file.locate()))
+        for file in library.files or ()
+        if _LICENCE_FILE.search(str(file)) and file.suffix not in (".py", ".pyc")
+    )
+    return _SUPPLIED.get(_name(library)) or sorted(path for path in listed if path.is_file())

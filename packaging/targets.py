@@ -1,0 +1,47 @@
+"""The table of installers, and the command line behind `packaging/build` and `packaging/check`."""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from bundle import wheels
+from bundle.programs import PackagingError, say
+
+
+@dataclass(frozen=True)
+class Target:
+    build: Callable[[], Path]
+    check: Callable[[Path], None]
+
+
+TARGETS: dict[str, Target] = {}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog=f"packaging/{sys.argv[1]}")
+    checking = sys.argv[1] == "check"
+    parser.add_argument("targets", nargs="+", choices=[*TARGETS, "all", *([] if checking else ["pins"])])
+    names = parser.parse_args(sys.argv[2:]).targets
+    if "pins" in names:
+        wheels.write_pins()
+    for name, target in TARGETS.items():
+        if name in names or "all" in names:
+            began = time.monotonic()
+            built = target.build()
+            say(f"Built {built} ({built.stat().st_size / 1e6:.1f} MB) in {time.monotonic() - began:.0f} s")
+            if checking:
+                began = time.monotonic()
+                target.check(built)
+                say(f"Checked {built.name} in {time.monotonic() - began:.0f} s")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except PackagingError as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
