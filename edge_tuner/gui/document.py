@@ -60,6 +60,7 @@ class _Change(QUndoCommand):
 
 class Document(QObject):
     changed = Signal()
+    modified_changed = Signal()
     failed = Signal(str)
     reading = Signal(str)  # what is being read; empty when that is over
 
@@ -68,6 +69,7 @@ class Document(QObject):
         self.setup = setup
         self.path: Path | None = None
         self.history = QUndoStack(self)
+        self.history.cleanChanged.connect(self.modified_changed)  # which it also emits as it is destroyed
         self._background = Background(self)
         self._gesture: object = None
         self.changed.connect(self._check_own_engine)
@@ -76,6 +78,10 @@ class Document(QObject):
     @property
     def project(self) -> Project:
         return self.setup.project
+
+    @property
+    def name(self) -> str:
+        return self.path.name if self.path else "Untitled project"
 
     @property
     def modified(self) -> bool:

@@ -128,7 +128,7 @@ class MenuBar(QMenuBar):
 
     def _fill_run(self, menu: QMenu) -> None:
         bench, runner = self._window.bench, self._window.runner
-        run = self._add(menu, "&Run", self._window.run_or_stop, "Ctrl+R")
+        run = self._add(menu, "&Run", self._window.starter.run_or_stop, "Ctrl+R")
         serve = self._add(menu, "&Serve…", bench.serve)
         stop_engines = self._add(menu, "Stop &engines", runner.stop_engines)
         menu.addSeparator()

@@ -1,7 +1,5 @@
-"""The main window."""
+"""The main window: it puts the bars and the pages together, and opens and closes them in order."""
 
-import logging
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -14,8 +12,8 @@ from edge_tuner.app.example import example
 from edge_tuner.app.live import LiveRun
 from edge_tuner.app.setup import Setup
 from edge_tuner.app.sources import read_host
-from edge_tuner.app.verdict import blocker
-from edge_tuner.gui import dialogs, offers
+from edge_tuner.gui import dialogs
+from edge_tuner.gui.announcements import Announcements
 from edge_tuner.gui.document import Document
 from edge_tuner.gui.files import Files
 from edge_tuner.gui.garbage import Collector
@@ -25,18 +23,19 @@ from edge_tuner.gui.pages.page import Page, Workbench
 from edge_tuner.gui.pages.table import FIRST_PAGE, PAGES, make_page
 from edge_tuner.gui.placement import Placement
 from edge_tuner.gui.recovery import Recovery
+from edge_tuner.gui.run_notes import RunNotes
 from edge_tuner.gui.runner import Runner
-from edge_tuner.gui.serving import ServeDialog
 from edge_tuner.gui.side_bar import SideBar
+from edge_tuner.gui.starter import Starter
+from edge_tuner.gui.status_bar import StatusBar
 from edge_tuner.gui.stored_runs import StoredRuns
 from edge_tuner.gui.tab_order import follow_layout
 from edge_tuner.gui.theme import apply_theme
 from edge_tuner.gui.top_bar import TopBar
-from edge_tuner.gui.widgets.basics import GAP, ElidedLabel, column, row
+from edge_tuner.gui.widgets.basics import GAP, column, row
 from edge_tuner.gui.widgets.editors import TextEditor
-from edge_tuner.gui.widgets.notices import Message, Notices, Offer
+from edge_tuner.gui.widgets.notices import Message, Notices
 from edge_tuner.schema.errors import BadInputError
-from edge_tuner.schema.records import RunInfo
 from edge_tuner.storage.settings import Settings, read_settings
 
 if TYPE_CHECKING:
@@ -45,10 +44,6 @@ if TYPE_CHECKING:
     from edge_tuner.gui.pages.plan.page import PlanPage
     from edge_tuner.gui.pages.playground.page import PlaygroundPage
     from edge_tuner.gui.pages.run.page import RunPage
-
-_log = logging.getLogger(__name__)
-
-_DISMISS = Offer("Dismiss", lambda: None)
 
 
 class MainWindow(QMainWindow):
@@ -59,20 +54,19 @@ class MainWindow(QMainWindow):
         self._theme = setup.host.settings.theme
         self._released = False
         self._collector = Collector(self)  # its ticks also let Python handle signals
-        self._refused: Setup | None = None  # what the notice above the pages is about
-        self._reading: list[Message] = []
         apply_theme(self._theme)
-        self.document, self.runner = Document(setup, self), Runner(self)
-        self.files, self.recovery = Files(self, self.document, self.report), Recovery(self.document)
-        self.stored = StoredRuns(self.document, self.runner, self)
-        self.bench = Workbench(
-            self.document, self.runner, self.stored, self.report, self._may_start, self._serve
-        )
+        self.document, self.runner = document, runner = Document(setup, self), Runner(self)
+        self.notices, self.startup_notices, self._stack = Announcements(document), Notices(), QStackedWidget()
+        self.report = self.notices.report
+        self.files, self.recovery = Files(self, document, self.report), Recovery(document)
+        self.stored = StoredRuns(document, runner, self)
+        self.starter = starter = Starter(document, runner, self.notices, partial(self.go_to, "Run"))
+        self.bench = Workbench(document, runner, self.stored, self.report, starter.may_start, starter.serve)
         self.opener = Opener(self, self.bench, self.files, self._open_workload)
-        self.top_bar = TopBar(self.document, self.runner, self.run_or_stop, self.files.export)
+        self.top_bar = TopBar(document, runner, starter.run_or_stop, self.files.export)
         self.side_bar, self.menus = SideBar(PAGES, self.go_to), MenuBar(self)
         self._pages: dict[str, Page] = {}  # that have been made
-        self.notices, self.startup_notices, self._stack = Notices(), Notices(), QStackedWidget()
+        RunNotes(document, runner)
         self._lay_out()
         self._connect()
         self.placement = Placement(self)
@@ -88,7 +82,7 @@ class MainWindow(QMainWindow):
             settings, problem = Settings(), f"{error} Default settings are used until it is mended."
         window = cls(example(read_host(settings=settings)))
         if unsaved := window.recovery.offer(window.files.may_discard):
-            _show_until_answered(window.startup_notices, unsaved)
+            window.startup_notices.show_until_answered(unsaved)
         window.show()
         if path:
             window.opener.open(path)
@@ -134,24 +128,12 @@ class MainWindow(QMainWindow):
         self.side_bar.buttons[page.title].setChecked(True)
         self._stack.setCurrentWidget(page)
 
-    def report(self, message: Message) -> None:
-        """Shown above every page, until it is dismissed or one of its offers is taken."""
-        self._refused = None
-        _log.log(logging.WARNING if message.tone == "bad" else logging.INFO, "Said: %s", message.text)
-        _show_until_answered(self.notices, message._replace(offers=[*message.offers, _DISMISS]))
-
     def commit_typing(self) -> None:
         """A shortcut does not move the focus, so a number that is being typed would be left out."""
         if isinstance(focused := self.focusWidget(), QAbstractSpinBox):
             focused.interpretText()
         elif isinstance(focused, TextEditor):
             focused.commit()
-
-    def run_or_stop(self) -> None:
-        if self.runner.running:
-            self.runner.stop()
-        elif self._may_start(partial(self._start, force=True)):
-            self._start()
 
     def remember(self) -> None:
         """The layout and any unsaved changes, for the next start."""
@@ -207,71 +189,26 @@ class MainWindow(QMainWindow):
         central = QWidget()
         central.setLayout(column(self.top_bar, row(self.side_bar, content, spacing=0), spacing=0))
         self.setCentralWidget(central)
-        self._file_status, self._run_status = (
-            ElidedLabel("small"),
-            ElidedLabel("small", Qt.AlignmentFlag.AlignRight),
-        )
-        status = self.statusBar()
-        status.setSizeGripEnabled(False)
-        status.setContentsMargins(GAP - 2, 0, GAP - 2, 0)
-        status.addWidget(self._file_status)
-        status.addPermanentWidget(self._run_status, 1)
+        self.setStatusBar(StatusBar(self.document, self.runner))
         self.setMenuBar(self.menus)
         self.setAcceptDrops(True)
         central.setFocus()
 
     def _connect(self) -> None:
         self.document.changed.connect(self._refresh)
-        self.document.history.cleanChanged.connect(self._refresh)
-        self.document.reading.connect(self._show_reading)
-        self.runner.changed.connect(self._refresh_run)
-        self.runner.started.connect(self._note_report)
-        self.runner.ended.connect(self.document.learn)
-        self.runner.ended.connect(self._log_run)
+        self.document.modified_changed.connect(self._refresh)
         self.runner.began.connect(self._show_first_run)
         self.runner.repeated.connect(self._show_repeats)
         self.stored.opened.connect(self._show_stored)
-        self.stored.run_wanted.connect(self.run_or_stop)
+        self.stored.run_wanted.connect(self.starter.run_or_stop)
         self.stored.said.connect(self.report)
         for source in (self.document, self.runner):
-            source.failed.connect(lambda text: self.report(Message("bad", text)))
+            source.failed.connect(self.notices.report_failure)
         QApplication.styleHints().colorSchemeChanged.connect(self._restyle)
-
-    def _may_start(self, anyway: Callable[[], object] | None = None) -> bool:
-        """If not, it says what is in the way. `anyway` is offered for a plan that does not fit."""
-        setup = self.document.setup
-        if blocked := blocker(setup):
-            self.report(offers.blocked(self, self.document, blocked))
-        elif not (setup.plan.fits or setup.kind.attached):
-            misfit = offers.misfit(self, self.document)
-            self.report(
-                misfit._replace(offers=[*misfit.offers, *([Offer("Run anyway", anyway)] if anyway else [])])
-            )
-        else:
-            return True
-        self._refused = setup
-        return False
-
-    def _start(self, *, force: bool = False) -> None:
-        self.notices.show_messages([])
-        self.show_page(self.run_page)
-        self.runner.start(self.document.setup, force=force)
-
-    def _serve(self) -> None:
-        if self._may_start():
-            dialog = ServeDialog(self, self.document)
-            dialog.accepted.connect(lambda: self.runner.serve(self.document.setup, dialog.exposure))
-            dialog.accepted.connect(lambda: self.show_page(self.run_page))
-            dialog.finished.connect(dialog.deleteLater)
-            dialog.open()
 
     def _open_workload(self, path: Path) -> None:
         self.show_page(self.run_page)
         self.run_page.workload.choose_source(str(path))
-
-    def _log_run(self, run: RunInfo) -> None:
-        live = self.runner.live
-        _log.info("A run ended as %s. %s", run.state, live.ended.error if live and live.ended else "")
 
     def _show_first_run(self) -> None:
         if self.runner.repeating and not self.runner.folders:
@@ -285,44 +222,14 @@ class MainWindow(QMainWindow):
         self.show_page(self.run_page)
         self.run_page.show_run(run)
 
-    def _show_reading(self, what: str) -> None:
-        reading = [Message("plain", f"Reading {what}…", [Offer("Cancel", self.document.cancel_reading)])]
-        if what or self.notices.messages is self._reading:  # what was said meanwhile stays
-            self._reading = reading
-            self.notices.show_messages(reading if what else [])
-
-    def _note_report(self, setup: Setup) -> None:
-        if report := setup.host.reports.get(setup.installation.key):
-            self.document.note_report(setup.installation.key, report)
-
     def _refresh(self) -> None:
-        if self._refused not in (None, self.document.setup):
-            self.notices.show_messages([])
-            self._refused = None
-        name = self.document.path.name if self.document.path else "Untitled project"
-        self.setWindowTitle(f"{name.replace('[*]', '[*][*]')}[*] – Edge Tuner")
+        self.setWindowTitle(f"{self.document.name.replace('[*]', '[*][*]')}[*] – Edge Tuner")
         self.setWindowModified(self.document.modified)
-        self._file_status.setText(f"{name} · edited" if self.document.modified else name)
         if self._theme != (theme := self.document.setup.host.settings.theme):
             self._theme = theme
             self._restyle()
-
-    def _refresh_run(self) -> None:
-        if live := self.runner.live:
-            self._run_status.setText(live.status_line())
-            if live.replay and live.about.plan and not live.about.simulated:
-                self.document.note_weights_here(live.about.plan.model)
 
     def _restyle(self) -> None:
         apply_theme(self._theme)
         for page in self._pages.values():
             page.restyle()
-
-
-def _show_until_answered(notices: Notices, message: Message) -> None:
-    def take(offer: Offer) -> None:
-        notices.show_messages([])
-        offer.accept()
-
-    choices = [Offer(offer.text, partial(take, offer)) for offer in message.offers]
-    notices.show_messages([message._replace(offers=choices)])

@@ -85,3 +85,11 @@ class Notices(QWidget):
                 notice.show_message(messages[index])
             notice.setVisible(index < len(messages))
         self.setVisible(bool(messages))
+
+    def show_until_answered(self, message: Message) -> None:
+        def take(offer: Offer) -> None:
+            self.show_messages([])
+            offer.accept()
+
+        choices = [Offer(offer.text, partial(take, offer)) for offer in message.offers]
+        self.show_messages([message._replace(offers=choices)])

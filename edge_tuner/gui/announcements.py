@@ -1,0 +1,46 @@
+"""The notice above every page: what was done, what went wrong, and what is being read."""
+
+import logging
+
+from edge_tuner.app.setup import Setup
+from edge_tuner.gui.document import Document
+from edge_tuner.gui.widgets.notices import Message, Notices, Offer
+
+_log = logging.getLogger(__name__)
+
+_DISMISS = Offer("Dismiss", lambda: None)
+
+
+class Announcements(Notices):
+    def __init__(self, document: Document) -> None:
+        super().__init__()
+        self._document = document
+        self._refused: Setup | None = None  # what the notice is about
+        self._reading: list[Message] = []
+        document.changed.connect(self._withdraw_refusal)
+        document.reading.connect(self._show_reading)
+
+    def report(self, message: Message) -> None:
+        """Shown until it is dismissed or one of its offers is taken."""
+        self._refused = None
+        _log.log(logging.WARNING if message.tone == "bad" else logging.INFO, "Said: %s", message.text)
+        self.show_until_answered(message._replace(offers=[*message.offers, _DISMISS]))
+
+    def report_failure(self, text: str) -> None:
+        self.report(Message("bad", text))
+
+    def refuse(self, message: Message) -> None:
+        """Why the set-up cannot start. It also goes once the set-up has changed."""
+        self.report(message)
+        self._refused = self._document.setup
+
+    def _withdraw_refusal(self) -> None:
+        if self._refused not in (None, self._document.setup):
+            self.show_messages([])
+            self._refused = None
+
+    def _show_reading(self, what: str) -> None:
+        reading = [Message("plain", f"Reading {what}…", [Offer("Cancel", self._document.cancel_reading)])]
+        if what or self.messages is self._reading:  # what was said meanwhile stays
+            self._reading = reading
+            self.show_messages(reading if what else [])
