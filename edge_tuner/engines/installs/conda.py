@@ -6,10 +6,14 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from edge_tuner.engines.installs.downloads import fetch
 from edge_tuner.engines.installs.orders import Download, OnProgress, Progress
 from edge_tuner.schema.errors import EdgeTunerError
+
+if TYPE_CHECKING:
+    from rattler import VirtualPackage
 
 # llama.cpp's packages were measured to unpack to 4.8 times their size, and lie beside that meanwhile.
 DISK_PER_DOWNLOAD = 6
@@ -25,27 +29,31 @@ def _rattler_errors(sentence: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # its errors share no class
-        raise EdgeTunerError(f"{sentence}: {' '.join(str(error).split())[:300]}") from None
+        cause = " ".join(str(error).rpartition("Caused by:")[2].split())  # a chain ends in its root
+        raise EdgeTunerError(f"{sentence}: {cause[:300].rstrip('.')}.") from None
+
+
+def _machine() -> "list[VirtualPackage]":
+    """As conda sees it, which CONDA_OVERRIDE_CUDA and its like can correct."""
+    from rattler import VirtualPackage, VirtualPackageOverrides
+
+    return VirtualPackage.detect(VirtualPackageOverrides.from_env())
 
 
 def driver_cuda_version() -> tuple[int, ...]:
     """The newest CUDA that this machine's driver runs. Empty without a driver."""
-    from rattler import VirtualPackage
-
-    features = (each.into_generic() for each in VirtualPackage.detect())
+    features = (each.into_generic() for each in _machine())
     found = (each.version.as_major_minor() for each in features if each.name.normalized == "__cuda")
     return next(found, None) or ()
 
 
 def packages_for(specs: Sequence[str], scratch: Path) -> tuple[Download, ...]:
-    from rattler import Gateway, SourceConfig, VirtualPackage, solve
+    from rattler import Gateway, SourceConfig, solve
 
     with _rattler_errors("conda-forge cannot supply it"):
         # Shards spare the download of the whole index, where a server has them.
         gateway = Gateway(scratch, SourceConfig(sharded_enabled=True))
-        records = asyncio.run(
-            solve([channel_url()], specs, gateway, virtual_packages=VirtualPackage.detect())
-        )
+        records = asyncio.run(solve([channel_url()], specs, gateway, virtual_packages=_machine()))
     return tuple(
         Download(
             each.file_name, each.url, each.size or 0, f"sha256:{(each.sha256 or b'').hex()}", each.to_json()

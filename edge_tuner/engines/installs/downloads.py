@@ -37,6 +37,7 @@ def pieces_of(url: str, timeout_s: float = 60) -> Iterator[bytes]:
             while piece := response.read1(_PIECE_BYTES):
                 yield piece
     except urllib.error.HTTPError as error:
+        error.close()
         raise EdgeTunerError(f"{host_of(url)} answered HTTP {error.code}, {error.reason}.") from None
     except (OSError, ValueError, http.client.HTTPException) as error:
         reason = getattr(error, "reason", error)

@@ -37,9 +37,14 @@ class StarterModel(Source):
         )
 
     def _files(self, checkpoint: HubCheckpoint) -> tuple[Download, ...]:
+        """Chosen by name, since reading a config would put it in the user's Hugging Face cache."""
+        weights = self._gguf or "model.safetensors"
+        if weights not in checkpoint.files:
+            raise EdgeTunerError(f"{self.hub_id} has no file {weights}.")
+        beside = (name for name in checkpoint.files if "/" not in name and name.endswith((".json", ".txt")))
         return tuple(
             Download(name, checkpoint.url(name), checkpoint.files[name], checkpoint.digest(name))
-            for name in checkpoint.files_to_serve(self._gguf)
+            for name in (weights, *(() if self._gguf else beside))
         )
 
     def install(self, order: Order, folder: Path, on_progress: OnProgress) -> Path:
