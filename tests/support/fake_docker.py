@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,8 +14,22 @@ here, (_, command, *arguments) = Path(__file__).parent, sys.argv
 with (here / "docker.jsonl").open("a") as calls:
     print(json.dumps(sys.argv[1:]), file=calls)
 
+if (fault := here / f"docker-{command}.fault").exists():
+    print(fault.read_text(), flush=True)
+    sys.exit(1 if fault.read_text() else time.sleep(600))  # an empty one stalls
+if command == "info":
+    sys.exit(print(here))
+if command == "manifest":
+    sys.exit(print((here / "manifest.json").read_text()))
+pulled = here / f"{arguments[-1].rpartition(':')[2].replace('/', '-')}.image"
+if command == "pull":
+    for layer in json.loads((here / "manifest.json").read_text())[-1]["OCIManifest"]["layers"]:
+        print(f"{layer['digest'][7:19]}: Download complete", flush=True)
+    sys.exit(pulled.touch())
 if command == "image":
-    sys.exit(0 if arguments[-1].startswith("acme/") else f"Error: No such image: {arguments[-1]}")
+    if not (arguments[-1].startswith("acme/") or pulled.exists()):
+        sys.exit(f"Error: No such image: {arguments[-1]}")
+    sys.exit(pulled.unlink() if arguments[0] == "rm" else 0)
 if command == "rm":
     with suppress(OSError):
         os.killpg(int((here / f"{arguments[-1]}.pid").read_text()), signal.SIGKILL)

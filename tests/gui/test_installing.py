@@ -1,0 +1,91 @@
+"""The dialog that installs an engine, against a loopback publisher."""
+
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QLabel
+
+from edge_tuner.engines.installs.table import STARTERS
+from edge_tuner.gui.installing import Installer, open_installer
+from edge_tuner.kinds.llamacpp import TESTED_BUILD
+from tests.support.builders import write_gguf
+from tests.support.publisher import GGUF, RELEASE, contents, publisher
+from tests.support.window import PATIENCE_MS, click, click_text, said
+
+__all__ = ["publisher"]
+
+
+@pytest.fixture
+def window(publisher, open_app):
+    return open_app()
+
+
+@pytest.fixture
+def dialog(window):
+    open_installer(window, window.document)
+    return window.findChild(Installer)
+
+
+def advance(qtbot, dialog, to):
+    click(dialog.go)
+    wait_until_offered(qtbot, dialog, to)
+
+
+def wait_until_offered(qtbot, dialog, action):
+    qtbot.waitUntil(dialog.go.isEnabled, timeout=PATIENCE_MS)
+    assert dialog.go.text() == action, said(dialog.notices)
+
+
+def shown(dialog):
+    return "\n".join(each.text() for each in dialog.findChildren(QLabel) if each.isVisibleTo(dialog))
+
+
+def test_an_engine_is_installed_used_by_this_window_and_the_next_and_removed(
+    qtbot, publisher, window, dialog, open_app, answers, home
+):
+    assert "llama.cpp from its own release: asks 127.0.0.1" in shown(dialog)
+    assert not publisher.asked
+    advance(qtbot, dialog, "Install")
+    assert "from ggml-org/llama.cpp, at 127.0.0.1" in shown(dialog)
+    assert "SmolLM2-360M-Instruct-GGUF (" in shown(dialog)
+    assert not publisher.downloaded
+    advance(qtbot, dialog, "Done")
+    for each in (window, open_app()):
+        setup = each.document.setup
+        assert (setup.kind.name, setup.starts_real_engines) == ("llamacpp", True)
+        assert setup.project.model.endswith(GGUF)
+    answers.append(True)
+    click(dialog.remove)
+    wait_until_offered(qtbot, dialog, "Install again…")
+    assert not contents(home)
+    assert window.document.setup.kind.name == "simulated"
+
+
+def test_a_fall_back_is_explained_and_a_missing_starter_model_can_be_replaced(
+    qtbot, publisher, window, dialog, answers, tmp_path
+):
+    publisher.faults |= {f"b{TESTED_BUILD}": 403, "/tree/main": 403}
+    advance(qtbot, dialog, "Install")
+    assert dialog.routes.currentText() == "llama.cpp from conda-forge"
+    assert "own release is not available. 127.0.0.1 answered HTTP 403" in said(dialog.notices)
+    assert "The starter model cannot be fetched" in said(dialog.notices)
+    advance(qtbot, dialog, "Choose a model file…")
+    assert STARTERS["llamacpp"].page in said(dialog.notices)
+    answers.append(own := write_gguf(tmp_path / "own.gguf"))
+    advance(qtbot, dialog, "Done")
+    assert window.document.project.model == str(own)
+
+
+def test_escape_cancels_a_download_and_a_failed_one_offers_the_next_route(qtbot, publisher, dialog, home):
+    publisher.faults[RELEASE] = "stalled"
+    advance(qtbot, dialog, "Install")
+    click(dialog.go)
+    qtbot.waitUntil(lambda: dialog.status.text().startswith("Downloading llama.cpp: "), timeout=PATIENCE_MS)
+    QTest.keyClick(dialog, Qt.Key.Key_Escape)
+    wait_until_offered(qtbot, dialog, "Install")
+    assert (said(dialog.notices), contents(home)) == ("It was cancelled. Nothing was changed.", [])
+    publisher.faults[RELEASE] = "altered"
+    advance(qtbot, dialog, "Install")
+    assert "does not match its published hash" in said(dialog.notices)
+    click_text(dialog, "Try llama.cpp from conda-forge")
+    assert (dialog.routes.currentText(), dialog.go.text()) == ("llama.cpp from conda-forge", "Look up sizes")

@@ -1,0 +1,176 @@
+"""A loopback server that publishes as GitHub, conda-forge, Hugging Face and a wheel index do."""
+
+import hashlib
+import io
+import json
+import platform
+import sys
+import tarfile
+import threading
+import zipfile
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import pytest
+
+from edge_tuner.engines.installs import route
+from edge_tuner.engines.installs.table import STARTERS
+from edge_tuner.engines.installs.vllm_environment import VERSION
+from edge_tuner.kinds.llamacpp import TESTED_BUILD
+from tests.support.builders import write_checkpoint, write_gguf
+from tests.support.servers import _Server
+
+GGUF = "smollm2-360m-instruct-q8_0.gguf"
+RELEASE = f"llama-b{TESTED_BUILD}-bin-ubuntu-{'x64' if platform.machine() == 'x86_64' else 'arm64'}.tar.gz"
+CPU_WHEEL = f"vllm-{VERSION}+cpu-cp38-abi3-manylinux_2_17_{platform.machine()}.whl"
+_SUBDIR = "linux-64" if platform.machine() == "x86_64" else "linux-aarch64"
+
+
+def program(name):
+    return f"#!{sys.executable}\n{Path(__file__).with_name(name).read_text()}".encode()
+
+
+def tar_of(members, compression="gz"):
+    """Each member is a program's content, or a `TarInfo`'s fields."""
+    with tarfile.open(fileobj=(content := io.BytesIO()), mode=f"w:{compression}") as archive:
+        for name, member in members.items():
+            entry = tarfile.TarInfo(name)
+            fields = member if isinstance(member, dict) else {"size": len(member), "mode": 0o4755}
+            for field, value in fields.items():
+                setattr(entry, field, value)
+            archive.addfile(entry, None if isinstance(member, dict) else io.BytesIO(member))
+    return content.getvalue()
+
+
+def zip_of(members):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name, member in members.items():
+            archive.writestr(name, member)
+    return content.getvalue()
+
+
+def sha256(content):
+    return hashlib.sha256(content).hexdigest()
+
+
+class Publisher(_Server):
+    def __init__(self):
+        super().__init__()
+        self.pages, self.files = {}, {}  # by path: what describes, and what is downloaded
+        self.faults = {}  # by the end of a path: "altered", "cut", "stalled", "silent" or a status
+        self.asked = []
+        self.stalling = threading.Event()
+
+    @property
+    def downloaded(self):
+        return [path.rpartition("/")[2] for path in self.asked if path in self.files]
+
+    def handle(self, handler):
+        self.asked.append(path := unquote(urlsplit(handler.path).path))
+        fault = next((fault for end, fault in self.faults.items() if path.endswith(end)), None)
+        if fault == "silent":
+            return self._stall()
+        if isinstance(fault, int) or (path not in self.pages and path not in self.files):
+            return handler.reply(fault or 404)
+        if path in self.pages:
+            kind = (
+                "application/vnd.pypi.simple.v1+json" if path.startswith("/simple/") else "application/json"
+            )
+            return handler.reply(200, self.pages[path], Content_Type=kind)
+        whole = self.files[path]
+        half = whole[: len(whole) // 2]
+        altered = whole[:10] + bytes([whole[10] ^ 1]) + whole[11:] if fault == "altered" else None
+        sent = {"altered": altered, "cut": half, "stalled": half}.get(fault, whole)
+        handler.reply(200, sent, Content_Length=len(whole))
+        return self._stall() if fault == "stalled" else None
+
+    def _stall(self):
+        self.stalling.set()
+        self.closing.wait()
+
+    def _offer(self, path, content):
+        self.files[path] = content
+        return self.url + path
+
+    def release(self, repository, tag, files):
+        """Returns the list of its files, for a test to falsify."""
+        assets = [
+            {
+                "name": name,
+                "size": len(content),
+                "digest": f"sha256:{sha256(content)}",
+                "browser_download_url": self._offer(f"/{repository}/releases/download/{tag}/{name}", content),
+            }
+            for name, content in files.items()
+        ]
+        self.pages[f"/repos/{repository}/releases/tags/{tag}"] = {"assets": assets}
+        return assets
+
+    def llamacpp_release(self, members):
+        return self.release("ggml-org/llama.cpp", f"b{TESTED_BUILD}", {RELEASE: tar_of(members)})
+
+    def conda_package(self, name, version, build, files, depends=()):
+        index = {"name": name, "version": version, "build": build, "build_number": 0, "subdir": _SUBDIR}
+        index["depends"] = list(depends)
+        paths = {"paths_version": 1, "paths": [{"_path": each, "path_type": "hardlink"} for each in files]}
+        about = {"info/index.json": json.dumps(index).encode(), "info/paths.json": json.dumps(paths).encode()}
+        file, content = f"{name}-{version}-{build}.tar.bz2", tar_of(files | about, "bz2")
+        self._offer(f"/conda-forge/{_SUBDIR}/{file}", content)
+        self.pages["/conda-forge/noarch/repodata.json"] = {"packages": {}}
+        listed = self.pages.setdefault(f"/conda-forge/{_SUBDIR}/repodata.json", {"packages": {}})
+        listed["packages"][file] = index | {"size": len(content), "sha256": sha256(content)}
+
+    def model(self, hub_id, folder):
+        self.pages[f"/api/models/{hub_id}/tree/main"] = entries = []
+        for path in sorted(folder.iterdir()):
+            self._offer(f"/{hub_id}/resolve/main/{path.name}", content := path.read_bytes())
+            blob = hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+            entries.append({"type": "file", "path": path.name, "size": len(content), "oid": blob})
+            if path.suffix in (".gguf", ".safetensors"):
+                entries[-1]["lfs"] = {"oid": sha256(content), "size": len(content), "pointerSize": 130}
+
+    def wheel(self, project, name, content):
+        listed = {"filename": name, "url": self._offer(f"/wheels/{name}", content)}
+        self.pages[f"/simple/{project}/"] = {"files": [listed | {"hashes": {"sha256": sha256(content)}}]}
+
+
+def _stock(publisher, folder):
+    server = program("fake_llama_server.py")
+    link = {"type": tarfile.SYMTYPE, "linkname": "libggml.so.0"}
+    publisher.llamacpp_release({"b/llama-server": server, "b/libggml.so": link, "b/libggml.so.0": b"ggml"})
+    publisher.conda_package("libgomp", "15", "0", {"lib/libgomp.so": b"gomp"})
+    for version, build in ((TESTED_BUILD, "cpu_0"), (TESTED_BUILD, "cuda_0"), (TESTED_BUILD + 1, "cpu_0")):
+        publisher.conda_package("llama.cpp", str(version), build, {"bin/llama-server": server}, ["libgomp"])
+    python = f'#!/bin/sh\nexec "{sys.executable}" "$@"\n'.encode()
+    publisher.conda_package("python", "3.12.1", "0_cpython", {"bin/python": python})
+    publisher.conda_package("uv", "0.9.1", "0", {"bin/uv": program("fake_uv.py")})
+    wheel = zip_of({"vllm": program("fake_vllm.py")})
+    publisher.wheel("vllm", f"vllm-{VERSION}-py3-none-any.whl", wheel)
+    publisher.release("vllm-project/vllm", f"v{VERSION}", {CPU_WHEEL: wheel})
+    (folder / "gguf").mkdir(parents=True)
+    publisher.model(STARTERS["llamacpp"].hub_id, write_gguf(folder / "gguf" / GGUF).parent)
+    (write_checkpoint(folder / "safetensors") / "training_args.bin").write_bytes(b"not needed")
+    publisher.model(STARTERS["vllm"].hub_id, folder / "safetensors")
+
+
+@pytest.fixture
+def publisher(home, no_outside, tmp_path, monkeypatch):
+    """It has what every route but the Jetson's needs, and the app finds no engine but those it installs."""
+    with Publisher() as publisher:
+        _stock(publisher, tmp_path / "published")
+        places = {"EDGE_TUNER_GITHUB_API": "", "HF_ENDPOINT": "", "EDGE_TUNER_CONDA_FORGE": "/conda-forge"}
+        for variable, path in (places | {"UV_DEFAULT_INDEX": "/simple"}).items():
+            monkeypatch.setenv(variable, publisher.url + path)
+        for variable in ("HF_HUB_OFFLINE", "EDGE_TUNER_VLLM", "EDGE_TUNER_LLAMACPP"):
+            monkeypatch.delenv(variable)
+        for variable in ("PATH", "HOME", "TMPDIR"):
+            (folder := tmp_path / f"empty-{variable.lower()}").mkdir()
+            monkeypatch.setenv(variable, str(folder))
+        monkeypatch.setattr(route, "glibc_version", lambda: (2, 39))
+        yield publisher
+
+
+def contents(home):
+    """What the private folder holds, with the random ends of names left off."""
+    names = (each.name if each.suffix else each.name.rpartition("-")[0] for each in home.glob("engines/*"))
+    return sorted(filter(None, names))
