@@ -1,5 +1,6 @@
 """Every form in which a set-up can be exported."""
 
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -43,13 +44,21 @@ def _write_class_table(setup: Setup, target: Path) -> list[Path]:
     return [path]
 
 
+def _native_hint(setup: Setup) -> str:
+    """The file names only the program, so that it also starts on another machine."""
+    hint, found, name = "Each header has its launch line.", setup.installation, setup.inputs.kind.program
+    if found.program and not (found.image or setup.subject.other_device or shutil.which(name)):
+        hint += f" It looks for {name} on the PATH, so add {Path(found.program).parent} to that first."
+    return hint
+
+
 EXPORTS = {
     "native": Export(
         "The engine's own file",
         lambda setup, target: write_native(setup.plan, setup.specs(), target),
         lambda setup: suffix_of(setup.plan),
         of_engines=True,
-        hint=lambda _: "Each header has its launch line.",
+        hint=_native_hint,
     ),
     "folder": Export(
         "A deployment folder",

@@ -34,6 +34,11 @@ class Announcements(Notices):
         self.report(message)
         self._refused = self._document.setup
 
+    def withdraw_good_news(self) -> None:
+        """It needs no answer, and so need not take room on every page."""
+        if any(message.tone == "good" for message in self.messages):
+            self.show_messages([])
+
     def _withdraw_refusal(self) -> None:
         if self._refused not in (None, self._document.setup):
             self.show_messages([])

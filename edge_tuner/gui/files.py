@@ -35,7 +35,8 @@ class Files:
     def may_discard(self) -> bool:
         if not self._document.modified:
             return True
-        answer = dialogs.ask(self._parent, "The project has changes that are not saved.", "Save", "Discard")
+        name = self._document.path.name if self._document.path else "this project"
+        answer = dialogs.ask(self._parent, f"Save the changes to {name}?", "Save", "Discard")
         return self.save() if answer == "Save" else answer is not None
 
     def export(self, form: str = "native") -> None:
@@ -76,14 +77,16 @@ class Files:
         setup = self._document.setup
         files, suffix = len(setup.plan.engines) if chosen.of_engines else 1, chosen.suffix(setup)
         if not suffix:
-            folder = dialogs.choose_folder(self._parent, "Choose an empty folder for the deployment")
+            folder = dialogs.choose_folder_to_fill(self._parent, "Choose an empty folder for the deployment")
             return (
                 folder if folder and dialogs.may_replace(self._parent, [folder / DEPLOYMENT_FILE]) else None
             )
         if files == 1:
             name = "engine-0" if chosen.of_engines else "class-table"
             return dialogs.choose_new_file(self._parent, f"Export: {chosen.label}", Path(name + suffix))
-        folder = dialogs.choose_folder(self._parent, f"Choose a folder for the {files} engines' files")
+        folder = dialogs.choose_folder_to_fill(
+            self._parent, f"Choose a folder for the {files} engines' files"
+        )
         return (
             folder
             if folder and dialogs.may_replace(self._parent, export_paths(folder, files, suffix))

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QAbstractSpinBox, QLineEdit, QMenu, QMenuBar
 
 from edge_tuner.app.exports import EXPORTS
 from edge_tuner.gui.help import copy_diagnostics, show_about, show_log
+from edge_tuner.gui.installing import open_installer
 from edge_tuner.gui.pages.table import PAGES
 from edge_tuner.gui.widgets.basics import no_mnemonic
 from edge_tuner.gui.widgets.notices import Message
@@ -132,6 +133,7 @@ class MenuBar(QMenuBar):
         serve = self._add(menu, "&Serve…", bench.serve)
         stop_engines = self._add(menu, "Stop &engines", runner.stop_engines)
         menu.addSeparator()
+        self._add(menu, "&Install an engine…", partial(open_installer, self._window, bench.document))
         self._add(menu, "Show the &folder of runs", self._show_runs)
 
         def refresh() -> None:

@@ -38,6 +38,17 @@ def blocked(parent: QWidget, document: Document, blocker: Blocker) -> Message:
     )
 
 
+def real_engine(parent: QWidget, document: Document) -> list[Offer]:
+    """The way from the simulated engine to a measurement, where there is one."""
+    setup = document.setup
+    if not setup.kind.simulated or setup.subject.other_device:
+        return []
+    kind = setup.inputs.kind
+    if setup.installation.program and not setup.inputs.report.problem:
+        return [Offer(f"Use {kind.label}", partial(document.choose, "the model", engine=kind.name))]
+    return [Offer("Install an engine…", partial(open_installer, parent, document))]
+
+
 def choose_endpoints(parent: QWidget, document: Document) -> None:
     known = " ".join(document.project.endpoints) or "http://127.0.0.1:8000"
     if answer := dialogs.ask_text(

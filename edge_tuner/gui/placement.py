@@ -1,10 +1,12 @@
 """Puts the window, and its splitters, back as the user left them."""
 
+from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QMainWindow, QSplitter, QWidget
 
 from edge_tuner.storage.window_state import change_state, read_state
 
 _FIRST_SIZE = 1280, 720
+_FRAME = QSize(8, 48)  # at most. X11 tells the real one only some time after the window is shown
 
 
 def _splitters(parent: QWidget) -> list[QSplitter]:
@@ -16,10 +18,11 @@ class Placement:
         self._window, self._state = window, read_state()
         self.page = self._state.page
         window.resize(*_FIRST_SIZE)
-        window.restoreGeometry(self._state.geometry)  # which moves it on to a screen that is still there
+        self._restored = window.restoreGeometry(self._state.geometry)  # on a screen that is still there
 
     def fit_screen(self) -> None:
-        room, size = self._window.screen().availableSize(), self._window.frameSize()
+        room = self._window.screen().availableSize()
+        size = self._window.frameSize() if self._restored else self._window.size() + _FRAME
         if size.width() > room.width() or size.height() > room.height():
             self._window.showMaximized()
 

@@ -1,11 +1,11 @@
 """Asks where the live session is to be served."""
 
-from PySide6.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QFormLayout, QLineEdit, QSpinBox, QWidget
+from PySide6.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QLineEdit, QSpinBox, QWidget
 
 from edge_tuner.app.exposing import exposure_of
 from edge_tuner.gui import dialogs
 from edge_tuner.gui.document import Document
-from edge_tuner.gui.widgets.basics import button, label, row, set_tip, set_tone
+from edge_tuner.gui.widgets.basics import button, dialog_form, label, row, set_tip, set_tone
 from edge_tuner.schema.endpoints import Exposure
 from edge_tuner.schema.errors import BadInputError
 
@@ -44,7 +44,7 @@ class ServeDialog(QDialog):
         buttons.addButton("Serve", QDialogButtonBox.ButtonRole.AcceptRole).setDefault(True)
         buttons.accepted.connect(self._accept_if_sound)
         buttons.rejected.connect(self.reject)
-        form = QFormLayout(self)
+        form = dialog_form(self)
         form.addRow(label(_ABOUT, "muted", wrap=True))
         form.addRow("Address", self.host)
         form.addRow("Port", self.port)

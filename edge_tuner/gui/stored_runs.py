@@ -119,7 +119,7 @@ def repeat_buttons(stored: StoredRuns, folders: Folders, role: str = "") -> list
             role,
         ),
         button(
-            "Restore these settings",
+            "Restore settings",
             "Give the project this run's settings.",
             lambda: stored.restore(folders()[0]),
             role,

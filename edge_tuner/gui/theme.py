@@ -41,6 +41,11 @@ class Colors(msgspec.Struct, frozen=True):
         color.setAlphaF(strength)
         return color
 
+    def engine_text(self, index: int) -> QColor:
+        """On a light panel, a colour that will do for a line is too pale to read."""
+        color = self.engine(index)
+        return color.darker(150) if QColor(self.panel).lightness() > color.lightness() else color
+
 
 @cache
 def _read_colors(name: str) -> Colors:
@@ -80,6 +85,7 @@ def _palette(theme: Colors) -> QPalette:
         palette.setColor(QPalette.ColorGroup.Disabled, text_role, theme.disabled)
     palette.setColor(role.Base, theme.panel)
     palette.setColor(role.Highlight, theme.selection)
+    palette.setColor(role.Link, theme.link)
     palette.setColor(role.PlaceholderText, theme.muted)
     return palette
 

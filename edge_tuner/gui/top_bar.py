@@ -10,7 +10,6 @@ from edge_tuner.app.verdict import blocker, verdict
 from edge_tuner.gui.choices import Choices
 from edge_tuner.gui.document import Document
 from edge_tuner.gui.runner import Runner
-from edge_tuner.gui.side_bar import SIDE_BAR_WIDTH
 from edge_tuner.gui.widgets.basics import GAP, button, label, row, set_tip, set_tone
 from edge_tuner.gui.widgets.notices import SIGNS
 from edge_tuner.gui.widgets.picker import Picker
@@ -23,12 +22,13 @@ class TopBar(QFrame):
         runner: Runner,
         on_run: Callable[[], object],
         on_export: Callable[[str], object],
+        side_bar_width: int,
     ) -> None:
         super().__init__()
         self.setObjectName("topBar")
         self._document, self._runner = document, runner
         brand = label("Edge Tuner", "brand")
-        brand.setFixedWidth(SIDE_BAR_WIDTH - 10)
+        brand.setFixedWidth(side_bar_width - 10)  # so that the pickers line up with the page
         choices = Choices(self, document)
         self.device, self.model = (
             Picker("Device", choices.offer_devices),

@@ -63,8 +63,8 @@ class MainWindow(QMainWindow):
         self.starter = starter = Starter(document, runner, self.notices, partial(self.go_to, "Run"))
         self.bench = Workbench(document, runner, self.stored, self.report, starter.may_start, starter.serve)
         self.opener = Opener(self, self.bench, self.files, self._open_workload)
-        self.top_bar = TopBar(document, runner, starter.run_or_stop, self.files.export)
         self.side_bar, self.menus = SideBar(PAGES, self.go_to), MenuBar(self)
+        self.top_bar = TopBar(document, runner, starter.run_or_stop, self.files.export, self.side_bar.width())
         self._pages: dict[str, Page] = {}  # that have been made
         RunNotes(document, runner)
         self._lay_out()
@@ -125,7 +125,12 @@ class MainWindow(QMainWindow):
         self.show_page(self.page(title))
 
     def show_page(self, page: Page) -> None:
-        self.side_bar.buttons[page.title].setChecked(True)
+        entry = self.side_bar.buttons[page.title]
+        if page is not self._stack.currentWidget():
+            self.notices.withdraw_good_news()
+            if self._stack.isAncestorOf(self.focusWidget()):
+                entry.setFocus()  # or Qt gives it to the new page's first control, which may be a reset
+        entry.setChecked(True)
         self._stack.setCurrentWidget(page)
 
     def commit_typing(self) -> None:

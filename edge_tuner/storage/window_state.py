@@ -51,10 +51,11 @@ def note_folder(purpose: str, folder: Path) -> None:
     change_state(folders=dict([*others, (purpose, str(folder.absolute()))][-_MOST_FOLDERS:]))
 
 
-def last_folder(purpose: str) -> Path | None:
-    """The one last used for this purpose, or else for any, that is still there."""
+def last_folder(purpose: str, *, like: str = "") -> Path | None:
+    """The last one used for this purpose, or else for any that begins with `like`, that is still there."""
     folders = read_state().folders
-    for name in filter(None, (folders.get(purpose), *reversed(folders.values()))):
+    others = (folder for used_for, folder in reversed(folders.items()) if used_for.startswith(like))
+    for name in filter(None, (folders.get(purpose), *others)):
         with suppress(OSError):
             if Path(name).is_dir():
                 return Path(name)

@@ -111,7 +111,7 @@ def test_a_runs_settings_are_restored_and_run_again(qtbot, window, tmp_path):
     ran, first = window.document.project, window.runner.live
     window.document.edit(engines=2, source="")
     changed = window.document.project
-    click_text(window.run_page, "Restore these settings")
+    click_text(window.run_page, "Restore settings")
     qtbot.waitUntil(lambda: window.document.project == ran)
     window.document.history.undo()
     assert window.document.project == changed

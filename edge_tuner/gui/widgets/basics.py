@@ -7,6 +7,7 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
+    QFormLayout,
     QFrame,
     QHBoxLayout,
     QLabel,
@@ -99,6 +100,14 @@ def row(*items: QWidget | QBoxLayout | None, spacing: int = 6) -> QHBoxLayout:
 def column(*items: QWidget | QBoxLayout | None, spacing: int = GAP) -> QVBoxLayout:
     _fill(layout := QVBoxLayout(), items, spacing)
     return layout
+
+
+def dialog_form(dialog: QWidget) -> QFormLayout:
+    form = QFormLayout(dialog)
+    form.setContentsMargins(18, 16, 18, 14)
+    form.setHorizontalSpacing(GAP)
+    form.setVerticalSpacing(8)
+    return form
 
 
 def scrolling(layout: QBoxLayout, width: int = 0) -> QScrollArea:

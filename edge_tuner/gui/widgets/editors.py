@@ -4,9 +4,18 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from PySide6.QtCore import QEvent, QLocale, QSignalBlocker, Qt
-from PySide6.QtGui import QKeyEvent, QKeySequence, QValidator, QWheelEvent
-from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QLineEdit, QPushButton, QSlider
+from PySide6.QtCore import QEvent, QLocale, QSignalBlocker, QSize, Qt
+from PySide6.QtGui import QKeyEvent, QKeySequence, QPaintEvent, QValidator, QWheelEvent
+from PySide6.QtWidgets import (
+    QComboBox,
+    QDoubleSpinBox,
+    QLineEdit,
+    QPushButton,
+    QSlider,
+    QStyle,
+    QStyleOptionComboBox,
+    QStylePainter,
+)
 
 from edge_tuner.gui import dialogs
 from edge_tuner.gui.widgets.basics import no_mnemonic
@@ -15,6 +24,8 @@ from edge_tuner.schema.tunables import BYTES, BYTES_PER_S, Tunable, Value
 from edge_tuner.schema.units import format_cpus, parse_size
 
 OnEdit = Callable[[Value], object]
+
+_POPUP_PADDING = 24
 
 
 class NumberEditor(QDoubleSpinBox):
@@ -99,6 +110,7 @@ class ChoiceEditor(QComboBox):
         self._choices: Mapping[str, str] = {}
         self.offer(choices)
         self.currentIndexChanged.connect(lambda: on_edit(self.currentData()))
+        self.currentIndexChanged.connect(self.updateGeometry)
 
     def offer(self, choices: Mapping[str, str]) -> None:
         if choices != self._choices:
@@ -108,10 +120,40 @@ class ChoiceEditor(QComboBox):
                 for value, text in choices.items():
                     self.addItem(text, value)
                 self.setCurrentIndex(max(0, self.findData(chosen)))
+            self.updateGeometry()
 
     def show_value(self, value: Value) -> None:
         with QSignalBlocker(self):
             self.setCurrentIndex(self.findData(value))
+        self.updateGeometry()
+
+    def sizeHint(self) -> QSize:
+        """One with a role has no box, so its arrow has to follow its text."""
+        size = super().sizeHint()
+        if self.property("role") and self._choices:
+            width_of = self.fontMetrics().horizontalAdvance
+            unused = max(map(width_of, self._choices.values())) - width_of(self.currentText())
+            size.setWidth(size.width() - unused)
+        return size
+
+    def minimumSizeHint(self) -> QSize:
+        return super().minimumSizeHint().boundedTo(self.sizeHint())
+
+    def showPopup(self) -> None:  # noqa: N802 (Qt's name)
+        widest = self.view().sizeHintForColumn(0) + _POPUP_PADDING
+        self.view().setMinimumWidth(min(widest, self.window().width() // 2))
+        super().showPopup()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        """Qt cuts off a text that is too long, without an ellipsis."""
+        self.initStyleOption(option := QStyleOptionComboBox())
+        box, field = QStyle.ComplexControl.CC_ComboBox, QStyle.SubControl.SC_ComboBoxEditField
+        room = self.style().subControlRect(box, option, field, self).width()
+        text = self.fontMetrics().elidedText(self.currentText(), Qt.TextElideMode.ElideRight, room)
+        option.currentText = text  # type: ignore[attr-defined]
+        with (painter := QStylePainter(self)):
+            painter.drawComplexControl(box, option)
+            painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         super().wheelEvent(event) if self.hasFocus() else event.ignore()

@@ -98,7 +98,7 @@ class MemoryBar(QWidget):
             else f"{format_bytes(plan.shortfall_bytes)} short"
         )
         captions = [
-            (f"Engine {engine.index} · {each}", theme.engine(engine.index)) for engine in plan.engines
+            (f"Engine {engine.index} · {each}", theme.engine_text(engine.index)) for engine in plan.engines
         ]
         if sum(width_of(text) + 14 for text, _ in captions) + width_of(left + held) + 14 > self.width():
             captions = [(f"{len(plan.engines)} × {each}", QColor(theme.text))]

@@ -1,9 +1,9 @@
 """A dialog that edits a device profile."""
 
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QLineEdit, QWidget
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QLineEdit, QWidget
 
 from edge_tuner.app.device_edits import FIELDS, edited_device, field_texts
-from edge_tuner.gui.widgets.basics import label, set_tip, set_tone
+from edge_tuner.gui.widgets.basics import dialog_form, label, set_tip, set_tone
 from edge_tuner.schema.device import DeviceProfile
 from edge_tuner.schema.errors import BadInputError
 
@@ -15,7 +15,7 @@ class ProfileEditor(QDialog):
         self.setMinimumWidth(460)
         self.device = device
         self.fields = {key: QLineEdit(text) for key, text in field_texts(device).items()}
-        form = QFormLayout(self)
+        form = dialog_form(self)
         for key, field in self.fields.items():
             field.setFixedHeight(26)
             field.setPlaceholderText("unknown")

@@ -1,5 +1,7 @@
 """The engines on this machine, what is wrong with them, and where to look for them."""
 
+from os import environ
+
 from PySide6.QtWidgets import QApplication, QWidget
 
 from edge_tuner.app.doctor import Finding, findings, unchecked
@@ -61,10 +63,14 @@ class EngineEntry(QWidget):
         self.state.setText(f"{version} · {where}" if finding.program else "not found")
         self.problems.setText(" ".join(finding.problems))
         set_tone(self.problems, "caution" if finding.program else "")
-        for part in (self.problems, self._install):
-            part.setVisible(bool(finding.problems))
+        chosen = self._kind.program in settings.programs or self._kind.name in settings.images
+        only_absent = not (
+            finding.program or finding.image or chosen or self._kind.program_variable in environ
+        )
+        self.problems.setVisible(bool(finding.problems) and not only_absent)  # which would point to this page
+        self._install.setVisible(bool(finding.problems))
         self._command.setText(finding.install_command)
-        self.forget.setVisible(self._kind.program in settings.programs or self._kind.name in settings.images)
+        self.forget.setVisible(chosen)
 
     def _choose_program(self) -> None:
         if path := dialogs.choose_file(self, f"Choose the {self._kind.program} program"):

@@ -7,7 +7,7 @@ from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QGridLayout, QPlainTextEdit, QWidget
 
 from edge_tuner.app.prompts import MODES, prompts_in
-from edge_tuner.gui import dialogs
+from edge_tuner.gui import dialogs, offers
 from edge_tuner.gui.pages.page import Page, Workbench
 from edge_tuner.gui.pages.playground.reply import ReplyCard
 from edge_tuner.gui.pages.run.controls import SpeechCard
@@ -23,6 +23,7 @@ from edge_tuner.schema.units import count_of
 from edge_tuner.storage.atomic import write_files
 
 _ORDERS = {"streamed": "Streamed side by side", "collected": "Collected in order"}
+_SIMULATED = "The engine is simulated: its words and its speeds mean nothing."
 _EXAMPLES = {
     "one": "Type a prompt, and press Send.",
     "batch": "Each line is a prompt. They are sent together.",
@@ -121,7 +122,7 @@ class PlaygroundPage(Page):
             self.notices.show_messages([Message("caution", str(error))])
             return
         if self._runner.running or self._may_start():
-            simulated = Message("caution", "The engine is simulated: its words and its speeds mean nothing.")
+            simulated = Message("caution", _SIMULATED, offers.real_engine(self, self.document))
             self.notices.show_messages([simulated] if self.document.setup.kind.simulated else [])
             if not count_as:
                 self._make_cards([messages[-1].content for messages in prompts])

@@ -1,7 +1,8 @@
 """Asks which column of a file holds what."""
 
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QWidget
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QWidget
 
+from edge_tuner.gui.widgets.basics import dialog_form
 from edge_tuner.gui.widgets.editors import ChoiceEditor
 from edge_tuner.schema.project import TUNABLES
 
@@ -27,7 +28,7 @@ class ColumnsDialog(QDialog):
         )
         self._buttons.accepted.connect(self.accept)
         self._buttons.rejected.connect(self.reject)
-        form = QFormLayout(self)
+        form = dialog_form(self)
         names_shown = *_FIELDS.values(), TUNABLES["time_unit"].label
         for name, editor in zip(names_shown, (*self.fields.values(), self.time_unit), strict=True):
             editor.setAccessibleName(name)

@@ -76,7 +76,7 @@ class RequestsModel(QAbstractTableModel):
         if role == _TIP:
             return as_tip(record.error)
         if index.column() == _ENGINE and record.engine is not None:
-            return colors().engine(record.engine)
+            return colors().engine_text(record.engine)
         return QColor(colors().bad) if index.column() == _STATE and record.error else None
 
 

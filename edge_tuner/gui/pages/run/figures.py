@@ -89,15 +89,12 @@ def _figures(live: LiveRun, summary: Summary) -> list[_Figure]:
             within,
             _cost(live, summary),
         ]
+    speed = f"{summary.output_tokens_per_s:,.0f} tok/s", f"{summary.requests_per_s:,.2f} requests/s"
     return [
         _Figure("TTFB p50", format_ms(summary.ttfb_ms.p50), f"{counts.completed:,} completed"),
         ttfb,
         within,
-        _Figure(
-            "Throughput",
-            f"{summary.output_tokens_per_s:,.0f} tok/s",
-            f"{summary.requests_per_s:,.2f} requests/s",
-        ),
+        _Figure("Throughput", *speed) if counts.total else _Figure("Throughput", note="no replies yet"),
         _cost(live, summary),
     ]
 

@@ -10,6 +10,7 @@ from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QApplication, QSplitter, QStackedWidget, QWidget
 
 from edge_tuner.app.live import LiveRun
+from edge_tuner.gui.offers import real_engine
 from edge_tuner.gui.pages.page import Page, Workbench
 from edge_tuner.gui.pages.run.charts import Charts
 from edge_tuner.gui.pages.run.controls import RoutingCard, SpeechCard, WorkloadCard
@@ -184,6 +185,8 @@ class RunPage(Page):
                 offers = [("Save as a workload…", partial(self._stored.save_workload, Path(ended.folder)))]
         elif live.about.project != self.document.project and not self._runner.repeating:
             notes.append("The settings have changed since this run began.")
+        if live.about.simulated and not offers:
+            offers += real_engine(self, self.document)
         warnings = list(live.summary().warnings) if ended else []
         tone = "caution" if live.about.simulated or warnings else "plain"
         text = " ".join(notes + warnings)
