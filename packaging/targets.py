@@ -5,10 +5,17 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+import checks.amd64
+import checks.archive
+import checks.arm64
+import checks.wheel
 from bundle import wheels
 from bundle.programs import PackagingError, say
+from linux import archive, deb
+from linux.machines import AMD64, ARM64
 
 
 @dataclass(frozen=True)
@@ -17,7 +24,12 @@ class Target:
     check: Callable[[Path], None]
 
 
-TARGETS: dict[str, Target] = {}
+TARGETS = {
+    "wheel": Target(wheels.build_wheel, checks.wheel.check),
+    "amd64": Target(partial(deb.build, AMD64), checks.amd64.check),
+    "arm64": Target(partial(deb.build, ARM64), checks.arm64.check),
+    "archive": Target(archive.build, checks.archive.check),
+}
 
 
 def main() -> None:

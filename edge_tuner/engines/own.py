@@ -18,4 +18,5 @@ NO_CONSOLE: int = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 def own_program(module: str) -> list[str]:
     """The command that runs one of this package's modules."""
     utf8 = ["-X", "utf8"] if sys.platform == "win32" else []  # where a pipe would get a legacy code page
-    return [sys.executable, *utf8, "-c", _RUN_MODULE, str(PACKAGE.parent), module]
+    isolated = ["-I"] if sys.flags.isolated else []  # an installed app ignores the user's PYTHONPATH
+    return [sys.executable, *isolated, *utf8, "-c", _RUN_MODULE, str(PACKAGE.parent), module]

@@ -26,7 +26,8 @@ _UNUSED = (
     *("numpy/**/tests", "numpy/distutils", "numpy/f2py", "numpy/random/_examples"),
     *("matplotlib/tests", "matplotlib/mpl-data/sample_data", "mpl_toolkits/*/tests", "pyqtgraph/examples"),
     *("fontTools/**/*.so", "fontTools/**/*.pyd"),  # each only speeds up the Python file beside it
-    *("PIL/_avif.*", "pillow.libs/libavif*"),  # Pillow loads a format's codec on demand
+    *("numpy/_core/_simd.*", "matplotlib/_qhull.*", "matplotlib/backends/_tkagg.*"),
+    *("PIL/_avif.*", "PIL/_webp.*", "PIL/_imagingcms.*", "PIL/_imagingft.*"),  # charts need only its PNG
 )
 
 

@@ -1,0 +1,1 @@
+"""Tries the wheel and the Linux installers as a user would."""

@@ -1,0 +1,40 @@
+"""Unpacks the archive, uses it, moves it, and starts it from its menu entry."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from bundle.places import scratch
+from bundle.programs import need_programs, run
+from checks.amd64 import DESKTOP_PROGRAMS
+from checks.commands import check_commands, check_isolation
+from checks.expecting import expect
+from checks.user import User
+from checks.wheel import check_bundled_files
+from checks.window import need_screen, opened, processes
+from linux.staging import DESKTOP_ENTRY
+
+
+def check(archive: Path) -> None:
+    need_screen()
+    need_programs(DESKTOP_PROGRAMS)
+    with scratch() as home:
+        run("tar", "-xf", archive, "-C", home)
+        [unpacked] = home.iterdir()
+        check_bundled_files(next(unpacked.glob("python/lib/python*/site-packages")))
+        user = User(home, unpacked / "edge-tuner")
+        check_commands(user)
+
+        moved = unpacked.rename(home / "my 100% $pecial & moved café")
+        user = replace(user, program=moved / "edge-tuner")
+        check_isolation(user)
+
+        entry = home / ".local/share" / DESKTOP_ENTRY
+        user.run(moved / "menu-entry", "add")
+        expect(not run("desktop-file-validate", entry), "its menu entry is valid")
+        with opened(user, "kiosk", "gio", "open", user.write_project("kiosk")) as window:
+            window.run()
+            programs = {(each / "exe").resolve() for each in processes(user)}
+            expect(programs == {moved / "python/bin/python3"}, "it runs on its own Python alone", programs)
+        user.run(moved / "menu-entry", "remove")
+        left = [path for path in home.glob(".local/share/**/*edge-tuner*") if path.is_file()]
+        expect(not left and user.runs(), "the menu entry is removed, and the runs are kept", left)
