@@ -183,9 +183,7 @@ def test_vllm_for_cuda_needs_a_driver_and_wheels_that_match_their_hashes(publish
         install(GAMING_LAPTOP, agreed)
     assert not contents(home)
     publisher.faults.clear()
-    assert "Downloading vLLM and what it needs: 2.0 GiB of 2.0 GiB" in map(
-        str, install(GAMING_LAPTOP, agreed)
-    )
+    assert "Downloading vLLM and what it needs: 100% of 2.0 GiB" in map(str, install(GAMING_LAPTOP, agreed))
     assert subprocess.check_output([found("vllm").program, "--version"], text=True).endswith("0.1.0\n")
 
 

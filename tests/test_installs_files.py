@@ -48,7 +48,7 @@ def test_progress_rises_to_the_listed_size(site, tmp_path):
     assert path.read_bytes() == CONTENT
     assert (done[0], done[-1], done) == (0, len(CONTENT), sorted(set(done)))
     assert len(done) > 4
-    assert str(seen[-1]) == "Downloading: 1 MiB of 1 MiB"
+    assert str(seen[-1]) == "Downloading: 100% of 1 MiB"
 
 
 @pytest.mark.parametrize(

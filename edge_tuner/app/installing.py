@@ -85,10 +85,17 @@ def installed_facts(kind: RealKind) -> list[tuple[str, str]]:
         )
 
     receipts = {"Engine": read_receipt(kind.name), "Model": installed_model(kind)}
-    return [
-        *((name, in_words(each)) for name, each in receipts.items() if each),
-        ("Folder", str(private_folder())),
-    ]
+    facts = {name: in_words(each) for name, each in receipts.items() if each}
+    facts |= {"Folder": str(private_folder()), "Exports": path_advice(kind)}
+    return [(name, fact) for name, fact in facts.items() if fact]
+
+
+def path_advice(kind: RealKind) -> str:
+    """An exported launch line names its program without a folder, so that it suits other machines."""
+    engine = read_receipt(kind.name)
+    if not engine or engine.image:
+        return ""
+    return f"To start an exported file by hand, put {engine.path.parent} on PATH."
 
 
 def installed_model(kind: RealKind) -> Receipt | None:
@@ -205,7 +212,7 @@ def model_form(kind: RealKind) -> str:
 
 def by_hand(kind: RealKind) -> str:
     """For a user whose machine cannot fetch the starter model."""
-    return f"It can be copied over from another machine: {STARTERS[kind.name].page}"
+    return f"The starter model can be copied over from another machine: {STARTERS[kind.name].page}"
 
 
 def _hosts(host: Host, source: Source) -> str:

@@ -143,6 +143,8 @@ def _conclude(agreed: Quote, model_problem: str, *, as_json: bool) -> None:
         return
     for receipt in filter(None, (engine, model)):
         say(f"{receipt.title}: {receipt.image or receipt.path}")
+    if advice := installing.path_advice(kind):
+        say(advice)
     if model:
         say(f"\nThe window now opens on them. To measure from here:\n  {command}")
     else:

@@ -105,6 +105,7 @@ class Installer(QDialog):
             routes = [each.route for each in among if not (each.installed or each.obstacle)]
             facts = installing.inquiries(self._document.setup.host, routes)
             self._show(facts, [], "Look up sizes", partial(self._ask, routes, engine=True))
+            self.status.setText("Looking up asks these hosts. Nothing is downloaded until you agree.")
 
     def _select(self, route: Route) -> None:
         self._choices = installing.choices(self._document.setup.host)
@@ -218,10 +219,13 @@ class Installer(QDialog):
             self._show([], [Message("good", f"{route.kind.label} was removed.")], "Install again…", again)
 
         def failed(problem: str) -> None:
-            self._show(installing.installed_facts(route.kind), [Message("bad", problem)])
+            facts = installing.installed_facts(route.kind)
+            self._show(facts, [Message("bad", problem)], "Done", self.accept)
 
         route = self._choice.route
-        if dialogs.ask(self, f"Remove {route.kind.label} and its starter model?", "Remove"):
+        titles = " and ".join(each.title for each in installing.removable(route.kind))
+        if dialogs.ask(self, f"Remove {titles or route.kind.label}?", "Remove"):
+            self.notices.show_messages([])
             self._start("Removing…", lambda *_: installing.remove(route.kind), removed, failed)
 
     def _start(
@@ -243,6 +247,7 @@ class Installer(QDialog):
         cancel = self._cancel = Event()
         self._set_changing(changing)
         self.go.setEnabled(False)
+        self.stop.show()
         self._show_progress(Progress(status))
         self._background.start("work", partial(work, on_progress, cancel), on_done, on_error)
 
@@ -257,6 +262,7 @@ class Installer(QDialog):
         self._bar.setRange(0, _BAR_STEPS if progress.total_bytes else 0)
         self._bar.setValue(_BAR_STEPS * progress.done_bytes // max(1, progress.total_bytes))
         self._bar.show()
+        self._grow()
 
     def _show(
         self,
@@ -276,10 +282,15 @@ class Installer(QDialog):
         self._bar.hide()
         self.remove.setVisible(bool(self._choice.installed))
         self._go = go or self._go
+        self.stop.setVisible(go != self.accept)
         self.go.setText(action)
         self.go.setEnabled(bool(go))
         if go:
             self.go.setFocus()
-        if layout := self.layout():  # wrapped text does not make a window grow by itself
+        self._grow()
+
+    def _grow(self) -> None:
+        """Wrapped text does not make a window grow by itself."""
+        if layout := self.layout():
             layout.activate()
             self.resize(self.width(), max(self.height(), layout.totalHeightForWidth(self.width())))

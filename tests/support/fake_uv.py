@@ -30,6 +30,6 @@ wheel = json.loads(Path(given["-r"]).read_text())
 print("Downloading torch (1.5GiB)\nDownloading vllm (512.0MiB)", file=sys.stderr)
 content = urlopen(wheel["url"]).read()
 if "--require-hashes" in sys.argv and hashlib.sha256(content).hexdigest() != wheel["hashes"]["sha256"]:
-    sys.exit("Hash mismatch for `vllm`")
+    sys.exit("error: Hash mismatch for `vllm`\n\nExpected:\n  sha256:1\n\nComputed:\n  sha256:2")
 print(" Downloaded vllm\n Downloaded torch\nPrepared 2 packages in 1s", file=sys.stderr)
 zipfile.ZipFile(io.BytesIO(content)).extractall(programs)

@@ -33,8 +33,11 @@ class Progress(Struct, frozen=True):
     total_bytes: int = 0  # 0 for a step whose length is unknown
 
     def __str__(self) -> str:
-        sizes = f": {format_bytes(self.done_bytes)} of {format_bytes(self.total_bytes)}"
-        return self.step + (sizes if self.total_bytes else "")
+        if not self.total_bytes:
+            return self.step
+        return (
+            f"{self.step}: {100 * self.done_bytes // self.total_bytes}% of {format_bytes(self.total_bytes)}"
+        )
 
 
 OnProgress = Callable[[Progress], object]
