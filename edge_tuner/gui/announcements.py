@@ -2,6 +2,8 @@
 
 import logging
 
+from PySide6.QtCore import QTimer
+
 from edge_tuner.app.setup import Setup
 from edge_tuner.gui.document import Document
 from edge_tuner.gui.widgets.notices import Message, Notices, Offer
@@ -9,16 +11,21 @@ from edge_tuner.gui.widgets.notices import Message, Notices, Offer
 _log = logging.getLogger(__name__)
 
 _DISMISS = Offer("Dismiss", lambda: None)
+_PATIENCE_MS = 400  # a notice of a shorter wait would only make the page jump
 
 
 class Announcements(Notices):
     def __init__(self, document: Document) -> None:
-        super().__init__()
+        super().__init__(buttons_across=4)
         self._document = document
         self._refused: Setup | None = None  # what the notice is about
         self._reading: list[Message] = []
+        self._patience = QTimer(self)
+        self._patience.setSingleShot(True)
+        self._patience.setInterval(_PATIENCE_MS)
+        self._patience.timeout.connect(self._show_reading)
         document.changed.connect(self._withdraw_refusal)
-        document.reading.connect(self._show_reading)
+        document.reading.connect(self._note_reading)
 
     def report(self, message: Message) -> None:
         """Shown until it is dismissed or one of its offers is taken."""
@@ -44,8 +51,13 @@ class Announcements(Notices):
             self.show_messages([])
             self._refused = None
 
-    def _show_reading(self, what: str) -> None:
-        reading = [Message("plain", f"Reading {what}…", [Offer("Cancel", self._document.cancel_reading)])]
+    def _note_reading(self, what: str) -> None:
         if what or self.messages is self._reading:  # what was said meanwhile stays
-            self._reading = reading
-            self.show_messages(reading if what else [])
+            self.show_messages([])
+        cancel = Offer("Cancel", self._document.cancel_reading)
+        self._reading = [Message("plain", f"Reading {what}…", [cancel])]
+        self._patience.start() if what else self._patience.stop()
+
+    def _show_reading(self) -> None:
+        if not self.messages:
+            self.show_messages(self._reading)

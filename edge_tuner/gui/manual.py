@@ -1,10 +1,19 @@
 """Shows the manual that came with this release, which needs neither a network nor a browser."""
 
 import re
+from itertools import product
 from pathlib import Path
 
-from PySide6.QtCore import Qt, QUrl
-from PySide6.QtGui import QColor, QDesktopServices, QImage, QTextCursor, QTextDocument, QTextTable
+from PySide6.QtCore import QSize, Qt, QUrl
+from PySide6.QtGui import (
+    QColor,
+    QDesktopServices,
+    QImage,
+    QTextCursor,
+    QTextDocument,
+    QTextTable,
+    QTextTableFormat,
+)
 from PySide6.QtWidgets import QDialog, QListWidget, QTextBrowser, QWidget
 
 from edge_tuner.gui.theme import colors
@@ -13,6 +22,7 @@ from edge_tuner.storage.places import bundled
 
 _FIRST = "window.md"
 _IMAGE_WIDTH = 720
+_SIZE = QSize(1010, 640)
 
 
 def manual_pages() -> list[Path]:
@@ -21,6 +31,24 @@ def manual_pages() -> list[Path]:
 
 def _anchor(heading: str) -> str:
     return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
+def _rule(table: QTextTable) -> None:
+    """With a line under each row, as the window's own tables have."""
+    form = table.format()
+    form.setBorderCollapse(True)
+    form.setBorder(0)
+    form.setCellPadding(5)
+    form.setTopMargin(GAP)
+    form.setBottomMargin(GAP)
+    table.setFormat(form)
+    for place in product(range(table.rows()), range(table.columns())):
+        cell = table.cellAt(*place)
+        lined = cell.format().toTableCellFormat()
+        lined.setBottomBorder(1)
+        lined.setBottomBorderStyle(QTextTableFormat.BorderStyle.BorderStyle_Solid)
+        lined.setBottomBorderBrush(QColor(colors().border))
+        cell.setFormat(lined)
 
 
 class _Text(QTextBrowser):
@@ -56,7 +84,7 @@ class Manual(QDialog):
         layout = row(self.contents, self.text, spacing=GAP)
         layout.setContentsMargins(GAP, GAP, GAP, GAP)
         self.setLayout(layout)
-        self.resize(1010, 640)
+        self.resize(_SIZE.boundedTo(parent.screen().availableSize() * 0.92))
         self.contents.setCurrentRow(0)
 
     def follow(self, link: QUrl) -> None:
@@ -77,13 +105,7 @@ class Manual(QDialog):
         document = self.text.document()
         for table in document.rootFrame().childFrames():
             if isinstance(table, QTextTable):
-                form = table.format()
-                form.setBorderCollapse(True)
-                form.setBorder(1)
-                form.setBorderBrush(QColor(colors().outline))
-                form.setCellPadding(5)
-                form.setBottomMargin(GAP)
-                table.setFormat(form)
+                _rule(table)
         block = document.begin()
         while block.isValid():
             if block.blockFormat().headingLevel() > 1:

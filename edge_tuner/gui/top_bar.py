@@ -10,7 +10,7 @@ from edge_tuner.app.verdict import blocker, verdict
 from edge_tuner.gui.choices import Choices
 from edge_tuner.gui.document import Document
 from edge_tuner.gui.runner import Runner
-from edge_tuner.gui.widgets.basics import GAP, button, label, row, set_tip, set_tone
+from edge_tuner.gui.widgets.basics import GAP, ElidedLabel, button, label, row, set_tip, set_tone
 from edge_tuner.gui.widgets.notices import SIGNS
 from edge_tuner.gui.widgets.picker import Picker
 
@@ -35,7 +35,7 @@ class TopBar(QFrame):
             Picker("Model", choices.offer_models),
         )
         self.engine = Picker("Engine", choices.offer_engines)
-        self.verdict = label(role="pill")
+        self.verdict = ElidedLabel("pill")
         self.verdict.setFixedHeight(26)
         self.verdict.setMinimumWidth(120)
         self.run = button(

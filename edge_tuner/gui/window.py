@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, cast
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
-from PySide6.QtWidgets import QAbstractSpinBox, QApplication, QMainWindow, QStackedWidget, QWidget
+from PySide6.QtWidgets import QAbstractSpinBox, QApplication, QMainWindow, QWidget
 
 from edge_tuner.app.example import example
 from edge_tuner.app.live import LiveRun
@@ -19,6 +19,7 @@ from edge_tuner.gui.files import Files
 from edge_tuner.gui.garbage import Collector
 from edge_tuner.gui.menus import MenuBar
 from edge_tuner.gui.opener import Opener
+from edge_tuner.gui.page_stack import PageStack
 from edge_tuner.gui.pages.page import Page, Workbench
 from edge_tuner.gui.pages.table import FIRST_PAGE, PAGES, make_page
 from edge_tuner.gui.placement import Placement
@@ -56,7 +57,7 @@ class MainWindow(QMainWindow):
         self._collector = Collector(self)  # its ticks also let Python handle signals
         apply_theme(self._theme)
         self.document, self.runner = document, runner = Document(setup, self), Runner(self)
-        self.notices, self.startup_notices, self._stack = Announcements(document), Notices(), QStackedWidget()
+        self.notices, self.startup_notices, self.stack = Announcements(document), Notices(), PageStack()
         self.report = self.notices.report
         self.files, self.recovery = Files(self, document, self.report), Recovery(document)
         self.stored = StoredRuns(document, runner, self)
@@ -65,7 +66,6 @@ class MainWindow(QMainWindow):
         self.opener = Opener(self, self.bench, self.files, self._open_workload)
         self.side_bar, self.menus = SideBar(PAGES, self.go_to), MenuBar(self)
         self.top_bar = TopBar(document, runner, starter.run_or_stop, self.files.export, self.side_bar.width())
-        self._pages: dict[str, Page] = {}  # that have been made
         RunNotes(document, runner)
         self._lay_out()
         self._connect()
@@ -91,15 +91,11 @@ class MainWindow(QMainWindow):
         return window
 
     def page(self, title: str) -> Page:
-        if title not in self._pages:
-            page = self._pages[title] = make_page(title, self.bench)
-            parts: list[QWidget] = list(page.findChildren(QWidget))
-            for part in parts:
-                part.setAcceptDrops(False)  # or a text box would take a dropped file for its name
-            self._stack.addWidget(page)
+        if title not in self.stack.pages:
+            self.stack.add(page := make_page(title, self.bench))
             self.placement.arrange(page)
             self._collector.exempt_what_lives()
-        return self._pages[title]
+        return self.stack.pages[title]
 
     @property
     def device_page(self) -> "DevicePage":
@@ -126,12 +122,12 @@ class MainWindow(QMainWindow):
 
     def show_page(self, page: Page) -> None:
         entry = self.side_bar.buttons[page.title]
-        if page is not self._stack.currentWidget():
+        if page is not self.stack.current:
             self.notices.withdraw_good_news()
-            if self._stack.isAncestorOf(self.focusWidget()):
+            if self.stack.isAncestorOf(self.focusWidget()):
                 entry.setFocus()  # or Qt gives it to the new page's first control, which may be a reset
         entry.setChecked(True)
-        self._stack.setCurrentWidget(page)
+        self.stack.turn_to(page)
 
     def commit_typing(self) -> None:
         """A shortcut does not move the focus, so a number that is being typed would be left out."""
@@ -145,7 +141,7 @@ class MainWindow(QMainWindow):
         if not self._released:
             self.commit_typing()
             self.recovery.keep()
-            self.placement.save(cast("Page", self._stack.currentWidget()).title)
+            self.placement.save(cast("Page", self.stack.current).title)
 
     def release(self) -> None:
         """Ends the worker and its engines. Safe to call twice."""
@@ -154,7 +150,7 @@ class MainWindow(QMainWindow):
             self.hide()
             self.document.cancel_reading()
             self.runner.shut_down()
-            for page in self._pages.values():
+            for page in self.stack.pages.values():
                 page.release()
 
     def closeEvent(self, event: QCloseEvent) -> None:
@@ -188,7 +184,7 @@ class MainWindow(QMainWindow):
         return super().focusNextPrevChild(forward)
 
     def _lay_out(self) -> None:
-        content = column(self.startup_notices, self.notices, self._stack)
+        content = column(self.startup_notices, self.notices, self.stack)
         content.setContentsMargins(GAP, GAP, GAP, GAP)
         content.setStretch(2, 1)
         central = QWidget()
@@ -236,5 +232,5 @@ class MainWindow(QMainWindow):
 
     def _restyle(self) -> None:
         apply_theme(self._theme)
-        for page in self._pages.values():
+        for page in self.stack.pages.values():
             page.restyle()

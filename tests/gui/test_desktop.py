@@ -24,6 +24,7 @@ from edge_tuner.gui.pages.device.editor import ProfileEditor
 from edge_tuner.gui.pages.run.columns import ColumnsDialog
 from edge_tuner.gui.pages.table import PAGES
 from edge_tuner.gui.serving import ServeDialog
+from edge_tuner.gui.widgets.notices import Message
 from edge_tuner.storage.devices import bundled_devices
 from edge_tuner.storage.window_state import read_state, state_path
 from tests.support.builders import write_checkpoint, write_gguf
@@ -224,11 +225,22 @@ def test_tab_visits_every_control_in_order_and_shows_where_it_is(window, title):
         assert visited.index(remedy) < visited.index(window.plan_page.overrides)
 
 
-def test_every_page_fits_the_smallest_screen(window):
-    for title in PAGES:
-        window.go_to(title)
-    least = window.minimumSizeHint()
-    assert (least.width() <= 1280, least.height() <= 640) == (True, True)  # with a title bar and a task bar
+@pytest.mark.parametrize("title", PAGES)
+def test_a_page_fits_the_smallest_screen_and_scrolls_on_a_smaller_one(qtbot, window, title):
+    def scrolls():
+        QApplication.processEvents()
+        return any(
+            bar.maximum() for bar in (window.stack.horizontalScrollBar(), window.stack.verticalScrollBar())
+        )
+
+    window.go_to(title)
+    window.resize(1280, 640)  # with a title bar and a task bar
+    assert (scrolls(), window.page(title).size()) == (False, window.stack.size())
+    window.report(Message("bad", "A long story. " * 60))
+    window.resize(960, 480)  # 1920x1080 at 200%
+    least = window.page(title).minimumSizeHint()
+    assert scrolls() == (least.boundedTo(window.stack.size()) != least)
+    assert (window.size().toTuple(), window.page(title).size().boundedTo(least)) == ((960, 480), least)
 
 
 def test_the_edit_menu_works_on_the_text_in_focus(window):

@@ -1,3 +1,5 @@
+from threading import Event
+
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QFontMetrics
@@ -122,3 +124,13 @@ def test_an_engine_s_name_and_a_link_can_be_read(window, theme):
     for color in (palette.link().color(), *map(colors().engine_text, range(len(colors().engines)))):
         darker, lighter = sorted(map(luminance, (color, palette.base().color())))
         assert lighter / darker >= 4.5, color.name()  # WCAG's contrast for text
+
+
+def test_only_a_long_wait_is_announced_and_it_can_be_cancelled(qtbot, window):
+    over, taken = Event(), []
+    window.document.read("a large file", over.wait, taken.append)
+    assert not window.notices.isVisible()
+    qtbot.waitUntil(lambda: said(window.notices) == "Reading a large file…")
+    click_text(window.notices, "Cancel")
+    over.set()
+    assert (window.notices.isVisible(), taken) == (False, [])

@@ -48,6 +48,7 @@ class ElidedLabel(QLabel):
         area = self.contentsRect()
         text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, area.width() + 1)
         with QPainter(self) as painter:
+            self.drawFrame(painter)
             painter.drawText(area, self.alignment(), text)
 
 

@@ -16,6 +16,7 @@ from edge_tuner.results.series import Curve, in_view, thinned
 MOST_DOTS = 2000
 _THIN_ABOVE = 600  # points: a wide, antialiased pen costs twenty times as much
 _FOOT_PX = 10  # below zero, for its label
+_LABEL_PX = 18  # above a target, for its own
 
 
 class _Axis(pg.AxisItem):  # type: ignore[misc]
@@ -71,6 +72,7 @@ class Chart(QWidget):
         self.plot.showGrid(y=True, alpha=1)
         self.plot.disableAutoRange()
         self.plot.setLimits(xMin=0, minXRange=0.01)
+        self.plot.getViewBox().sigResized.connect(self.fit_height)
         self.warmup = pg.LinearRegionItem((0, 0), movable=False, pen=pg.mkPen(None))
         self.crosshair = pg.InfiniteLine()
         self.target = pg.InfiniteLine(
@@ -110,8 +112,9 @@ class Chart(QWidget):
             x, y = in_view(curve, start, end, max(100, self.plot.width()))
             item.setPos(0, 0.05 * index * self._counts)  # so that equal counts do not hide each other
             fine = len(x) <= _THIN_ABOVE
+            width = 1.6 * self.devicePixelRatioF() if fine else 1  # such a pen counts the screen's own pixels
             fill = {"fillLevel": 0, "brush": (*shade.getRgb()[:3], 70)} if filled else {}  # type: ignore[index]
-            item.setData(x, y, pen=pg.mkPen(shade, width=1.6 if fine else 1), antialias=fine, **fill)
+            item.setData(x, y, pen=pg.mkPen(shade, width=width), antialias=fine, **fill)
 
     def show_moments(self, moments: list[tuple[float, str]]) -> None:
         """Upright lines, each with a text of our own."""
@@ -141,7 +144,8 @@ class Chart(QWidget):
     def fit_height(self) -> None:
         """To what is in view."""
         start, end = self.plot.viewRange()[0]
-        tops = [1.12 * self.target.value(), self._least_top]
+        height = max(30, self.plot.getViewBox().height())
+        tops = [self.target.value() * height / max(15, height - _LABEL_PX), self._least_top]
         for x, y in self.curves:
             seen = (x >= start) & (x <= end)
             if not self._dots:  # a line that crosses the view has its corner before it
@@ -149,7 +153,7 @@ class Chart(QWidget):
                 seen &= x <= end
             tops.append(y[seen].max(initial=0))
         top = 1.12 * max(tops)
-        self.plot.setYRange(-top * _FOOT_PX / max(30, self.plot.getViewBox().height()), top, padding=0)
+        self.plot.setYRange(-top * _FOOT_PX / height, top, padding=0)
 
     def restyle(self) -> None:
         theme = colors()
@@ -158,7 +162,7 @@ class Chart(QWidget):
         self.warmup.setZValue(-10)
         self.crosshair.setPen(pg.mkPen(theme.muted, style=Qt.PenStyle.DotLine))
         for line in (self.target, self._limit):
-            line.setPen(pg.mkPen(theme.bad, width=1, style=Qt.PenStyle.DashLine))
+            line.setPen(pg.mkPen(theme.bad, width=self.devicePixelRatioF(), style=Qt.PenStyle.DashLine))
             line.label.setColor(theme.bad)
             line.label.setFont(sized_font(11))
         for side in ("left", "bottom"):
@@ -169,6 +173,7 @@ class Chart(QWidget):
 
     def release(self) -> None:
         """A plot that is still alive when the interpreter exits crashes it."""
+        self.plot.getViewBox().sigResized.disconnect(self.fit_height)
         self.plot.setParent(None)  # the pointer must leave it while it is still whole
         self.plot.close()
 

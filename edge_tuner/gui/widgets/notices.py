@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QFrame, QGridLayout, QWidget
 from edge_tuner.gui.widgets.basics import button, column, label, row, set_tone
 
 SIGNS = {"good": "✓", "caution": "⚠", "bad": "✕", "plain": "•"}
+_LETTERS_A_BUTTON = 11  # with more, the buttons go below the text
 
 
 class Offer(NamedTuple):
@@ -23,8 +24,9 @@ class Message(NamedTuple):
 
 
 class _Notice(QFrame):
-    def __init__(self) -> None:
+    def __init__(self, across: int) -> None:
         super().__init__()
+        self._across = across
         self.setObjectName("notice")
         self._sign, self._text, self._buttons = label(), label(wrap=True), QGridLayout()
         self._offers: Sequence[Offer] = ()
@@ -52,12 +54,11 @@ class _Notice(QFrame):
         while (item := self._buttons.takeAt(0)) and (old := item.widget()):
             old.hide()
             old.deleteLater()
-        self._buttons.setColumnStretch(2, 1)
+        self._buttons.setColumnStretch(self._across, 1)
         for index, offer in enumerate(self._offers):
-            self._buttons.addWidget(
-                button(offer.text, f"{offer.text}.", partial(self._accept, index)), index // 2, index % 2
-            )
-        short = sum(len(offer.text) for offer in self._offers) < 22
+            made = button(offer.text, f"{offer.text}.", partial(self._accept, index))
+            self._buttons.addWidget(made, *divmod(index, self._across))
+        short = sum(len(offer.text) for offer in self._offers) < _LETTERS_A_BUTTON * self._across
         (self._line if short else self._body).addWidget(self._holder)
 
     def _accept(self, index: int) -> None:
@@ -67,8 +68,9 @@ class _Notice(QFrame):
 class Notices(QWidget):
     """Takes no room while it has nothing to say."""
 
-    def __init__(self) -> None:
+    def __init__(self, buttons_across: int = 2) -> None:
         super().__init__()
+        self._buttons_across = buttons_across
         self.messages: Sequence[Message] = ()
         self._notices: list[_Notice] = []
         self._column = column(spacing=6)
@@ -78,7 +80,7 @@ class Notices(QWidget):
     def show_messages(self, messages: Sequence[Message]) -> None:
         self.messages = messages
         while len(self._notices) < len(messages):
-            self._notices.append(_Notice())
+            self._notices.append(_Notice(self._buttons_across))
             self._column.addWidget(self._notices[-1])
         for index, notice in enumerate(self._notices):
             if index < len(messages):

@@ -62,7 +62,7 @@ class ClassTableCard(Card):
         super().__init__("Class table", self.classes, self.reset)
         self._document = document
         self._device_class = ""
-        self.classes.setMinimumWidth(80)  # it gives way in a wide font
+        self.classes.setMinimumWidth(56)  # it gives way in a wide font
         self.classes.setAccessibleName("Hardware class")
         set_tip(self.classes, "The hardware class whose constants are shown.")
         self._aside = label(

@@ -128,7 +128,7 @@ class WorkloadCard(FoldingCard):
                 f"{expected.description}. {expected.warning}".strip(), "caution" * bool(expected.warning)
             )
         else:
-            self._say(str(found or ""), "bad")
+            self._say("It cannot be used: the preview says why." if found else "", "bad")
 
     def choose_source(self, source: str) -> None:
         project = self.document.project

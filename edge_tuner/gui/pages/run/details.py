@@ -19,7 +19,8 @@ from edge_tuner.schema.units import format_ms
 
 _COLUMNS = {"#": 70, "Engine": 85, "Tokens in / out": 125, "Queued": 85, "TTFB": 85, "Total": 85, "State": 0}
 _ENGINE, _STATE = 1, 6
-_LEAST_HEIGHT, _TIMELINE_HEIGHT = 116, 30
+_LEAST_HEIGHT, _TIMELINE_HEIGHT, _FIGURES_HEIGHT = 116, 30, 190
+_FIGURES_TAB = 2
 _ROOT = QModelIndex()
 _Index = QModelIndex | QPersistentModelIndex
 
@@ -122,7 +123,7 @@ class Details(Card):
             button(
                 "All figures",
                 "Every figure of the run, once it has ended.",
-                lambda: self._show_tab(2),
+                lambda: self._show_tab(_FIGURES_TAB),
                 "quiet",
             ),
         ]
@@ -135,7 +136,6 @@ class Details(Card):
         self.body.addLayout(row(*tabs, self.engine, None, *actions))
         self.body.setContentsMargins(12, 8, 12, 8)
         self.add(self._stack)
-        self.setMinimumHeight(_LEAST_HEIGHT)
         self.ended: RunEnded | None = None  # whose figures are shown
         self.show_requests()
 
@@ -180,7 +180,8 @@ class Details(Card):
         live, chosen = self._live, self._selected_id()
         record = live.records[chosen] if live and chosen is not None else None
         self.timeline.show_request(record, live.now_s if live else 0)
-        self.setMinimumHeight(_LEAST_HEIGHT + _TIMELINE_HEIGHT * bool(record))
+        usual = _LEAST_HEIGHT + _TIMELINE_HEIGHT * bool(record)
+        self.setMinimumHeight(_FIGURES_HEIGHT if self._stack.currentIndex() == _FIGURES_TAB else usual)
 
     def _show_figures(self, ended: RunEnded | None) -> None:
         self.ended, info = ended, ended and ended.run
@@ -194,6 +195,7 @@ class Details(Card):
         self._tabs.button(position).setChecked(True)
         self._stack.setCurrentIndex(position)
         self.engine.setVisible(position == 1)
+        self._show_timeline()
 
     def _reload_log(self) -> None:
         self.log.clear()

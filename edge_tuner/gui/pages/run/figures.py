@@ -2,15 +2,17 @@
 
 from typing import NamedTuple
 
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QWidget
 
 from edge_tuner.app.live import LiveRun
-from edge_tuner.gui.widgets.basics import GAP, Card, ElidedLabel, row, set_tip
+from edge_tuner.gui.widgets.basics import GAP, Card, ElidedLabel, row, set_tip, set_tone
 from edge_tuner.results.wording import energy, format_rtf
 from edge_tuner.schema.records import Summary
 from edge_tuner.schema.units import format_bytes, format_ms
 
 _TILES = 5
+_NARROW_BELOW = 136  # pixels, which "1,303 ms" needs in large type
 _HELP = {
     "TTFB p50": "The median time from a request's arrival to its first real output.",
     "TTFB p95": "Of twenty completed requests, nineteen had their first output within this time.",
@@ -36,6 +38,9 @@ class Tile(Card):
         self.body.setSpacing(0)
         self.body.setContentsMargins(14, 8, 8, 8)
         self.add(self.name, self.value, self.note)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        set_tone(self.value, "narrow" if self.width() < _NARROW_BELOW else "")
 
 
 class Figures(QWidget):
