@@ -3,12 +3,12 @@
 # shellcheck source=scripts/environment.sh
 . "$(dirname "${BASH_SOURCE[0]}")/../scripts/environment.sh"
 
-TOOLS=$DEV_CACHE/packaging/tools
-if ! cmp -s "$ROOT/packaging/tools.txt" "$TOOLS/installed.txt"; then
+TOOLS=$DEV_CACHE/packaging/tools-$(cksum <"$ROOT/packaging/tools.txt" | cut -d ' ' -f 1)
+if [ ! -e "$TOOLS/installed" ]; then
     say "Setting up $TOOLS"
     make_venv "$(need_python 3 3.13 3.12 3.11 3.10)" "$TOOLS"
     "$TOOLS/bin/python" -m pip install -q --no-compile -r "$ROOT/packaging/tools.txt" 2>&1 | quiet_pip
-    cp "$ROOT/packaging/tools.txt" "$TOOLS/installed.txt"
+    touch "$TOOLS/installed"
 fi
 
 # run_module MODULE [ARGUMENTS]: runs a module of this folder. What it starts gets no PYTHONPATH.

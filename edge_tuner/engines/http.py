@@ -5,7 +5,9 @@ CPU time, and its limits on connections and time would silently shape the load.
 """
 
 import asyncio
+import os
 import ssl
+import sys
 import time
 from collections import deque
 from functools import cache
@@ -16,6 +18,11 @@ import httptools
 
 IDLE_S = 60  # unless the server closes it sooner
 _CLOSED = "The connection closed before the reply ended."
+_SYSTEM_CERTIFICATES = (
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+    "/etc/ssl/ca-bundle.pem",
+)
 
 
 class HttpError(Exception):
@@ -183,4 +190,7 @@ class Server:
 
 @cache
 def _tls() -> ssl.SSLContext:
+    usual = ssl.get_default_verify_paths()
+    if sys.platform == "linux" and not (usual.cafile or usual.capath):  # as in the archive's own Python
+        return ssl.create_default_context(cafile=next(filter(os.path.exists, _SYSTEM_CERTIFICATES), None))
     return ssl.create_default_context()

@@ -40,9 +40,9 @@ def check(package: Path) -> None:
 
 
 def _check_apart(package: Path, engines: Path, folder: Path) -> None:
-    run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", folder)
+    run("mount", "-t", "tmpfs", "tmpfs", folder)
     _overlay_system(folder / "overlay")
-    user = _new_user(folder / "home")
+    user = _new_user(Path("/var/lib", _ACCOUNT))
     _install(package)
     _check_files()
     _check_other_pythons()
@@ -122,8 +122,10 @@ def _check_real_engine(user: User, engines: Path) -> None:
         expect(not window.run()["simulated"], "the run was measured")
         [engine] = (each for each in processes(user) if (each / "exe").resolve().name == "llama-server")
         expect(engine.stat().st_uid != 0, "the engine runs as an ordinary user")
-        inherited = "".join((engine / name).read_text() for name in ("environ", "maps"))
-        leaks = [word for word in (str(_INSTALLED), "PYTHON", "LD_LIBRARY_PATH", "QT_") if word in inherited]
+        lines = (engine / "environ").read_text().split("\0") + (engine / "maps").read_text().splitlines()
+        leaks = [
+            line for line in lines if str(_INSTALLED) in line or line.startswith(("PYTHON", "LD_", "QT_"))
+        ]
         expect(not leaks, "the engine inherits none of the app's libraries", leaks)
     run("umount", environment)
 

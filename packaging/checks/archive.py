@@ -13,6 +13,8 @@ from checks.wheel import check_bundled_files
 from checks.window import need_screen, opened, processes
 from linux.staging import DESKTOP_ENTRY
 
+_COUNT_AUTHORITIES = "from edge_tuner.engines.http import _tls; print(len(_tls().get_ca_certs()))"
+
 
 def check(archive: Path) -> None:
     need_screen()
@@ -27,6 +29,8 @@ def check(archive: Path) -> None:
         moved = unpacked.rename(home / "my 100% $pecial & moved café")
         user = replace(user, program=moved / "edge-tuner")
         check_isolation(user)
+        authorities = int(user.run(moved / "python/bin/python3", "-I", "-c", _COUNT_AUTHORITIES))
+        expect(authorities, "it finds the system's certificates, for an https endpoint")
 
         entry = home / ".local/share" / DESKTOP_ENTRY
         user.run(moved / "menu-entry", "add")
