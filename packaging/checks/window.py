@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -28,6 +29,12 @@ class Window:
     def press(self, keys: str) -> None:
         _xdotool(self.display, "windowfocus", "--sync", self.identifier, "key", keys)
 
+    def end(self) -> None:
+        """By the signal of a shutdown, since Quit may ask a question first."""
+        pid = int(_xdotool(self.display, "getwindowpid", self.identifier))
+        wait_for(lambda: _catches(pid, signal.SIGTERM), "it has finished starting", self.user.messages)
+        os.kill(pid, signal.SIGTERM)
+
     def run(self) -> Any:
         """Presses Run, and returns what the run stored."""
         earlier = self.user.runs()
@@ -45,7 +52,7 @@ class Window:
 
 @contextmanager
 def opened(user: User, title: str, *command: str | Path) -> Iterator[Window]:
-    """Afterwards the window is quit, and must leave no process and no error."""
+    """Afterwards the window is ended, and must leave no process and no error."""
     with _screen() as display:
         launcher = replace(user, variables=(*user.variables, f"DISPLAY={display}")).start(*command)
 
@@ -61,8 +68,8 @@ def opened(user: User, title: str, *command: str | Path) -> Iterator[Window]:
         try:
             window = Window(user, display, wait_for(find, "the window opens", user.messages))
             yield window
-            window.press("ctrl+q")
-            wait_for(lambda: not processes(user), "quitting leaves no process", user.messages)
+            window.end()
+            wait_for(lambda: not processes(user), "ending it leaves no process", user.messages)
         finally:
             launcher.terminate()
             launcher.wait()
@@ -78,6 +85,11 @@ def processes(user: User) -> list[Path]:
             if os.fsencode(f"HOME={user.home}") in (process / "environ").read_bytes().split(b"\0"):
                 found.append(process)
     return found
+
+
+def _catches(pid: int, number: int) -> bool:
+    mask = Path(f"/proc/{pid}/status").read_text().partition("SigCgt:")[2].split()[0]
+    return bool(int(mask, 16) >> (number - 1) & 1)
 
 
 @contextmanager
