@@ -21,6 +21,7 @@ from edge_tuner.schema.units import GIB
 from tests.support.builders import cpu_device, gpu_device, jetson
 from tests.support.processes import (
     alive,
+    cli,
     descendants,
     json_lines,
     named,
@@ -230,6 +231,13 @@ def test_an_image_that_the_user_already_had_is_never_deleted(docker, tmp_path):
     install(thor, agreed)
     assert installing.remove(Vllm())
     assert theirs.exists()
+
+
+def test_a_deployment_without_an_image_is_not_started_with_the_installed_one(tmp_path, docker):
+    cli("export", "--engine", "vllm", "--format", "folder", "-o", tmp_path / "d", "--force")
+    store.write_receipt("vllm", store.Receipt(title="An image", image="acme/vllm", installed_at=0))
+    assert "again with --image acme/vllm" in cli("serve", tmp_path / "d", "--prepare", status=1).stderr
+    assert not docker()
 
 
 def test_a_user_who_may_not_use_docker_is_told_how_to(docker, tmp_path):

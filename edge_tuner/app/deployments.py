@@ -99,10 +99,13 @@ def asked_by(deployment: Deployment, specs: tuple[LaunchSpec, ...], planned: Rea
 
 
 def installation_for(deployed: Deployed, settings: Settings) -> Installation:
-    """The deployment decides whether a container is used, whatever image the user's settings name."""
-    found = find_installation(deployed.planned_kind, replace(settings, images={}), deployed.deployment.image)
+    """The deployment decides whether a container is used, whatever image the user has named or installed."""
+    kind, image = deployed.planned_kind, deployed.deployment.image
+    found = find_installation(kind, settings, image, any_image=False)
     if not found.program:
-        raise EdgeTunerError(found.note)
+        here = "" if image else find_installation(kind, settings).image
+        again = f"It was exported without an image. Export it again with --image {here}"
+        raise EdgeTunerError(again if here else found.note)
     return found
 
 

@@ -17,12 +17,14 @@ from edge_tuner.storage.settings import Settings
 _DOCKER_VARIABLE = "EDGE_TUNER_DOCKER"
 
 
-def find_installation(kind: RealKind, settings: Settings, image: str = "") -> Installation:
+def find_installation(
+    kind: RealKind, settings: Settings, image: str = "", *, any_image: bool = True
+) -> Installation:
     """What the user has named comes first, then what Edge Tuner has installed, then what a search finds."""
-    if not (image or os.environ.get(kind.program_variable)):
+    if any_image and not (image or os.environ.get(kind.program_variable)):
         image = settings.images.get(kind.name, "")
     named = _named(kind.program, kind.program_variable, settings)
-    if not (image or named) and (private := read_receipt(kind.name)):
+    if not (image or named) and (private := read_receipt(kind.name)) and (any_image or not private.image):
         image, named = private.image, (str(private.path), "installed by Edge Tuner")
     if image and kind.runs_in_containers:
         return Installation(kind, *find_docker(settings), image=check_image(image))
