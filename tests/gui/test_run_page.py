@@ -10,6 +10,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QPushButton
 
 from edge_tuner.gui.pages.run.columns import ColumnsDialog
+from edge_tuner.kinds.vllm import Vllm
 from edge_tuner.schema.units import format_bytes, format_ms
 from tests.support.builders import SPEECH, write_checkpoint, write_trace
 from tests.support.processes import alive, cli, descendants, named, write_fake_vllm
@@ -211,6 +212,13 @@ def on_fake_vllm(qtbot, open_app, answers, tmp_path, monkeypatch):
         return window
 
     return open_with
+
+
+def test_a_real_run_repeats_what_is_wrong_with_its_engine(qtbot, on_fake_vllm, monkeypatch):
+    monkeypatch.setattr(Vllm, "warnings", lambda *_: ("This build is slow.",))
+    window = on_fake_vllm()
+    run_to_the_end(qtbot, window)
+    assert "This build is slow." in said(window.run_page.notices)
 
 
 def test_a_failed_start_shows_its_cause_and_its_log(qtbot, on_fake_vllm):

@@ -188,6 +188,8 @@ class RunPage(Page):
         if live.about.simulated and not offers:
             offers += real_engine(self, self.document)
         warnings = list(live.summary().warnings) if ended else []
+        if (setup := self.document.setup).starts_real_engines and live.about.project == setup.project:
+            warnings += setup.inputs.kind.warnings(setup.plan.device, setup.inputs.report)  # a slow build
         tone = "caution" if live.about.simulated or warnings else "plain"
         text = " ".join(notes + warnings)
         messages = [Message(tone, text, [Offer(*offer) for offer in offers])] if text else []
