@@ -82,7 +82,7 @@ def _apt(*arguments: str | Path) -> None:
 
 
 def _install(package: Path) -> None:
-    _apt("install", "--reinstall", package)
+    _apt("install", "--reinstall", "--allow-downgrades", package)
     expect(
         any(_INSTALLED.glob("site-packages/edge_tuner/__pycache__/*")), "it installs offline, with bytecode"
     )
