@@ -9,6 +9,8 @@ def _provide_streams() -> None:
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: PTH123, SIM115
+        elif sys.platform == "win32":  # where a pipe or a file would get a code page that loses letters
+            getattr(sys, name).reconfigure(encoding="utf-8")
 
 
 def main() -> None:

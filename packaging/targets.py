@@ -12,10 +12,12 @@ import checks.amd64
 import checks.archive
 import checks.arm64
 import checks.wheel
+import checks.windows.installing
 from bundle import wheels
 from bundle.programs import PackagingError, say
 from linux import archive, deb
 from linux.machines import AMD64, ARM64
+from windows import installer
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ TARGETS = {
     "amd64": Target(partial(deb.build, AMD64), checks.amd64.check),
     "arm64": Target(partial(deb.build, ARM64), checks.arm64.check),
     "archive": Target(archive.build, checks.archive.check),
+    "windows": Target(installer.build, checks.windows.installing.check),
 }
 
 

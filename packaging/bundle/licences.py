@@ -1,5 +1,6 @@
 """Gathers the licences of the bundled libraries into one text."""
 
+import json
 import re
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
@@ -32,6 +33,17 @@ def third_party_licences(site: Path) -> str:
         for name, library in sorted(libraries.items())
     ]
     return "Edge Tuner includes the following software, each under its own licence.\n" + "".join(sections)
+
+
+def conda_licences(prefix: Path) -> str:
+    """Of the packages that micromamba has put in `prefix`."""
+    sections = []
+    for record in sorted(prefix.glob("conda-meta/*.json")):
+        package = json.loads(record.read_bytes())
+        files = Path(package["extracted_package_dir"], "info", "licenses").rglob("*")
+        texts = (path for path in files if path.is_file() and path.suffix not in (".RTF", ".DOCX"))
+        sections.append(section(f"{package['name']} {package['version']}", sorted(texts)))
+    return "".join(sections)
 
 
 def section(title: str, files: list[Path]) -> str:

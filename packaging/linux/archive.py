@@ -1,10 +1,9 @@
 """Builds the archive for other distributions: a folder that has its own Python, and runs from anywhere."""
 
-import json
 import shutil
 from pathlib import Path
 
-from bundle.licences import section, third_party_licences
+from bundle.licences import conda_licences, third_party_licences
 from bundle.places import VERSION, output, scratch
 from bundle.programs import need_programs, run
 from linux.libraries import fill_site
@@ -60,10 +59,4 @@ def _install_python(folder: Path, conda: Path) -> str:
     for library in conda.glob("lib/*.so*"):
         shutil.copy(library, folder / "lib", follow_symlinks=False)
     write(folder / "bin/python3", (conda / "bin/python3").read_bytes(), executable=True)
-    return "".join(map(_licence, sorted(conda.glob("conda-meta/*.json"))))
-
-
-def _licence(record: Path) -> str:
-    package = json.loads(record.read_bytes())
-    files = Path(package["extracted_package_dir"], "info", "licenses").rglob("*")
-    return section(f"{package['name']} {package['version']}", sorted(filter(Path.is_file, files)))
+    return conda_licences(conda)

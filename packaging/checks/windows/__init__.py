@@ -1,0 +1,1 @@
+"""Tries the Windows installer under Wine."""

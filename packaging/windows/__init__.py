@@ -1,0 +1,1 @@
+"""The Windows installer, which is built on Linux and checked under Wine."""
