@@ -2,6 +2,7 @@
 
 from edge_tuner.app.setup import Setup
 from edge_tuner.schema.speech import Speech
+from edge_tuner.schema.what_if import WHAT_IF_KEYS
 
 _SPEECH_ONLY = (
     "max_model_len_stage1",
@@ -78,4 +79,9 @@ def why_unused(setup: Setup, key: str) -> str:
         return "There is only one engine."
     if key in ("queue_size", "queue_deadline_s") and not setup.project.routing.has_limits:
         return "Nothing waits in the queue until one of the limits is set."
+    scheduler = setup.project.simulation.scheduler
+    if key in WHAT_IF_KEYS["split"] and model.speech:
+        return "A speech engine is split already, into its talker and its decoder."
+    if any(key in keys for name, keys in WHAT_IF_KEYS.items() if name != scheduler):
+        return "It belongs to another scheduler."
     return ""

@@ -8,6 +8,7 @@ from edge_tuner.app.voices import voice_of
 from edge_tuner.schema.endpoints import parse_endpoint
 from edge_tuner.schema.errors import DoesNotFitError, EdgeTunerError
 from edge_tuner.schema.protocol import Endpoint, SessionOrder, StartRun
+from edge_tuner.schema.what_if import WhatIf
 from edge_tuner.schema.workload import Workload
 from edge_tuner.storage.settings import Settings
 
@@ -37,6 +38,7 @@ def session_order(setup: Setup, *, force: bool = False) -> SessionOrder:
         voice=voice,
         memory_floor_bytes=settings.memory_floor_bytes,
         force=force,
+        what_if=setup.project.simulation if setup.kind.simulated else WhatIf(),
     )
 
 

@@ -12,7 +12,8 @@ from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.load import HOW_SENT, Load
 from edge_tuner.schema.units import count_of, format_seconds
 from edge_tuner.schema.workload import Request, Workload
-from edge_tuner.simulation.cost import simulated_engine
+from edge_tuner.simulation.contention import among_busy_neighbours
+from edge_tuner.simulation.cost import simulated_engines
 from edge_tuner.storage.projects import named_workloads
 from edge_tuner.workloads.files.reader import Dialect, read_workload
 from edge_tuner.workloads.reshape import fit_to_context, fits, reshape
@@ -111,7 +112,9 @@ def outlook(setup: Setup, workload: Workload) -> Outlook:
     if setup.kind.attached:
         return Outlook(description, "")
     tokens = sum(each.input_tokens for each in requests), sum(each.output_tokens for each in requests)
-    work_s = 1 / sum(1 / simulated_engine(plan, engine).service_time_s(*tokens) for engine in plan.engines)
+    engines = simulated_engines(plan)
+    busy = (among_busy_neighbours(engines, engine.index) for engine in plan.engines)
+    work_s = 1 / sum(1 / engine.service_time_s(*tokens) for engine in busy)
     if work_s < _FAR_ABOVE_CAPACITY * workload.duration_s + 5:
         return Outlook(description, "")
     return Outlook(

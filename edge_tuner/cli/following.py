@@ -4,9 +4,11 @@ import math
 import queue
 import signal
 import time
+from functools import partial
 
 from edge_tuner.app.learning import learn_from
 from edge_tuner.app.progress import About, RunProgress
+from edge_tuner.app.rig import Flag, Operator
 from edge_tuner.app.runs import run_order
 from edge_tuner.app.setup import Setup, checked
 from edge_tuner.app.verdict import blocker
@@ -15,7 +17,8 @@ from edge_tuner.cli.output import reading_progress, tell
 from edge_tuner.cli.plan import refuse, require_fit
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.protocol import EngineStatus, Event, RunEnded, StartRun, StopRun
-from edge_tuner.schema.units import count_of
+from edge_tuner.schema.units import count_of, format_seconds
+from edge_tuner.search.rig import Status
 from edge_tuner.worker.client import WorkerClient, WorkerGone
 
 _REPORT_EVERY_S = 3
@@ -60,15 +63,35 @@ class Follower:
     def __init__(self) -> None:
         self._events: queue.SimpleQueue[Event | WorkerGone] = queue.SimpleQueue()
         self._worker = WorkerClient(self._events.put)
+        self._stop = Flag()
 
     def close(self) -> None:
         self._worker.close()
 
-    def follow(self, order: StartRun) -> RunEnded:
+    def operator(self) -> Operator:
+        """For many short runs, which tell of their progress together."""
+
+        def say_status(status: Status) -> None:
+            tell(
+                status.text
+                + ("" if status.left_s is None else f" (about {format_seconds(status.left_s)} left)")
+            )
+
+        self._catch_signals()
+        return Operator(partial(self.follow, quiet=True), say_status, self._stop)
+
+    def _catch_signals(self) -> None:
+        def stop(*_: object) -> None:
+            self._stop.set()
+            self._worker.send(StopRun())
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, stop)
+
+    def follow(self, order: StartRun, *, quiet: bool = False) -> RunEnded:
         progress, reported_at = RunProgress(About.of(order.session, order.project)), -math.inf
         self._worker.send(order)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: self._worker.send(StopRun()))
+        self._catch_signals()
         while not progress.ended:
             try:
                 event = self._events.get(timeout=0.5)  # on Windows, Ctrl-C does not end a wait
@@ -77,6 +100,8 @@ class Follower:
             if isinstance(event, WorkerGone):
                 raise EdgeTunerError(event.error)
             progress.take(event)
+            if quiet and not progress.download:
+                continue
             if isinstance(event, EngineStatus) and event.state in ("starting", "serving"):
                 tell(f"Engine {event.engine}: {event.phase}")
             elif (progress.replay or progress.download) and time.monotonic() - reported_at > _REPORT_EVERY_S:

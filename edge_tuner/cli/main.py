@@ -14,11 +14,13 @@ from edge_tuner.cli.models import models
 from edge_tuner.cli.options import with_groups
 from edge_tuner.cli.output import say, tell
 from edge_tuner.cli.plan import export, plan
+from edge_tuner.cli.predict import calibrate, predict
 from edge_tuner.cli.probe import probe
 from edge_tuner.cli.results import compare, report, runs
 from edge_tuner.cli.run import run
 from edge_tuner.cli.serve import serve
 from edge_tuner.cli.setup import setup
+from edge_tuner.cli.tune import capacity, tune
 from edge_tuner.cli.workload import workload
 from edge_tuner.results.stored import is_run
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError, suggest
@@ -26,7 +28,10 @@ from edge_tuner.storage.projects import read_project
 
 _COMMANDS = {
     command.__name__: command
-    for command in (probe, plan, export, run, serve, workload, runs, compare, report, models, doctor, setup)
+    for command in (
+        *(probe, plan, export, run, predict, calibrate, tune, capacity, serve),
+        *(workload, runs, compare, report, models, doctor, setup),
+    )
 }
 
 

@@ -155,9 +155,17 @@ def build_setup(
     return set_up(edited(setup.project, setup.hardware_class, **constants), setup.host, subject)
 
 
+def project_file(options: PlanOptions) -> Path | None:
+    """None if no project was given, or a stored run."""
+    return options.project if options.project and not _names_a_run(options.project) else None
+
+
+def _names_a_run(path: Path) -> bool:
+    return is_run(path) or (not os.path.lexists(path) and is_run(runs_folder() / path.name))
+
+
 def _project_of(path: Path) -> Project:
-    is_own_run = not os.path.lexists(path) and is_run(runs_folder() / path.name)
-    return restored_project(find_run(str(path))) if is_own_run or is_run(path) else read_project(path, KINDS)
+    return restored_project(find_run(str(path))) if _names_a_run(path) else read_project(path, KINDS)
 
 
 def with_workload(project: Project, source: str) -> Project:

@@ -1,6 +1,7 @@
 """The window's worker: its engines, the run that it is doing or last did, and the playground's prompts."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -10,6 +11,7 @@ from PySide6.QtCore import QObject, Signal
 
 from edge_tuner.app.live import LiveRun
 from edge_tuner.app.progress import About, RunProgress
+from edge_tuner.app.rig import Flag
 from edge_tuner.app.runs import run_order, session_order
 from edge_tuner.app.setup import Setup, checked
 from edge_tuner.app.workloads import load_workload
@@ -58,6 +60,8 @@ class Runner(QObject):
         self.folders: list[Path] = []  # of those that have ended
         self._engines: SessionOrder | None = None
         self._worker: WorkerClient | None = None
+        self._borrower: Flag | None = None  # stops the search that has the worker
+        self._awaited: Future[RunEnded] | None = None  # the end of that search's trial
         self._background = Background(self)
 
     @property
@@ -66,7 +70,11 @@ class Runner(QObject):
 
     @property
     def running(self) -> bool:
-        return (self.preparing and not self._ask_is_unsent) or bool(self.live and not self.live.ended)
+        return bool(
+            self._borrower
+            or (self.preparing and not self._ask_is_unsent)
+            or (self.live and not self.live.ended)
+        )
 
     @property
     def repeating(self) -> bool:
@@ -142,6 +150,30 @@ class Runner(QObject):
                 self._prepare([setup], session_order, send)
             self.changed.emit()
 
+    def lend(self, stop: Flag) -> Callable[[StartRun], RunEnded]:
+        """Until `take_back` it counts as running, and Stop sets the flag. Call the result off this thread."""
+
+        def begin(order: StartRun, ended: Future[RunEnded]) -> None:
+            if stop.is_set:
+                ended.set_result(RunEnded())
+            else:
+                self._awaited = ended
+                self._begin(order)
+                self.changed.emit()
+
+        def run(order: StartRun) -> RunEnded:
+            self._background.post(partial(begin, order, ended := Future[RunEnded]()))
+            return ended.result()
+
+        self._drop_unsent_ask()
+        self._borrower, self.orders, self.folders = stop, [], []
+        self.changed.emit()
+        return run
+
+    def take_back(self) -> None:
+        self._borrower, self.stopping = None, False
+        self.changed.emit()
+
     def stop(self) -> None:
         self._end(StopRun())
 
@@ -154,9 +186,17 @@ class Runner(QObject):
     def shut_down(self) -> None:
         """Returns when the worker and every engine have gone."""
         self._background.cancel(_PREPARING)
+        if self._borrower:
+            self._borrower.set()
+        self._end_trial(RunEnded())
         if self._worker:
             self._worker.close()
             self._worker = None
+
+    def _end_trial(self, ended: RunEnded) -> None:
+        if self._awaited:
+            self._awaited.set_result(ended)
+            self._awaited = None
 
     def _prepare(
         self, setups: Sequence[Setup], order_for: Callable[[Setup], T], send: Callable[[list[T]], None]
@@ -181,6 +221,8 @@ class Runner(QObject):
     def _end(self, command: StopRun | StopAsking | StopEngines) -> None:
         self._drop_unsent_ask()
         self._background.cancel(_PREPARING)
+        if self._borrower and not isinstance(command, StopAsking):
+            self._borrower.set()
         if self._worker:
             self._worker.send(command)
         self.stopping = self.running and (self.stopping or not isinstance(command, StopAsking))
@@ -226,6 +268,8 @@ class Runner(QObject):
         if isinstance(event, RunEnded) and event.run:
             self.ended.emit(event.run)
             self._go_on(event.run, Path(event.folder))
+        if isinstance(event, RunEnded):
+            self._end_trial(event)
         self.stopping &= self.running
         self.changed.emit()
 
@@ -236,6 +280,7 @@ class Runner(QObject):
         ):  # their guardians have ended them
             self._take(replace(status, state="stopped", phase="Stopped"))
         if self.live and not self.live.ended:
-            self.live.take(RunEnded(error=error, exit_status=1))
+            self.live.take(ended := RunEnded(error=error, exit_status=1))
+            self._end_trial(ended)
         if self.asking:
             self._take(AskEnded(error=error))

@@ -31,9 +31,9 @@ def runs_folder() -> Path:
     return data_folder() / "runs"
 
 
-def claim_folder(chosen: str, started: datetime) -> Path:
+def claim_folder(chosen: str, started: datetime, among: Path | None = None) -> Path:
     """A folder that holds no other run: the chosen one, or a new one named for the time."""
-    folder = Path(chosen) if chosen else runs_folder()
+    folder = Path(chosen) if chosen else among or runs_folder()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if chosen:

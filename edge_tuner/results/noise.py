@@ -27,6 +27,12 @@ class Difference(NamedTuple):
         return 0 if self.value == self.baseline else self.value - self.baseline
 
 
+def mean_interval(values: Sequence[float]) -> tuple[float, float]:
+    """The 95% interval of the mean of at least three."""
+    reach = _T[max(each for each in _T if each < len(values))] * stdev(values) / math.sqrt(len(values))
+    return fmean(values) - reach, fmean(values) + reach
+
+
 def difference(
     baseline: Sequence[float], values: Sequence[float], *, paired: bool, lower_is_better: bool
 ) -> Difference:
@@ -39,8 +45,7 @@ def difference(
     changes = [0 if value == base else value - base for base, value in zip(baseline, values, strict=True)]
     interval = None
     if all(map(math.isfinite, (*baseline, *values))):
-        reach = _T[max(each for each in _T if each < len(changes))] * stdev(changes) / math.sqrt(len(changes))
-        low, high = interval = fmean(changes) - reach, fmean(changes) + reach
+        low, high = interval = mean_interval(changes)
         if max(abs(low), abs(high)) <= _NEGLIGIBLE * abs(means[0]):
             return Difference(*means, interval, "no different")
     elif len(set(changes)) == 1 and math.isinf(changes[0]):  # the same side lost too many requests each time

@@ -38,7 +38,10 @@ def setup_title(info: RunInfo) -> str:
 
 
 def workload_title(info: RunInfo) -> str:
-    load = info.project.workload
+    return load_title(info.project.workload)
+
+
+def load_title(load: Load) -> str:
     if load.mode == "concurrency":
         pace = f", {load.concurrency:,} at once"
     else:
@@ -56,8 +59,15 @@ def settings_of(info: RunInfo) -> dict[str, str]:
         "image": plan.image if plan else "",
         "endpoints": "" if plan else " ".join(project.endpoints),
     }
+    bearing = {
+        "tuning": plan,
+        "speech": info.speech,
+        "simulation": info.simulated,
+        "playground": False,
+        "search": False,
+    }
     for name, section in SECTIONS.items():
-        if {"tuning": plan, "speech": info.speech, "playground": False}.get(name, True):
+        if bearing.get(name, True):
             for key, tunable in tunables_of(section).items():
                 value = value_of(project, key)
                 found[key] = file_name(str(value)) if tunable.unit == PATH else tunable.show(value)

@@ -1,6 +1,7 @@
 """Runs and comparisons as rows of text and as JSON, for the window, the commands and the report alike."""
 
 import math
+from typing import Protocol
 
 import msgspec
 
@@ -8,6 +9,7 @@ from edge_tuner.results.compare import Comparison, Contrast, Side
 from edge_tuner.results.figures import FIGURES
 from edge_tuner.results.settings import setup_title, workload_title
 from edge_tuner.results.stored import Listed
+from edge_tuner.schema.plan import Plan
 from edge_tuner.schema.project import TUNABLES
 from edge_tuner.schema.records import QueueState, RunInfo, Summary
 from edge_tuner.schema.units import count_of, format_bytes, format_ms
@@ -19,11 +21,24 @@ TIMING_HEADER = ("", "p50", "p95", "p99")
 DIFFERENCE_HEADER = ("Change", "95% interval", "Verdict")
 
 
+class Told(Protocol):
+    """What the words for a summary depend on: a run, or a prediction."""
+
+    @property
+    def partial(self) -> bool: ...
+    @property
+    def speech(self) -> bool: ...
+    @property
+    def plan(self) -> Plan | None: ...
+    @property
+    def reshaping(self) -> tuple[str, ...]: ...
+
+
 def provenance(info: RunInfo) -> str:
     return SIMULATED if info.simulated else "Measured."
 
 
-def outcomes(info: RunInfo, summary: Summary) -> str:
+def outcomes(info: Told, summary: Summary) -> str:
     counts = msgspec.structs.asdict(summary.requests)
     total = count_of(counts.pop("total"), "request")
     ended = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
@@ -34,7 +49,7 @@ def format_rtf(rtf: float | None) -> str:
     return "–" if rtf is None else f"{rtf:.2f}"
 
 
-def timing_rows(info: RunInfo, summary: Summary) -> list[Row]:
+def timing_rows(info: Told, summary: Summary) -> list[Row]:
     pace = (
         {"Underrun": summary.underrun_ms} if info.speech else {"TPOT": summary.tpot_ms, "ITL": summary.itl_ms}
     )
@@ -51,7 +66,7 @@ def energy(summary: Summary) -> str:
     return f"{summary.joules_per_token:.3g} J/tok" if summary.joules_per_token else ""
 
 
-def fact_rows(info: RunInfo, summary: Summary) -> list[Row]:
+def fact_rows(info: Told, summary: Summary) -> list[Row]:
     predicted = f" measured, {format_bytes(info.plan.predicted_bytes)} predicted" if info.plan else ""
     hits, preemptions = summary.prefix_hit_share, summary.preemptions
     facts = {

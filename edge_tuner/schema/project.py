@@ -8,9 +8,11 @@ from edge_tuner.schema.class_table import ClassConstants
 from edge_tuner.schema.errors import BadInputError, suggest
 from edge_tuner.schema.load import Load
 from edge_tuner.schema.sampling import Sampling
+from edge_tuner.schema.search import Search
 from edge_tuner.schema.speech import CONTINUOUS_MS, Speech
 from edge_tuner.schema.tunables import BYTES, SHARE, Tunable, Value, tunables_of
 from edge_tuner.schema.units import GIB
+from edge_tuner.schema.what_if import WhatIf
 
 THIS_MACHINE = "this-machine"
 AUTO = "auto"
@@ -203,6 +205,8 @@ class Project(Struct, frozen=True, kw_only=True):
     speech: Speech = Speech()
     targets: Targets = Targets()
     playground: Sampling = Sampling()
+    simulation: WhatIf = WhatIf()
+    search: Search = Search()
 
 
 SECTIONS: dict[str, type] = {
@@ -212,6 +216,8 @@ SECTIONS: dict[str, type] = {
     "speech": Speech,
     "targets": Targets,
     "playground": Sampling,
+    "simulation": WhatIf,
+    "search": Search,
 }
 _SECTION_OF = {key: name for name, section in SECTIONS.items() for key in tunables_of(section)}
 CONSTANTS = tunables_of(ClassConstants)

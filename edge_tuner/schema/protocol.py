@@ -13,6 +13,7 @@ from edge_tuner.schema.project import Project, Routing
 from edge_tuner.schema.records import RequestRecord, RunInfo, Sample
 from edge_tuner.schema.sampling import Sampling
 from edge_tuner.schema.speech import Voice
+from edge_tuner.schema.what_if import WhatIf
 from edge_tuner.schema.workload import Message, Workload
 
 VERSION = 1
@@ -37,6 +38,7 @@ class SessionOrder(Struct, frozen=True, kw_only=True):
     memory_floor_bytes: int = 0
     force: bool = False  # start even if memory looks too short
     voice: Voice | None = None  # for engines that answer with audio
+    what_if: WhatIf = WhatIf()  # for simulated engines
 
     @property
     def size(self) -> int:
@@ -45,7 +47,7 @@ class SessionOrder(Struct, frozen=True, kw_only=True):
     def starts_same_engines(self, other: "SessionOrder") -> bool:
         def identity(order: SessionOrder) -> object:
             target = order.plan.model, order.plan.device.title
-            return order.kind, order.specs, order.program, order.endpoints, target
+            return order.kind, order.specs, order.program, order.endpoints, order.what_if, target
 
         return identity(self) == identity(other)
 

@@ -9,6 +9,7 @@ from edge_tuner.schema.tunables import PATH, Tunable
 
 FRAME_S = 0.08  # the audio that one of the talker's tokens stands for
 FRAMES_PER_TOKEN = 3.3  # of text, at an ordinary pace of speaking
+MOST_CHUNK_FRAMES = 25
 CONTINUOUS_MS = 100  # a longer underrun is heard
 
 

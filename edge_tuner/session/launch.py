@@ -14,7 +14,8 @@ from edge_tuner.engines.own import own_program
 from edge_tuner.hardware.affinity import pinnable_cpus
 from edge_tuner.kinds.table import REAL_KINDS
 from edge_tuner.schema.protocol import SessionOrder
-from edge_tuner.simulation.cost import simulated_engine
+from edge_tuner.simulation.contention import among_busy_neighbours
+from edge_tuner.simulation.cost import simulated_engines
 from edge_tuner.storage.atomic import write_files
 from edge_tuner.storage.places import data_folder
 
@@ -51,7 +52,8 @@ def real_launch(order: SessionOrder, index: int, model: Path) -> Launch:
 
 def simulated_launch(order: SessionOrder, index: int) -> Launch:
     port, cpus = _free_port(), order.specs[index].cpus
-    engine = msgspec.json.encode(simulated_engine(order.plan, order.plan.engines[index])).decode()
+    engines = simulated_engines(order.plan, order.what_if)
+    engine = msgspec.json.encode(among_busy_neighbours(engines, index)).decode()
     here = pinnable_cpus().issuperset(cpus)  # it may be another device's
     return Launch(
         [*own_program("edge_tuner.simulation.server"), str(port), engine], port, cpus if here else ()

@@ -11,11 +11,11 @@ from edge_tuner.schema.records import RequestRecord
 from edge_tuner.schema.workload import Workload
 from edge_tuner.session.traffic import Traffic
 from edge_tuner.session.transport import Transport
-from edge_tuner.workloads.schedule import Schedule
+from edge_tuner.workloads.schedule import UNDRAINED, Schedule, opening_record
 
 
 class Replay:
-    """One pass over one workload. Warm-up requests get ids below zero."""
+    """One pass over one workload."""
 
     def __init__(
         self, workload: Workload, load: Load, traffic: Traffic, transport: Transport, *, warmup: bool = False
@@ -32,7 +32,7 @@ class Replay:
         reason, self._start_s = "The run was stopped.", self._clock()
         try:
             await self._follow_schedule(self._start_s)
-            reason, now = "It had not ended by the drain deadline.", self._clock()
+            reason, now = UNDRAINED, self._clock()
             for index in list(self._schedule.stranded()):
                 self._traffic.router.ledger.open(self._record_of(index, now, now))
         finally:
@@ -56,17 +56,8 @@ class Replay:
                     timer.cancel()
 
     def _record_of(self, index: int, arrival_s: float, now: float) -> RequestRecord:
-        request = self._requests[index]
-        return RequestRecord(
-            id=self._first_id + index,
-            state="queued",
-            arrival_s=arrival_s,
-            late_s=now - arrival_s,
-            conversation=request.conversation,
-            input_tokens=request.input_tokens,
-            asked_tokens=request.output_tokens * self._transport.forces_length,
-            warmup=self._first_id < 0,
-        )
+        request, forced = self._requests[index], self._transport.forces_length
+        return opening_record(self._first_id + index, request, arrival_s, now, forces_length=forced)
 
     async def _exchange(self, record: RequestRecord, on_first_output: Callable[[float], None]) -> Reply:
         assert record.engine is not None

@@ -1,1 +1,1 @@
-"""The simulated engine: a scheduler, its cost model, and a server that runs them on the real clock."""
+"""Simulated engines: schedulers and their cost model, for a virtual clock or for the real one."""

@@ -1,98 +1,95 @@
-"""How long a simulated step takes. Every figure here is assumed: nothing is calibrated to the device."""
+"""A plan's engines as simulated ones: at calibrated speeds, or at speeds assumed for the device's class."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from msgspec import Struct
-
 from edge_tuner.schema.plan import EnginePlan, Plan
+from edge_tuner.schema.speeds import KNOTS, CoreCost, Speeds, StepCost
+from edge_tuner.schema.what_if import WhatIf
+from edge_tuner.simulation.engine import BATCH_TOKENS, SimulatedEngine, SimulatedStage
 
 _STEP_OVERHEAD_S = 0.002
-_BATCH_TOKENS = 2048
 _DECODER_PASSES = 4  # over its weights for each frame, since it works at rising sample rates
+_GPU_CONTENTION = 1.0  # processes take turns
+_MEMORY_CONTENTION = 0.5  # about half of a step is spent reading weights
+_SLOT_BLOCK_TOKENS = 16  # llama.cpp compares prompts token by token; this is near enough
 
 
-class _Speed(NamedTuple):
+class _Class(NamedTuple):
     bytes_per_s: float
     operations_per_s: float  # of the GPU, or of one core
 
 
-_SPEEDS = {
-    "cuda_discrete": _Speed(250e9, 20e12),
-    "jetson": _Speed(100e9, 6e12),
-    "x86_cpu": _Speed(80e9, 300e9),
-    "arm64_cpu": _Speed(25e9, 60e9),
-    "npu_phone": _Speed(40e9, 60e9),
+_CLASSES = {
+    "cuda_discrete": _Class(250e9, 20e12),
+    "jetson": _Class(100e9, 6e12),
+    "x86_cpu": _Class(80e9, 300e9),
+    "arm64_cpu": _Class(25e9, 60e9),
+    "npu_phone": _Class(40e9, 60e9),
 }
 
 
-class SimulatedDecoder(Struct, frozen=True, kw_only=True):
-    """Turns a talker's frames into audio, a chunk at a time, beside the talker."""
-
-    first_chunk_frames: int
-    step_s: float
-    frame_s: float
-
-    def chunk_time_s(self, frames: int) -> float:
-        return self.step_s + frames * self.frame_s
+def simulated_engines(
+    plan: Plan, what_if: WhatIf | None = None, speeds: Speeds | None = None
+) -> list[SimulatedEngine]:
+    return [_engine(plan, engine, what_if or WhatIf(), speeds or Speeds()) for engine in plan.engines]
 
 
-class SimulatedEngine(Struct, frozen=True, kw_only=True):
-    model: str
-    context_tokens: int
-    max_running: int
-    blocks: int
-    block_tokens: int
-    kv_tokens: int
-    batch_tokens: int = _BATCH_TOKENS
-    step_s: float  # to read the weights once
-    token_s: float  # for each token in the step
-    decoder: SimulatedDecoder | None = None  # of a speech model
-
-    def step_time_s(self, tokens: int) -> float:
-        return self.step_s + tokens * self.token_s
-
-    def service_time_s(self, input_tokens: float, output_tokens: float) -> float:
-        """The engine's time for one request, when its batch is always full."""
-        return (input_tokens + output_tokens) * self.token_s + output_tokens * self.step_s / self.max_running
-
-
-def _costs(plan: Plan, engine: EnginePlan, index: int) -> tuple[float, float]:
-    """A stage's time to read its weights, and to compute one token.
-
-    Engines divide the memory bandwidth, the GPU, and any core that they share.
-    """
-    stage, weights = engine.stages[index], plan.model.stages[index]
-    speed = _SPEEDS[plan.device.hardware_class]
-    if plan.device.cuda or not stage.cpus:
-        compute_share = 1 / len(plan.engines)
-    else:
-        compute_share = sum(1 / sum(cpu in other.cpus for other in plan.engines) for cpu in stage.cpus)
-    parameters = weights.float_parameters + 2 * weights.fixed_bytes  # quantized weights are mostly 4-bit
-    return (
-        _STEP_OVERHEAD_S + weights.loaded_bytes(stage.dtype) * len(plan.engines) / speed.bytes_per_s,
-        2 * parameters / (speed.operations_per_s * compute_share),
-    )
-
-
-def _decoder(plan: Plan, engine: EnginePlan) -> SimulatedDecoder:
-    step_s, pass_s = _costs(plan, engine, 1)
-    return SimulatedDecoder(
-        first_chunk_frames=plan.chunking.min_frames, step_s=step_s, frame_s=_DECODER_PASSES * pass_s
-    )
-
-
-def simulated_engine(plan: Plan, engine: EnginePlan) -> SimulatedEngine:
-    stage, (step_s, token_s) = engine.stages[0], _costs(plan, engine, 0)
-    block_bytes = plan.block_tokens * plan.model.kv_bytes_per_token(stage.kv_dtype or stage.dtype)
+def _engine(plan: Plan, engine: EnginePlan, what_if: WhatIf, speeds: Speeds) -> SimulatedEngine:
+    stage, slots = engine.stages[0], plan.model.gguf
+    token_bytes = plan.model.kv_bytes_per_token(stage.kv_dtype or stage.dtype)
+    assumed_contention = _GPU_CONTENTION if plan.device.cuda else _MEMORY_CONTENTION
     return SimulatedEngine(
         model=plan.model.name,
         context_tokens=stage.max_model_len,
         max_running=stage.max_num_seqs,
-        blocks=(stage.kv_cache_memory_bytes or 0) // block_bytes,
-        batch_tokens=stage.max_num_batched_tokens or _BATCH_TOKENS,
-        block_tokens=plan.block_tokens,
+        blocks=(stage.kv_cache_memory_bytes or 0) // (plan.block_tokens * token_bytes),
+        batch_tokens=stage.max_num_batched_tokens or BATCH_TOKENS,
+        block_tokens=_SLOT_BLOCK_TOKENS if slots else plan.block_tokens,
         kv_tokens=engine.kv_tokens,
-        step_s=step_s,
-        token_s=token_s,
-        decoder=_decoder(plan, engine) if plan.model.speech else None,
+        prompt_cache_tokens=stage.prompt_cache_bytes // token_bytes if slots else None,
+        stages=tuple(_stage(plan, engine, index, speeds) for index in range(len(engine.stages))),
+        chunking=plan.chunking if plan.model.speech else None,
+        gpu=engine.gpu,
+        contention=assumed_contention if speeds.contention is None else speeds.contention,
+        what_if=what_if,
+    )
+
+
+def _stage(plan: Plan, engine: EnginePlan, index: int, speeds: Speeds) -> SimulatedStage:
+    cpus = engine.stages[index].cpus
+    cores = max(1, len(cpus))
+    if speeds.by_cores:
+        cost = _at_cores(speeds.by_cores, cores)
+    else:
+        cost = _assumed(plan, engine, index, 1 if plan.device.cuda else cores).scaled(speeds.speech_factor)
+    return SimulatedStage(cost=cost, cpus=() if plan.device.cuda else cpus)
+
+
+def _assumed(plan: Plan, engine: EnginePlan, index: int, processors: int) -> StepCost:
+    """A step reads the weights once, and does two operations for each parameter and token."""
+    weights, speed = plan.model.stages[index], _CLASSES[plan.device.hardware_class]
+    parameters = weights.float_parameters + 2 * weights.fixed_bytes  # quantized weights are mostly 4-bit
+    read_s = _STEP_OVERHEAD_S + weights.loaded_bytes(engine.stages[index].dtype) / speed.bytes_per_s
+    token_s = (_DECODER_PASSES if index else 1) * 2 * parameters / (speed.operations_per_s * processors)
+    return StepCost(step_s=tuple(read_s + tokens * token_s for tokens in KNOTS))
+
+
+def _at_cores(measured: Sequence[CoreCost], cores: int) -> StepCost:
+    """By Amdahl's law, through the two nearest counts that were measured."""
+    near, *others = sorted(measured, key=lambda each: abs(each.cores - cores))
+    far = next((each for each in others if each.cores != near.cores), None)
+    if near.cores == cores or not far:
+        return near.cost
+    along = (1 / cores - 1 / near.cores) / (1 / far.cores - 1 / near.cores)
+    least, most = sorted((1, near.cores / cores))  # noise must not make cores harmful, or superlinear
+
+    def between(ours: float, theirs: float) -> float:
+        return min(ours * most, max(ours * least, ours + (theirs - ours) * along))
+
+    return StepCost(
+        step_s=tuple(map(between, near.cost.step_s, far.cost.step_s)),
+        prefill_pair_s=between(near.cost.prefill_pair_s, far.cost.prefill_pair_s),
+        decode_pair_s=between(near.cost.decode_pair_s, far.cost.decode_pair_s),
+        request_s=near.cost.request_s,
     )

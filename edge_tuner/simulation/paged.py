@@ -1,32 +1,15 @@
-"""A scheduler of vLLM's shape, with no clock: ask it for a step, and tell it when the step is done.
+"""Steps as vLLM forms them.
 
-Each step spends a token budget on running requests and then on waiting ones, with chunked prefill,
+Each spends a token budget on running requests and then on waiting ones, with chunked prefill,
 KV blocks, prefix reuse with LRU eviction, and preemption by recompute.
 """
 
-from collections import OrderedDict, deque
-from collections.abc import Hashable, Sequence
+from collections import OrderedDict
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-
-@dataclass(eq=False)
-class Job:
-    prompt_tokens: int
-    output_tokens: int
-    # One key for each whole block of the prompt, standing for everything up to that block's end.
-    prefix_keys: Sequence[Hashable] = ()
-    generated: int = 0
-    computed: int = 0
-    shared_blocks: int = 0  # its first blocks, which are in the prefix cache
-    blocks: int = 0
-
-    @property
-    def pending(self) -> int:
-        return self.prompt_tokens + self.generated - self.computed
-
-    @property
-    def finished(self) -> bool:
-        return self.generated >= self.output_tokens
+from edge_tuner.simulation.batches import Batches
+from edge_tuner.simulation.job import Job, Step
 
 
 @dataclass
@@ -60,48 +43,30 @@ class _Blocks:
             self.evictable[key] = None
 
 
-class PagedScheduler:
+class PagedBatches(Batches):
     def __init__(self, *, blocks: int, block_tokens: int, max_running: int, batch_tokens: int) -> None:
+        super().__init__(block_tokens=block_tokens, max_running=max_running, batch_tokens=batch_tokens)
         self._total_blocks = blocks
         self._blocks = _Blocks(blocks)
-        self._block_tokens = block_tokens
-        self._max_running = max_running
-        self._batch_tokens = batch_tokens
-        self.waiting: deque[Job] = deque()
-        self.running: list[Job] = []
-        self.preemptions = 0
-        self.prefix_hit_tokens = 0
-        self.prefix_query_tokens = 0
+        self._preempted = False  # by the last step
 
     @property
-    def used_blocks(self) -> int:
-        return self._total_blocks - self._blocks.free
+    def kv_usage(self) -> float:
+        return 1 - self._blocks.free / max(1, self._total_blocks)
 
     def add(self, job: Job) -> None:
         if self._blocks_for(job.prompt_tokens + job.output_tokens - 1) > self._total_blocks:
             raise ValueError("The request is larger than the whole KV cache.")
-        self.waiting.append(job)
+        super().add(job)
 
-    def abort(self, job: Job) -> None:
-        if job in self.running:
-            self._evict(job)
-        elif job in self.waiting:
-            self.waiting.remove(job)
-
-    def schedule(self) -> dict[Job, int]:
-        """The tokens that each job computes in the next step. Empty when there is nothing to do."""
+    def schedule(self) -> Step:
         step: dict[Job, int] = {}
-        budget, preemptions = self._batch_tokens, self.preemptions
+        budget, self._preempted = self._batch_tokens, False
         for job in list(self.running):
             if budget and job in self.running and self._make_room(job, tokens := min(job.pending, budget)):
                 step[job] = tokens
                 budget -= tokens
-        while (
-            budget
-            and self.waiting
-            and len(self.running) < self._max_running
-            and preemptions == self.preemptions
-        ):
+        while budget and self.waiting and len(self.running) < self._max_running and not self._preempted:
             job = self.waiting[0]
             if not (tokens := self._admit(job, budget)):
                 break
@@ -110,32 +75,27 @@ class PagedScheduler:
             budget -= tokens
         return step
 
-    def complete(self, step: dict[Job, int]) -> list[Job]:
-        """Returns the jobs that produced a token."""
-        produced = []
-        for job, tokens in step.items():
-            if job not in self.running:  # aborted while the step ran
-                continue
-            job.computed += tokens
-            self._share_prefix(job)
-            if not job.pending:
-                job.generated += 1
-                produced.append(job)
-                if job.finished:
-                    self._evict(job)
-        return produced
+    def steady_steps(self, step: Step) -> int:
+        steps = 1 if self._preempted else super().steady_steps(step)
+        while steps > 1 and self._blocks.free < sum(
+            self._blocks_for(job.computed + steps) - job.blocks for job in step
+        ):
+            steps //= 2
+        return steps
 
     def _blocks_for(self, tokens: int) -> int:
         return -(-tokens // self._block_tokens)
 
     def _make_room(self, job: Job, tokens: int) -> bool:
         """Preempts the newest jobs until this one can grow. False if it is preempted itself."""
-        needed = self._blocks_for(job.computed + tokens) - job.blocks
+        if not (needed := self._blocks_for(job.computed + tokens) - job.blocks):
+            return True
         while needed > self._blocks.free:
             newest = self.running[-1]
             self._evict(newest)
             self.waiting.appendleft(newest)
             self.preemptions += 1
+            self._preempted = True
             if newest is job:
                 return False
         self._blocks.take(needed)
@@ -161,7 +121,10 @@ class PagedScheduler:
         self.prefix_hit_tokens += reused
         return tokens
 
-    def _share_prefix(self, job: Job) -> None:
+    def _note_growth(self, job: Job) -> None:
+        if (grown := self._blocks_for(job.computed) - job.blocks) > 0:  # in a run of steady steps
+            self._blocks.take(grown)
+            job.blocks += grown
         for key in job.prefix_keys[job.shared_blocks : job.computed // self._block_tokens]:
             self._blocks.empty += self._blocks.holds(key)  # two jobs computed it at once; one copy is enough
             self._blocks.use(key)

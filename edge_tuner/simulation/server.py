@@ -4,6 +4,7 @@ Usage: server.py PORT ENGINE_AS_JSON
 """
 
 import asyncio
+import math
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -17,12 +18,21 @@ from edge_tuner.hardware.timers import sharpen_timers
 from edge_tuner.schema.speech import FRAMES_PER_TOKEN
 from edge_tuner.schema.units import MIB
 from edge_tuner.schema.workload import estimate_tokens
-from edge_tuner.simulation.cost import SimulatedEngine
-from edge_tuner.simulation.paged import Job, PagedScheduler
-from edge_tuner.simulation.sound import chunk_sizes, hum, wav_header
+from edge_tuner.simulation.engine import SimulatedEngine
+from edge_tuner.simulation.job import Job
+from edge_tuner.simulation.machine import Machine
+from edge_tuner.simulation.sound import hum, wav_header
 
 _WORD = " token"
 _USUAL_TOKENS = 16
+_METRICS = {  # under vLLM's names
+    "running": "num_requests_running",
+    "waiting": "num_requests_waiting",
+    "kv_usage": "kv_cache_usage_perc",
+    "preemptions": "num_preemptions_total",
+    "prefix_hits": "prefix_cache_hits_total",
+    "prefix_queries": "prefix_cache_queries_total",
+}
 _EVENTS = {"Content-Type": "text/event-stream"}
 
 T = TypeVar("T")
@@ -83,15 +93,9 @@ def _event(content: object) -> bytes:
 class Server:
     def __init__(self, engine: SimulatedEngine) -> None:
         self._engine = engine
-        self._scheduler = PagedScheduler(
-            blocks=engine.blocks,
-            block_tokens=engine.block_tokens,
-            max_running=engine.max_running,
-            batch_tokens=engine.batch_tokens,
-        )
+        self._machine = Machine([engine], jump=False)
         self._progress: dict[Job, asyncio.Event] = {}
-        self._work = asyncio.Event()
-        self._decoding = asyncio.Lock()
+        self._timer: asyncio.TimerHandle | None = None
 
     def application(self) -> web.Application:
         application = web.Application(client_max_size=64 * MIB)
@@ -106,25 +110,19 @@ class Server:
                 web.post("/v1/chat/completions", self._complete),
             ]
         )
-        application.cleanup_ctx.append(self._stepping)
         return application
 
-    async def _stepping(self, _: web.Application) -> AsyncIterator[None]:
-        task = asyncio.create_task(self._step_forever())
-        yield
-        task.cancel()
-
-    async def _step_forever(self) -> None:
-        clock = asyncio.get_running_loop().time
-        while await self._work.wait():
-            due = clock()
-            while self._scheduler.running or self._scheduler.waiting:
-                step = self._scheduler.schedule()
-                due += self._engine.step_time_s(sum(step.values()))  # so that late wakes do not add up
-                await asyncio.sleep(due - clock())
-                for job in self._scheduler.complete(step):
-                    self._progress[job].set()
-            self._work.clear()
+    def _catch_up(self) -> float:
+        """Brings the machine to the present, and returns that. Late wakes do not add up."""
+        loop = asyncio.get_running_loop()
+        for job in self._machine.advance(now := loop.time()):
+            if job in self._progress:
+                self._progress[job].set()
+        if self._timer:
+            self._timer.cancel()
+        wake_s = self._machine.wake_s
+        self._timer = loop.call_at(wake_s, self._catch_up) if wake_s < math.inf else None
+        return now
 
     async def _models(self, _: web.Request) -> web.Response:
         model = {
@@ -138,17 +136,10 @@ class Server:
         return web.json_response({"count": len((await _read(request, _Question)).words)})
 
     async def _metrics(self, _: web.Request) -> web.Response:
-        """Under vLLM's names."""
-        scheduler = self._scheduler
-        values = {
-            "num_requests_running": len(scheduler.running),
-            "num_requests_waiting": len(scheduler.waiting),
-            "kv_cache_usage_perc": scheduler.used_blocks / max(1, self._engine.blocks),
-            "num_preemptions_total": scheduler.preemptions,
-            "prefix_cache_hits_total": scheduler.prefix_hit_tokens,
-            "prefix_cache_queries_total": scheduler.prefix_query_tokens,
-        }
-        return web.Response(text="".join(f"vllm:{name} {value}\n" for name, value in values.items()))
+        values: dict[str, float] = msgspec.to_builtins(self._machine.schedulers[0].reading())
+        return web.Response(
+            text="".join(f"vllm:{_METRICS[name]} {value}\n" for name, value in values.items())
+        )
 
     @asynccontextmanager
     async def _serving(
@@ -157,21 +148,22 @@ class Server:
         if job.prompt_tokens + job.output_tokens > self._engine.context_tokens:
             raise _refuse(f"The request is longer than the context of {self._engine.context_tokens} tokens.")
         try:
-            self._scheduler.add(job)
+            self._machine.add(0, job, self._catch_up())
         except ValueError as error:
             raise _refuse(str(error)) from None
         self._progress[job] = asyncio.Event()
-        self._work.set()
+        self._catch_up()
         try:
             await response.prepare(request)
             with suppress(ConnectionError):
                 yield
         finally:
-            self._scheduler.abort(job)
+            self._machine.abort(0, job, self._catch_up())
+            self._catch_up()
             del self._progress[job]
 
     async def _until(self, job: Job, tokens: int) -> None:
-        while job.generated < tokens:
+        while job.delivered < tokens:
             self._progress[job].clear()
             await self._progress[job].wait()
 
@@ -192,8 +184,8 @@ class Server:
         return response
 
     async def _speak(self, request: web.Request) -> web.StreamResponse:
-        question, decoder = await _read(request, _SpeechQuestion), self._engine.decoder
-        if not decoder:
+        question = await _read(request, _SpeechQuestion)
+        if not self._engine.chunking:
             raise _refuse(f"{self._engine.model} is not a speech model.")
         if not question.input.strip():
             raise _refuse("There is no text to say.")
@@ -211,10 +203,9 @@ class Server:
             if question.response_format == "wav":
                 await send(wav_header())
             sent = 0
-            for frames in chunk_sizes(job.output_tokens, decoder.first_chunk_frames):
-                await self._until(job, sent := sent + frames)
-                async with self._decoding:
-                    await asyncio.sleep(decoder.chunk_time_s(frames))
+            while sent < job.output_tokens:
+                await self._until(job, sent + 1)
+                frames, sent = job.delivered - sent, job.delivered
                 await send(hum(frames))
             await response.write_eof(b"" if raw else _event({"type": "speech.audio.done"}))
         return response
@@ -243,17 +234,16 @@ class Server:
             await response.write(_event(self._reply(kind, {"delta": {"role": "assistant", "content": ""}})))
         while sent < job.output_tokens:
             await self._until(job, sent + 1)
-            text, sent = _WORD * (job.generated - sent), job.generated
+            text, sent = _WORD * (job.delivered - sent), job.delivered
             output = {"delta": {"content": text}} if chat else {"text": text}
-            await response.write(
-                _event(self._reply(kind, {**output, "finish_reason": "length" if job.finished else None}))
-            )
+            reason = "length" if sent == job.output_tokens else None
+            await response.write(_event(self._reply(kind, {**output, "finish_reason": reason})))
         await response.write_eof(_event(self._reply(kind, None, job)) + b"data: [DONE]\n\n")
 
 
 def main(port: int, engine: SimulatedEngine) -> None:
     print(f"Simulating {engine.model}. No model is loaded, and all speeds are assumed.")
-    print(f"A step takes {engine.step_s * 1000:.1f} ms, plus {engine.token_s * 1000:.2f} ms for each token.")
+    print(f"A step takes {engine.cost.time_s(1) * 1000:.1f} ms for one token.")
     print(f"KV cache size: {engine.kv_tokens:,} tokens", flush=True)
     sharpen_timers()
     web.run_app(

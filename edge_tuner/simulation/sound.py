@@ -1,24 +1,14 @@
-"""The simulated engine's audio: a quiet hum, in the format and the chunks that Qwen3-TTS gives."""
+"""The simulated engine's audio: a quiet hum, in the format that Qwen3-TTS gives."""
 
 import math
 import struct
-from collections.abc import Iterator
 from functools import cache
 
 from edge_tuner.schema.speech import FRAME_S
 
 _SAMPLE_RATE = 24_000
 _PITCH_HZ = 200  # a whole number of waves in a frame
-_MOST_CHUNK_FRAMES = 25
 _UNKNOWN_SIZE = 0xFFFFFFFF
-
-
-def chunk_sizes(frames: int, first: int) -> Iterator[int]:
-    """A small first chunk starts the audio early, and larger ones then cost the decoder less."""
-    size = max(1, first)
-    while frames > 0:
-        yield min(size, frames)
-        frames, size = frames - size, min(max(size, _MOST_CHUNK_FRAMES), size + 1 + size // 2)
 
 
 @cache

@@ -6,10 +6,29 @@ from array import array
 from collections.abc import Iterator
 
 from edge_tuner.schema.load import Load
-from edge_tuner.schema.workload import Workload
+from edge_tuner.schema.records import RequestRecord
+from edge_tuner.schema.workload import Request, Workload
+
+UNDRAINED = "It had not ended by the drain deadline."
 
 _LONGEST_DRAIN_S = 120.0
 _SHORTEST_DRAIN_S = 10.0
+
+
+def opening_record(
+    request_id: int, request: Request, arrival_s: float, now: float, *, forces_length: bool
+) -> RequestRecord:
+    """Warm-up requests have ids below zero."""
+    return RequestRecord(
+        id=request_id,
+        state="queued",
+        arrival_s=arrival_s,
+        late_s=now - arrival_s,
+        conversation=request.conversation,
+        input_tokens=request.input_tokens,
+        asked_tokens=request.output_tokens * forces_length,
+        warmup=request_id < 0,
+    )
 
 
 class Schedule:

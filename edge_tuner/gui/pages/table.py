@@ -12,6 +12,7 @@ PAGES = {  # the title, and the package that has `page.py` with the class `<titl
     "Plan": "plan",
     "Run": "run",
     "Compare": "compare",
+    "Tune": "tune",
     "Playground": "playground",
 }
 FIRST_PAGE = "Plan"

@@ -22,7 +22,7 @@ _LABEL_PX = 18  # above a target, for its own
 class _Axis(pg.AxisItem):  # type: ignore[misc]
     def __init__(self, orientation: str, suffix: str = "", least_step: float = 0) -> None:
         super().__init__(orientation, maxTickLength=0)
-        self._suffix, self._least_step = suffix, least_step
+        self._suffix, self.least_step = suffix, least_step
         self.setStyle(
             tickFont=sized_font(11),
             maxTextLevel=0,
@@ -35,7 +35,7 @@ class _Axis(pg.AxisItem):  # type: ignore[misc]
     def tickSpacing(self, low: float, high: float, pixels: float) -> list[tuple[float, float]]:
         """The smallest round step that leaves each label its room."""
         room = 90 if self.orientation == "bottom" else min(24, max(14, pixels / 4))
-        least = max(self._least_step, abs(high - low) * room / max(1, pixels), 1e-6)
+        least = max(self.least_step, abs(high - low) * room / max(1, pixels), 1e-6)
         power = 10 ** math.floor(math.log10(least))
         return [(next(step * power for step in (1, 2, 5, 10) if step * power >= least), 0)]
 

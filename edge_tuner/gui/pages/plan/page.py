@@ -10,6 +10,7 @@ from edge_tuner.gui import offers
 from edge_tuner.gui.pages.page import Page, Workbench
 from edge_tuner.gui.pages.plan.controls import ClassTableCard, SplitCard
 from edge_tuner.gui.pages.plan.overrides import OverridesTable
+from edge_tuner.gui.pages.plan.prediction import PredictionCard, WhatIfCard
 from edge_tuner.gui.widgets.basics import Card, button, column, label, row, scrolling, set_tip
 from edge_tuner.gui.widgets.core_map import CoreMap
 from edge_tuner.gui.widgets.editors import ChoiceEditor
@@ -46,6 +47,7 @@ class PlanPage(Page):
             Card("Beyond the class table"),
         )
         self.fitting = Form(document, fitting, *_FITTING)
+        self.prediction, self.what_if = PredictionCard(document), WhatIfCard(document)
 
         self._memory_total, self.memory_bar = label(role="muted"), MemoryBar()
         memory = Card("Memory", self._memory_total)
@@ -73,9 +75,9 @@ class PlanPage(Page):
         preview = Card(self.files, copy)
         preview.add(self.yaml)
 
-        middle = column(memory, cores, self.notices, overrides)
-        middle.setStretch(3, 1)
-        controls = scrolling(column(self.split, self.class_table, fitting, None), FORM_WIDTH)
+        middle = column(memory, self.prediction, cores, self.notices, overrides)
+        middle.setStretch(4, 1)
+        controls = scrolling(column(self.split, self.class_table, fitting, self.what_if, None), FORM_WIDTH)
         layout = row(controls, scrolling(middle), preview, spacing=0)
         layout.setStretch(1, 17)
         layout.setStretch(2, 10)
@@ -84,7 +86,7 @@ class PlanPage(Page):
     def refresh(self) -> None:
         setup = self.document.setup
         plan = setup.plan
-        for controls in (self.split, self.class_table, self.fitting):
+        for controls in (self.split, self.class_table, self.fitting, self.what_if, self.prediction):
             controls.refresh()
         pool = "" if plan.pool.name == "Memory" else f" {plan.pool.name}"
         self._memory_total.setText(
@@ -106,6 +108,9 @@ class PlanPage(Page):
     def restyle(self) -> None:
         self.overrides.restyle()
         self.yaml.restyle()
+
+    def release(self) -> None:
+        self.prediction.cancel()
 
     def _messages(self, setup: Setup) -> list[Message]:
         messages = [] if setup.plan.fits else [offers.misfit(self, self.document)]

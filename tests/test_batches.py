@@ -2,13 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_tuner.simulation.cost import simulated_engine
-from edge_tuner.simulation.paged import Job, PagedScheduler
-from tests.support.builders import cpu_device, plan_for
+from edge_tuner.simulation.job import Job
+from edge_tuner.simulation.paged import PagedBatches
+from edge_tuner.simulation.slots import SlotBatches
 
 
 def scheduler_with(*jobs, blocks=100, max_running=4, batch_tokens=64):
-    scheduler = PagedScheduler(
+    scheduler = PagedBatches(
         blocks=blocks, block_tokens=4, max_running=max_running, batch_tokens=batch_tokens
     )
     for job in jobs:
@@ -69,20 +69,27 @@ def test_every_job_ends_within_the_budgets_and_gives_its_blocks_back(sizes, bloc
     scheduler, aborted, number = scheduler_with(*jobs, blocks=blocks, batch_tokens=batch_tokens), set(), 0
     while step := scheduler.schedule():
         assert sum(step.values()) <= batch_tokens
-        assert 0 < scheduler.used_blocks <= blocks
+        assert 0 < scheduler.kv_usage <= 1
         number += 1
         for job in (job for job, abort_at in jobs.items() if abort_at == number):
             scheduler.abort(job)
             aborted.add(job)
         scheduler.complete(step)
     assert all(job.generated == job.output_tokens for job in jobs.keys() - aborted)
-    assert scheduler.used_blocks == 0
+    assert scheduler.kv_usage == 0
 
 
-def test_engines_on_one_device_slow_each_other():
-    alone, paired = (
-        simulated_engine(plan, plan.engines[0])
-        for plan in (plan_for(cpu_device(), engines=n) for n in (1, 2))
-    )
-    assert paired.token_s == 2 * alone.token_s
-    assert paired.step_s > alone.step_s
+def slots_with(*jobs, cache_tokens=0, max_running=1):
+    batches = SlotBatches(cache_tokens=cache_tokens, block_tokens=4, max_running=max_running, batch_tokens=64)
+    for job in jobs:
+        batches.add(job)
+    return batches
+
+
+def test_a_slot_keeps_only_its_last_prompt():
+    assert drain(slots_with(*(Job(5, 1, key) for key in "aaba"))) == [[5], [1], [5], [5]]
+
+
+@pytest.mark.parametrize(("cache_tokens", "last"), [(4, 5), (10, 1)])
+def test_a_prompt_that_lost_its_slot_is_found_in_a_cache_that_holds_it(cache_tokens, last):
+    assert drain(slots_with(*(Job(5, 1, key) for key in "aba"), cache_tokens=cache_tokens))[-1] == [last]

@@ -1,0 +1,47 @@
+"""How many requests of a trace are simulated in a second, on one core. Usage: simulating.py TRACE
+
+Its peer is the same simulation when it wakes for every token.
+"""
+
+import os
+import sys
+import time
+from statistics import median
+
+from benchmarks.bench import scratch_home
+from edge_tuner.app.workloads import load_workload
+from edge_tuner.cli.options import LoadOptions, PlanOptions, build_setup
+from edge_tuner.search.prediction import predict
+
+TARGET_PER_S = 2000
+PLAN = {"device": "agx-orin", "model": "smollm2-135m-instruct"}
+SETTINGS = ["max_num_seqs=32", "max_model_len_stage0=8192"]
+
+
+def pace(setup, workload, *, jump):
+    began = time.perf_counter()
+    summary = predict(setup.project, setup.plan, workload, jump=jump)
+    assert summary.requests.completed == len(workload.requests)
+    return summary.requests.total / (time.perf_counter() - began)
+
+
+def main(trace):
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    paces = []
+    with scratch_home():
+        for engines in "12":
+            setup = build_setup(
+                PlanOptions(**PLAN, engines=engines, settings=SETTINGS), LoadOptions(workload=trace)
+            )
+            workload = load_workload(setup.project.workload)
+            paces.append(median(pace(setup, workload, jump=True) for _ in range(5)))
+            ratio = paces[-1] / pace(setup, workload, jump=False)
+            print(
+                f"{engines} engines: {paces[-1]:,.0f} requests/s, {ratio:.1f} × that of waking for every token"
+            )
+    print(f"Target {TARGET_PER_S:,}: {'met' if min(paces) >= TARGET_PER_S else 'MISSED'}")
+    return min(paces) >= TARGET_PER_S
+
+
+if __name__ == "__main__":
+    sys.exit(not main(sys.argv[1]))

@@ -1,0 +1,109 @@
+"""The Plan page's predicted figures, and the what-ifs that only they and the simulated engine follow."""
+
+from PySide6.QtCore import QTimer
+
+from edge_tuner.app.forecasts import Forecast, forecast
+from edge_tuner.app.rig import Flag
+from edge_tuner.gui.background import Background
+from edge_tuner.gui.document import Document
+from edge_tuner.gui.widgets.basics import Card, ElidedLabel, column, label, row, set_tip
+from edge_tuner.gui.widgets.fields import Form
+from edge_tuner.results.wording import format_rtf
+from edge_tuner.schema.units import count_of, format_ms
+from edge_tuner.schema.what_if import WHAT_IF_KEYS, WhatIf
+
+_TOPIC = "predicting"
+_SETTLE_MS = 60  # a thread that computes while a slider moves would make it stutter
+_MOST_REQUESTS = 300
+_BASES = {"calibrated": "calibrated", "stale": "stale calibration", "rough": "rough estimate"}
+
+
+class PredictionCard(Card):
+    def __init__(self, document: Document) -> None:
+        self.basis = ElidedLabel("muted")
+        super().__init__("Predicted", self.basis)
+        self.forecast: Forecast | None = None  # None while it is being made
+        self._document, self._background, self._superseded = document, Background(self), Flag()
+        self._names = [ElidedLabel("small") for _ in range(4)]
+        self.values = [ElidedLabel("title") for _ in self._names]
+        figures = row(spacing=8)
+        for name, value in zip(self._names, self.values, strict=True):
+            figures.addLayout(column(name, value, spacing=0), 1)
+        self.body.addLayout(figures)
+        self.note = label(role="small", wrap=True)
+        self.add(self.note)
+        self._timer = QTimer(self)
+        self._timer.setSingleShot(True)
+        self._timer.timeout.connect(self._start)
+        self._show_figures(dict.fromkeys(("TTFB p50", "TTFB p95", "Throughput", "Within target"), "–"))
+        self.note.hide()
+
+    def refresh(self) -> None:
+        self.cancel()
+        self._timer.start(_SETTLE_MS)
+
+    def cancel(self) -> None:
+        self.forecast = None
+        self._timer.stop()
+        self._superseded.set()
+        self._background.cancel(_TOPIC)
+
+    def _start(self) -> None:
+        setup, superseded = self._document.setup, Flag()
+        self._superseded = superseded
+        if not (setup.plan.fits or setup.kind.attached):
+            self._show_problem("Nothing is predicted for a plan that does not fit.")
+            return
+        self._background.start(
+            _TOPIC,
+            lambda: forecast(setup, most_requests=_MOST_REQUESTS, check=superseded.check),
+            self._show,
+            self._show_problem,
+        )
+
+    def _show(self, found: Forecast) -> None:
+        self.forecast, summary, counts = found, found.summary, found.summary.requests
+        pace = {"Throughput": f"{summary.output_tokens_per_s:,.0f} tok/s"}
+        self._show_figures(
+            {
+                "TTFB p50": format_ms(summary.ttfb_ms.p50),
+                "TTFB p95": format_ms(summary.ttfb_ms.p95),
+                **({"RTF p95": format_rtf(summary.rtf.p95)} if found.speech else pace),
+                "Within target": f"{summary.attainment or 0:.0%}",
+            }
+        )
+        self.basis.setText(f"{count_of(counts.total, 'request')} · {_BASES[found.standing.basis]}")
+        advice = "" if found.standing.fresh else " Calibrate on the Tune page."
+        set_tip(self, f"The Run page's workload, simulated.\n{found.standing}{advice}")
+        lost = counts.total - counts.completed
+        self._show_note(f"{found.what_if} {f'{lost:,} would not complete.' * bool(lost)}".strip())
+
+    def _show_problem(self, text: str) -> None:
+        self._show_figures({name.text(): "–" for name in self._names})
+        self.basis.setText("")
+        self._show_note(text)
+
+    def _show_figures(self, figures: dict[str, str]) -> None:
+        for name, value, texts in zip(self._names, self.values, figures.items(), strict=True):
+            name.setText(texts[0])
+            value.setText(texts[1])
+
+    def _show_note(self, text: str) -> None:
+        self.note.setText(text)
+        self.note.setVisible(bool(text))
+
+
+class WhatIfCard(Card):
+    def __init__(self, document: Document) -> None:
+        super().__init__("What if")
+        self._document = document
+        self.add(
+            label("Only in simulation. No engine has these, and no export holds them.", "small", wrap=True)
+        )
+        self.form = Form(document, self, *WhatIf.__struct_fields__)
+
+    def refresh(self) -> None:
+        self.form.refresh()
+        shown = ("scheduler", *WHAT_IF_KEYS[self._document.project.simulation.scheduler])
+        for key, field in self.form.rows.items():
+            field.setVisible(key in shown)

@@ -1,0 +1,122 @@
+"""The Tune page's two plots: candidates with their trade-off front, and latency against users."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor
+
+from edge_tuner.gui.theme import colors
+from edge_tuner.gui.widgets.basics import label, set_tip
+from edge_tuner.gui.widgets.chart import Chart, key
+from edge_tuner.schema.trials import CURRENT, Capacity, CapacityPoint, Figures, TuningRecord
+from edge_tuner.schema.units import GIB, format_ms
+from edge_tuner.search.findings import front, goal_of, runs_of, title_of
+from edge_tuner.search.goals import holds
+
+# isort: split
+import pyqtgraph as pg  # after PySide6, or it would choose PyQt6 where both are installed
+
+Point = tuple[float, float]
+
+_HEADROOM = 1.3  # over the set-ups that matter: an overloaded one would flatten them all
+
+
+class _Points(Chart):
+    def __init__(self, suffix: str) -> None:
+        self.title = label(role="title")
+        super().__init__(self.title, suffix=suffix)
+        self.plot.setMouseEnabled(x=False, y=False)
+        self.plot.setLimits(minXRange=1e-4)
+
+    def _add(self, item: pg.GraphicsObject) -> None:
+        self.items.append(item)
+        self.plot.addItem(item)
+
+    def _clear(self) -> None:
+        while self.items:
+            self.plot.removeItem(self.items.pop())
+
+    def _line(self, points: Sequence[Point], color: QColor | str, *, dashed: bool = False) -> None:
+        style = Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine
+        pen = pg.mkPen(color, width=1.4, style=style)
+        self._add(pg.PlotCurveItem([x for x, _ in points], [y for _, y in points], pen=pen, antialias=True))
+
+    def _spots(
+        self, points: Sequence[Point], color: QColor | str, size: int, symbol: str = "o"
+    ) -> pg.ScatterPlotItem:
+        across, up = [x for x, _ in points], [y for _, y in points]
+        self._add(spots := pg.ScatterPlotItem(across, up, size=size, symbol=symbol, brush=color, pen=None))
+        return spots
+
+    def _frame(self, left: float, right: float, top: float) -> None:
+        self.plot.setXRange(max(0, left), right, padding=0)
+        self.plot.setYRange(-0.06 * top, top, padding=0)
+
+
+class CandidatesChart(_Points):
+    def __init__(self) -> None:
+        super().__init__(" GiB")
+        self.plot.setAccessibleName("Candidates")
+        set_tip(self.title, "A set-up is on the front if no other is better with as little memory.")
+
+    def show_tuning(self, record: TuningRecord) -> None:
+        theme, rises = colors(), goal_of(record).higher_is_better
+        self.title.setText(f"{'Requests/s within targets' if rises else 'p95 TTFB (ms)'} against memory")
+
+        def points(runs: Sequence[Figures | None]) -> list[Point]:
+            whole = (each for each in runs if each and not each.lost)
+            return [
+                (each.memory_bytes / GIB, each.goodput_per_s if rises else each.ttfb_p95_ms or 0)
+                for each in whole
+            ]
+
+        self._clear()
+        predicted = points([each.predicted for each in record.candidates])
+        self._spots(predicted, theme.disabled, 5)
+        best = front([(x, -y if rises else y) for x, y in predicted])
+        self._line([predicted[place] for place in best], theme.muted, dashed=True)
+        seen = [predicted[place] for place in best[-1:]]
+        for index in (CURRENT, *record.finalists):
+            measured = points(runs_of(record, index))
+            color, symbol = (theme.caution, "s") if index == CURRENT else (theme.link, "o")
+            self._spots(measured, color, 10, symbol).setToolTip(title_of(record.candidates[index]))
+            seen += measured + points([record.candidates[index].predicted])
+        basis = "simulated" if record.simulated else "measured"
+        self.show_keys(
+            [
+                key("•", theme.disabled, "predicted"),
+                key("╌", theme.muted, "front"),
+                key("●", theme.link, basis),
+                key("■", theme.caution, "current"),
+            ]
+        )
+        target_ms = 0 if rises else record.project.targets.ttfb_ms
+        across = [x for x, _ in seen + [predicted[place] for place in best]] or [1]
+        top = _HEADROOM * max((y for _, y in seen), default=0) or 1
+        self.show_target(target_ms * (target_ms < top), f"target {format_ms(target_ms)}")
+        self._frame(0.9 * min(across), 1.15 * max(across), top)
+
+
+class CapacityChart(_Points):
+    def __init__(self) -> None:
+        super().__init__("")
+        self.title.setText("p95 TTFB (ms) against users at once")
+        self.plot.setAccessibleName("Capacity")
+        self.plot.getAxis("bottom").least_step = 1
+
+    def show_capacity(self, found: Capacity, target_ms: float) -> None:
+        def points(among: Sequence[CapacityPoint]) -> list[Point]:
+            return [(each.users, each.figures.ttfb_p95_ms or 0) for each in among]
+
+        theme = colors()
+        self._clear()
+        self._line(points(found.predicted), theme.muted, dashed=True)
+        self._line(points(found.measured), theme.link)
+        self._spots(points([each for each in found.measured if holds(each.figures)]), theme.link, 10)
+        self._spots(points([each for each in found.measured if not holds(each.figures)]), theme.bad, 11, "x")
+        real = [key("●", theme.link, "within targets"), key("✕", theme.bad, "not")] if found.measured else []
+        self.show_keys([key("╌", theme.muted, "predicted"), *real])
+        self.show_target(target_ms, f"target {format_ms(target_ms)}")
+        every = points((*found.predicted, *found.measured))
+        top = 1.15 * max(target_ms, 1, *(y for _, y in every))
+        self._frame(0.5, max((x for x, _ in every), default=1) + 0.5, top)

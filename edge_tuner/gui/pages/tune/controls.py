@@ -1,0 +1,124 @@
+"""The Tune page's left column: the goal, what is held, and the calibration."""
+
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtWidgets import QCheckBox
+
+from edge_tuner.app.calibrations import Standing, import_calibration, standing_of, why_not_calibrated_here
+from edge_tuner.gui import dialogs
+from edge_tuner.gui.background import Background
+from edge_tuner.gui.document import Document
+from edge_tuner.gui.pages.page import Workbench
+from edge_tuner.gui.pages.tune.searches import Searches
+from edge_tuner.gui.widgets.basics import Card, button, label, row, set_tip
+from edge_tuner.gui.widgets.fields import Form
+from edge_tuner.gui.widgets.notices import Message, Offer
+from edge_tuner.results.settings import load_title
+from edge_tuner.schema.errors import BadInputError, EdgeTunerError
+from edge_tuner.search.space import GROUPS, held_keys
+from edge_tuner.storage.calibrations import write_calibration
+
+_TEXT_TARGETS, _SPEECH_TARGETS = ("tpot_ms", "e2e_ms"), ("rtf", "underrun_ms")
+_CALIBRATE = "Measure what the engine's steps cost on this device, which takes a few minutes."
+
+
+class GoalCard(Card):
+    def __init__(self, document: Document) -> None:
+        super().__init__("Goal")
+        self._document = document
+        self.form = Form(document, self, "goal", "budget_min", "ttfb_ms", *_TEXT_TARGETS, *_SPEECH_TARGETS)
+        self._workload = label(role="small", wrap=True)
+        self.add(self._workload)
+
+    def refresh(self) -> None:
+        self.form.refresh()
+        speech = self._document.setup.plan.model.speech
+        for key in (*_TEXT_TARGETS, *_SPEECH_TARGETS):
+            self.form.rows[key].setVisible(speech == (key in _SPEECH_TARGETS))
+        self._workload.setText(f"Workload, from the Run page: {load_title(self._document.project.workload)}.")
+
+
+class HoldCard(Card):
+    def __init__(self, document: Document) -> None:
+        super().__init__("Hold fixed")
+        self._document = document
+        self.boxes = {name: QCheckBox(group.label) for name, group in GROUPS.items()}
+        for name, box in self.boxes.items():
+            set_tip(box, f"The tuner leaves this as it is.\n{', '.join(GROUPS[name].keys)}")
+            box.clicked.connect(partial(self._toggle, name))
+        self.add(*self.boxes.values())
+
+    def refresh(self) -> None:
+        held: set[str] = set()
+        with suppress(BadInputError):  # the tuner tells of it
+            held = held_keys(self._document.project.search.hold)
+        for name, box in self.boxes.items():
+            box.setChecked(held.issuperset(GROUPS[name].keys))
+
+    def _toggle(self, name: str, *_: object) -> None:
+        names = self._document.project.search.hold.replace(",", " ").split()
+        others = [each for each in names if each not in (name, *GROUPS[name].keys)]
+        self._document.edit(hold=", ".join(others + [name] * self.boxes[name].isChecked()))
+
+
+class CalibrationCard(Card):
+    def __init__(self, bench: Workbench, searches: Searches) -> None:
+        super().__init__("Calibration")
+        self._bench, self._searches, self._background = bench, searches, Background(self)
+        self.standing = Standing()
+        self.text = label(role="small", wrap=True)
+        self.calibrate = button("Calibrate", _CALIBRATE, self._calibrate)
+        self.export = button(
+            "Export…", "Save it as a file, to plan on another machine.", self._export, "quiet"
+        )
+        self.take = button("Import…", "Take one that was made on another machine.", self._import, "quiet")
+        self.add(self.text)
+        self.body.addLayout(row(self.calibrate, None, self.export, self.take))
+
+    def refresh(self) -> None:
+        setup = self._bench.document.setup
+        self._background.start("reading", lambda: standing_of(setup), self._show, self.text.setText)
+        self.refresh_buttons()
+
+    def refresh_buttons(self) -> None:
+        reason = why_not_calibrated_here(self._bench.document.setup)
+        self.calibrate.setEnabled(not (reason or self._bench.runner.running))
+        set_tip(self.calibrate, reason or _CALIBRATE)
+        self.export.setEnabled(self.standing.calibration is not None)
+
+    def _show(self, standing: Standing) -> None:
+        self.standing = standing
+        reason = why_not_calibrated_here(self._bench.document.setup)
+        lacking = f"Not calibrated. {standing.doubt or reason or 'Tuning does it first.'}"
+        self.text.setText(str(standing) if standing.calibration else lacking)
+        self.refresh_buttons()
+
+    def _calibrate(self) -> None:
+        self._searches.calibrate(self._bench.document.setup)
+
+    def _export(self) -> None:
+        if path := dialogs.choose_new_file(self, "Export the calibration", Path("calibration.yaml")):
+            try:
+                write_calibration(self.standing.required(), path)
+            except EdgeTunerError as error:
+                self._bench.report(Message("bad", str(error)))
+            else:
+                self._bench.report(Message("good", f"Wrote {path}."))
+
+    def _import(self) -> None:
+        document = self._bench.document
+        if not (path := dialogs.choose_file(self, "Import a calibration", "Calibrations (*.yaml *.yml)")):
+            return
+        try:
+            calibration, device = import_calibration(path, document.setup.host)
+        except EdgeTunerError as error:
+            self._bench.report(Message("bad", str(error)))
+            return
+        title = calibration.device.title
+        offers = [Offer("Plan for that device", lambda: document.choose(title, device=device))] * bool(device)
+        self._bench.report(
+            Message("good", f"Kept the calibration of {calibration.model} on {title}.", offers)
+        )
+        self.refresh()

@@ -1,0 +1,200 @@
+"""Lays out the Tune page, and shows a tuning and a capacity sweep as they go."""
+
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QProgressBar, QPushButton
+
+from edge_tuner.app import tuning
+from edge_tuner.gui.background import Background
+from edge_tuner.gui.pages.page import Page, Workbench
+from edge_tuner.gui.pages.tune.charts import CandidatesChart, CapacityChart
+from edge_tuner.gui.pages.tune.controls import CalibrationCard, GoalCard, HoldCard
+from edge_tuner.gui.pages.tune.searches import Searches
+from edge_tuner.gui.widgets.basics import (
+    GAP,
+    Card,
+    ElidedLabel,
+    button,
+    column,
+    label,
+    row,
+    scrolling,
+    set_tip,
+)
+from edge_tuner.gui.widgets.fields import FORM_WIDTH
+from edge_tuner.gui.widgets.notices import Message, Notices
+from edge_tuner.gui.widgets.tables import TextTable
+from edge_tuner.schema.trials import TuningRecord
+from edge_tuner.schema.units import format_seconds
+from edge_tuner.search import wording
+
+_TIPS = {
+    "Tune": "Search for the best set-up, and confirm it by measurement.",
+    "Resume": "Go on with the tuning that was left unfinished.",
+    "Apply": "Take the winner's settings into the project. It can be undone.",
+    "Find capacity": "Find how many users at once the current settings hold within the targets.",
+}
+_INVITATION = (
+    "Press Tune. It simulates many set-ups, measures the few that can win against the current one, "
+    "and tells you whether a change is worth making."
+)
+_CAPACITY_INVITATION = "How many users at once can the current settings hold within the targets?"
+_TONES = {"gain": "good", "keep": "plain", "none": "caution"}
+_BAR_STEPS, _TICK_MS = 1000, 500
+
+
+class TunePage(Page):
+    title = "Tune"
+
+    def __init__(self, bench: Workbench) -> None:
+        super().__init__(bench.document)
+        self._bench, self._background = bench, Background(self)
+        self._drawn: list[object] = []
+        self.searches = Searches(bench.runner, self)
+        self.goal, self.hold = GoalCard(self.document), HoldCard(self.document)
+        self.calibration = CalibrationCard(bench, self.searches)
+
+        self.tune = button("Tune", "", lambda: self._tune(resume=False))
+        self.resume = button("Resume", "", lambda: self._tune(resume=True))
+        self.apply = button("Apply", "", self._apply)
+        self.sweep = button("Find capacity", "", self._sweep)
+        self.status, self.time_left, self._bar = ElidedLabel(), label(role="muted"), QProgressBar()
+        self._bar.setTextVisible(False)
+        self._bar.setAccessibleName("Progress")
+        self.stop = button("Stop", "Stop this. A tuning can be resumed.", bench.runner.stop)
+        self._progress = Card()
+        self._progress.body.addLayout(row(self.status, None, self.time_left, self.stop, spacing=10))
+        self._progress.add(self._bar)
+
+        self.verdict, self.chart, self.table = Notices(), CandidatesChart(), TextTable("Finalists", wrap=True)
+        self.method = label(role="small", wrap=True)
+        best = Card("Best set-up", self.resume, self.apply, self.tune)
+        best.add(self.verdict, self.chart, self.table, self.method)
+        best.body.setSpacing(8)
+        self.chart.setFixedHeight(220)
+        self.answer, self.curve = label(wrap=True), CapacityChart()
+        capacity = Card("Capacity", self.sweep)
+        capacity.add(self.answer, self.curve)
+        capacity.body.setSpacing(8)
+        self.curve.setFixedHeight(190)
+        self._results = scrolling(column(best, capacity, None))
+        pinned = column(self._progress)
+        pinned.setContentsMargins(0, 0, GAP, 0)
+        controls = scrolling(column(self.goal, self.hold, self.calibration, None), FORM_WIDTH)
+        self.setLayout(row(controls, column(pinned, self._results), spacing=0))
+
+        self._clock = QTimer(self)
+        self._clock.timeout.connect(self._show_progress)
+        self.searches.changed.connect(self._show)
+        self.searches.ended.connect(self.calibration.refresh)
+        self.searches.failed.connect(lambda text: bench.report(Message("bad", text)))
+        bench.runner.changed.connect(self._show_buttons)
+        self.restyle()
+
+    @property
+    def record(self) -> TuningRecord | None:
+        return self.searches.tuning.record if self.searches.tuning else None
+
+    def refresh(self) -> None:
+        setup = self.document.setup
+        for card in (self.goal, self.hold, self.calibration):
+            card.refresh()
+        if not (self.record and tuning.is_about(self.record, setup)):
+            self._background.start(
+                "finding", lambda: tuning.last_tuning(setup), self._take_stored, self.searches.failed.emit
+            )
+        self._show()
+
+    def restyle(self) -> None:
+        self.chart.restyle()
+        self.curve.restyle()
+        self._drawn = []
+        self._show()
+
+    def release(self) -> None:
+        self._clock.stop()
+        self.searches.blockSignals(True)
+        self._background.cancel("finding")
+        self.chart.release()
+        self.curve.release()
+
+    def _take_stored(self, stored: tuning.Stored | None) -> None:
+        if stored and not self.searches.doing:
+            self.searches.tuning = stored
+            self._show()
+
+    def _tune(self, *, resume: bool) -> None:
+        if self._bench.may_start():
+            self.searches.tune(self.document.setup, resume=resume)
+
+    def _sweep(self) -> None:
+        if self.document.setup.subject.other_device or self._bench.may_start():
+            self.searches.sweep(self.document.setup)
+
+    def _apply(self) -> None:
+        assert self.record
+        self.document.change(tuning.applied(self.record, self.document.setup))
+
+    def _show(self) -> None:
+        record, capacity = self.record, self.searches.capacity
+        self._show_progress()
+        self._show_buttons()
+        self.verdict.show_messages(self._verdict(record))
+        if self._drawn == [record, capacity]:
+            return
+        before, self._drawn = self._drawn or [capacity], [record, capacity]
+        searched = bool(record and record.candidates)
+        for widget in (self.chart, self.table, self.method):
+            widget.setVisible(searched)
+        if record and searched:
+            self.chart.show_tuning(record)
+            self.table.show_rows(wording.FINALIST_HEADER, wording.finalist_rows(record))
+            self.table.fit_height()
+            self.method.setText(wording.method(record))
+        self.answer.setText((capacity and capacity.text) or _CAPACITY_INVITATION)
+        self.curve.setVisible(capacity is not None)
+        if capacity:
+            self.curve.show_capacity(capacity, self.document.project.targets.ttfb_ms)
+        if capacity and capacity is not before[-1]:
+            QTimer.singleShot(0, self, lambda: self._results.ensureWidgetVisible(self.curve))
+
+    def _verdict(self, record: TuningRecord | None) -> list[Message]:
+        setup = self.document.setup
+        if self.searches.doing == "tuning":
+            return []
+        if not record:
+            simulated = " The simulated engine only shows how it works." * setup.kind.simulated
+            return [Message("plain", tuning.why_not_tuned(setup) or _INVITATION + simulated)]
+        lines = wording.verdict_lines(record)
+        if not tuning.is_about(record, setup):
+            is_applied = tuning.changes_to_apply(record) and tuning.applied(record, setup) == setup.project
+            lines.append("Applied." if is_applied else "The project has changed since.")
+        return [Message(_TONES[record.finding.outcome] if record.finding else "caution", " ".join(lines))]
+
+    def _show_progress(self) -> None:
+        self._progress.setVisible(self.searches.doing is not None)
+        if not self.searches.doing:
+            self._clock.stop()
+            return
+        self._clock.start(_TICK_MS)
+        text, left_s, share = self.searches.progress()
+        self.status.setText(text)
+        self.time_left.setText(f"about {format_seconds(left_s)} left" if left_s else "")
+        self._bar.setRange(0, 0 if share is None else _BAR_STEPS)
+        self._bar.setValue(round((share or 0) * _BAR_STEPS))
+
+    def _show_buttons(self) -> None:
+        setup, record = self.document.setup, self.record
+        busy = "Wait for the run to end, or stop it." if self._bench.runner.running else ""
+        current = record if record and tuning.is_about(record, setup) else None
+        self.resume.setVisible(bool(current and not current.finding and not self.searches.doing))
+        self.apply.setVisible(bool(current and tuning.changes_to_apply(current)))
+        for each in (self.tune, self.resume):
+            _offer(each, busy or tuning.why_not_tuned(setup))
+        _offer(self.apply, "")
+        _offer(self.sweep, busy)
+        self.calibration.refresh_buttons()
+
+
+def _offer(action: QPushButton, obstacle: str) -> None:
+    action.setEnabled(not obstacle)
+    set_tip(action, obstacle or _TIPS[action.text()])

@@ -1,0 +1,94 @@
+"""Calibrates, tunes and sweeps off the GUI thread, on the window's worker. One goes on at a time."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+from PySide6.QtCore import QObject, Signal
+
+from edge_tuner.app import tuning
+from edge_tuner.app.calibrations import make_calibration
+from edge_tuner.app.rig import Flag, Operator
+from edge_tuner.app.setup import Setup, checked
+from edge_tuner.gui.background import Background
+from edge_tuner.gui.runner import Runner
+from edge_tuner.schema.trials import Capacity
+from edge_tuner.search.rig import Status
+
+Doing = Literal["calibrating", "tuning", "sweeping"]
+
+
+class Searches(QObject):
+    changed = Signal()
+    ended = Signal()
+    failed = Signal(str)
+
+    def __init__(self, runner: Runner, parent: QObject) -> None:
+        super().__init__(parent)
+        self.doing: Doing | None = None
+        self.tuning: tuning.Stored | None = None
+        self.capacity: Capacity | None = None
+        self._runner, self._background = runner, Background(self)
+        self._status, self._began_s, self._due_s = "", 0.0, 0.0
+
+    def progress(self) -> tuple[str, float | None, float | None]:
+        """What is being done; and where they are known, the seconds left and the share that is done."""
+        if not self._due_s:
+            return self._status, None, None
+        now = time.monotonic()
+        return (
+            self._status,
+            max(0, self._due_s - now),
+            min(1, (now - self._began_s) / (self._due_s - self._began_s)),
+        )
+
+    def calibrate(self, setup: Setup) -> None:
+        self._start("calibrating", setup, make_calibration)
+
+    def tune(self, setup: Setup, *, resume: bool) -> None:
+        self.tuning = self.tuning if resume else None
+        on_record = partial(self._post, "tuning")
+        self._start(
+            "tuning", setup, lambda ready, operator: tuning.tune(ready, operator, on_record, resume=resume)
+        )
+
+    def sweep(self, setup: Setup) -> None:
+        self.capacity, show = None, partial(self._post, "capacity")
+        self._start(
+            "sweeping", setup, lambda ready, operator: show(tuning.sweep_capacity(ready, operator, show))
+        )
+
+    def _start(self, doing: Doing, setup: Setup, work: Callable[[Setup, Operator], object]) -> None:
+        stop = Flag()
+        operator = Operator(
+            self._runner.lend(stop), lambda status: self._background.post(partial(self._note, status)), stop
+        )
+        self.doing, self._began_s = doing, time.monotonic()
+        self._note(Status("Preparing"))
+        self._background.start(
+            doing,
+            lambda: work(checked(setup), operator),
+            lambda _: self._end(""),
+            lambda message: self._end("" if stop.is_set else message),
+        )
+
+    def _post(self, name: str, value: object) -> None:
+        def take() -> None:
+            setattr(self, name, value)
+            self.changed.emit()
+
+        self._background.post(take)
+
+    def _note(self, status: Status) -> None:
+        self._status = status.text
+        self._due_s = time.monotonic() + status.left_s if status.left_s else 0
+        self.changed.emit()
+
+    def _end(self, error: str) -> None:
+        self.doing = None
+        self._runner.take_back()
+        self.ended.emit()
+        self.changed.emit()
+        if error:
+            self.failed.emit(error)

@@ -1,0 +1,1 @@
+"""Prediction, calibration, the automatic tuner and the capacity sweep."""

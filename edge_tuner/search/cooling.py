@@ -1,0 +1,28 @@
+"""Waits for a hot device, so that a trial does not pay for the heat of the one before."""
+
+from edge_tuner.search.rig import Rig, Status
+
+_ALWAYS_COOL_C = 60
+_RISE_C = 8  # above where it began: a board that idles hot would never get lower
+_LOOK_EVERY_S = 1
+_LONGEST_WAIT_S = 180
+
+
+class Cooling:
+    def __init__(self, rig: Rig) -> None:
+        self._rig = rig
+        first = rig.sensors()
+        self._cool_c = max(_ALWAYS_COOL_C, (first.temperature_c or 0) + _RISE_C)
+        self._always_throttled = first.throttled  # as under a power cap, which waiting does not lift
+
+    def wait(self, most_s: float) -> None:
+        until_s = self._rig.clock() + min(most_s, _LONGEST_WAIT_S)
+        while not self._rig.simulated and self._rig.clock() < until_s:
+            now = self._rig.sensors()
+            if (now.temperature_c or 0) > self._cool_c:
+                self._rig.tell(Status(f"Cooling from {now.temperature_c:.0f} to {self._cool_c:.0f} °C"))
+            elif now.throttled and not self._always_throttled:
+                self._rig.tell(Status("Waiting for throttling to end"))
+            else:
+                return
+            self._rig.pause(_LOOK_EVERY_S)

@@ -1,0 +1,122 @@
+"""Searches the settings in simulation, and picks the few candidates that are worth a real trial."""
+
+import math
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from edge_tuner.schema.load import Load
+from edge_tuner.schema.speeds import Speeds
+from edge_tuner.schema.trials import CURRENT, Candidate, Changes, Figures
+from edge_tuner.search.goals import NOTABLE, Goal, figures_of, holds
+from edge_tuner.search.prediction import predict
+from edge_tuner.search.rig import Arrangement, Rig
+from edge_tuner.search.sharing import has_sharing
+from edge_tuner.search.space import engine_counts, held_keys, moves, searched_keys
+
+_SWEEPS = 3
+_FINALISTS = 3
+_LEAST_DOUBT = 0.25  # a p95 under load is predicted less well than a calibration's probes
+_LEVEL_STEP = 2 ** (1 / 4)
+_LEVELS = range(-16, 33)
+
+
+class Explorer:
+    """Descends one setting at a time, from each engine count."""
+
+    def __init__(self, rig: Rig, current: Arrangement, goal: Goal, speeds: Speeds, load: Load) -> None:
+        self._rig, self._current, self._goal, self._speeds = rig, current, goal, speeds
+        self._load, self._workload = load, rig.workload(load)
+        self._seen: dict[object, Candidate] = {}
+
+    def explore(self) -> list[Candidate]:
+        """The current settings come first."""
+        current, held = self._current, held_keys(self._current.project.search.hold)
+        self._predicted(current)
+        if not has_sharing(self._workload) and not current.project.tuning.prefix_cache_bytes:
+            held.add("prefix_cache_bytes")
+        if current.project.tuning.cpus:
+            held.add("max_cpus")
+        # The class rules leave out most of what is searched.
+        fitted: Changes = {} if "rules" in held or current.plan.rules == "fit" else {"rules": "fit"}
+        for count in engine_counts(current, held):
+            if start := self._rig.arrange({**fitted, "engines": count}):
+                self._descend(start, searched_keys(held))
+        return list(self._seen.values())
+
+    def _descend(self, at: Arrangement, keys: Sequence[str]) -> None:
+        for _ in range(_SWEEPS):
+            before = at
+            for key in keys:
+                for other in filter(None, map(self._rig.arrange, moves(at, key))):
+                    if self._goal.beats(self._predicted(other), self._predicted(at)):
+                        at = other
+            if at is before:
+                return
+
+    def _predicted(self, arrangement: Arrangement) -> Figures | None:
+        key = arrangement.launch, arrangement.project.routing
+        if key not in self._seen:
+            _, project, plan = arrangement.under(self._load)
+            summary = predict(project, plan, self._workload, self._speeds, check=self._rig.pause)
+            self._seen[key] = Candidate(
+                changes=arrangement.changes,
+                engines=len(plan.engines),
+                predicted=figures_of(summary, plan, real=False),
+            )
+        return self._seen[key].predicted
+
+
+def finalists_among(candidates: Sequence[Candidate], goal: Goal, error: float | None) -> list[int]:
+    """Those that could win if the prediction is off, and that differ in more than a detail. Best first."""
+
+    def score(index: int) -> float:
+        return goal.score(candidates[index].predicted)
+
+    def alike(ours: int, theirs: int) -> bool:
+        one, other = candidates[ours], candidates[theirs]
+        return one.engines == other.engines and not (
+            goal.beats(one.predicted, other.predicted) or goal.beats(other.predicted, one.predicted)
+        )
+
+    left, chosen = set(range(len(candidates))), list[int]()
+    reach = min(map(score, left)) * (1 + max(_LEAST_DOUBT, 2 * (error or 0)))
+    left = {index for index in left if score(index) <= reach and not alike(index, CURRENT)}
+    while left and len(chosen) < _FINALISTS:
+        counts = {candidates[index].engines for index in chosen}
+        among = [index for index in left if candidates[index].engines not in counts] or left
+        best = min(among, key=lambda index: (goal.rank(candidates[index].predicted), index))
+        twins = {index for index in left if alike(index, best)}
+        chosen.append(min(twins, key=lambda index: (len(candidates[index].changes), score(index), index)))
+        left -= twins
+    # One that is only a worse form of the current settings cannot win.
+    hopeless = {
+        index
+        for index in chosen
+        if candidates[index].engines == candidates[CURRENT].engines
+        and score(index) > score(CURRENT) * (1 + NOTABLE)
+    }
+    return sorted(set(chosen) - hopeless, key=lambda index: goal.rank(candidates[index].predicted))
+
+
+def at_level(load: Load, level: float) -> Load:
+    if load.mode == "concurrency":
+        return replace(load, concurrency=max(1, math.ceil(load.concurrency * level)))
+    return replace(load, speed=round(load.speed * level, 3) or load.speed)
+
+
+def just_too_much(rig: Rig, arrangement: Arrangement, speeds: Speeds, load: Load) -> Load:
+    """The lightest load at which it is predicted to miss its targets. If it always does, `load`."""
+
+    def held(step: int) -> bool:
+        _, project, plan = arrangement.under(at_level(load, _LEVEL_STEP**step))
+        summary = predict(project, plan, rig.workload(project.workload), speeds, check=rig.pause)
+        return holds(figures_of(summary, plan, real=False))
+
+    low, high = _LEVELS[0], _LEVELS[-1]
+    if not held(low):
+        return load
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if held(middle) else (low, middle)
+    return at_level(load, _LEVEL_STEP**high)

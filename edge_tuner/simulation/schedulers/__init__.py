@@ -1,0 +1,1 @@
+"""One module for each way of scheduling an engine's work."""

@@ -1,0 +1,39 @@
+"""A tuning's folder: its record, and a run folder for each trial."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from edge_tuner.schema.errors import BadInputError
+from edge_tuner.schema.trials import CURRENT, TuningRecord
+from edge_tuner.storage.atomic import write_files
+from edge_tuner.storage.document import read_document
+from edge_tuner.storage.places import data_folder
+
+RECORD_FILE = "tuning.json"
+
+
+def tunings_folder() -> Path:
+    return data_folder() / "tunings"
+
+
+def write_tuning(record: TuningRecord, folder: Path) -> None:
+    write_files({folder / RECORD_FILE: msgspec.json.format(msgspec.json.encode(record)) + b"\n"})
+
+
+def read_tuning(folder: Path) -> TuningRecord:
+    document = read_document(folder / RECORD_FILE)
+    record = document.convert(TuningRecord)
+    named = {*record.finalists, *(each.candidate for each in record.trials), record.challenger or CURRENT}
+    if record.load and not named <= set(range(len(record.candidates))):
+        raise document.error(("candidates",), "a trial names a candidate that is not there.")
+    return record
+
+
+def stored_tunings() -> Iterator[tuple[Path, TuningRecord]]:
+    """Newest first. One that cannot be read cannot be resumed either, and is passed over."""
+    for path in sorted(tunings_folder().glob(f"*/{RECORD_FILE}"), key=lambda path: path.parent, reverse=True):
+        with suppress(BadInputError):
+            yield path.parent, read_tuning(path.parent)

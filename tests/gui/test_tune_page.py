@@ -1,0 +1,121 @@
+from edge_tuner.schema.trials import CURRENT
+from edge_tuner.storage.calibrations import read_calibration
+from tests.support.window import PATIENCE_MS, click, said, select
+from tests.test_calibration import stored_for
+
+QUICK = {
+    "requests": 12,
+    "rate": 100.0,
+    "input_tokens": 8,
+    "output_tokens": 16,
+    "max_num_seqs": 1,
+    "engines": 1,
+}
+
+
+def forecast_of(qtbot, window):
+    card = window.plan_page.prediction
+    qtbot.waitUntil(lambda: card.forecast is not None, timeout=PATIENCE_MS)
+    return card.forecast
+
+
+def until_idle(qtbot, window):
+    qtbot.waitUntil(lambda: not window.runner.running, timeout=2 * PATIENCE_MS)
+
+
+def tune_page(window, **values):
+    window.document.edit(**values)
+    window.go_to("Tune")
+    return window.page("Tune")
+
+
+def test_the_plan_page_predicts_as_settings_change_and_says_on_what_basis(qtbot, window):
+    card = window.plan_page.prediction
+    before, shown = forecast_of(qtbot, window), card.values[0].text()
+    assert card.basis.text() == "30 requests · rough estimate"
+    window.document.edit(input_tokens=1000)
+    assert card.forecast is None
+    assert forecast_of(qtbot, window).summary.ttfb_ms.p50 > before.summary.ttfb_ms.p50
+    assert card.values[0].text() != shown
+    stored_for(window.document.setup, power_mode="another")
+    window.document.edit(input_tokens=100)
+    forecast_of(qtbot, window)
+    assert card.basis.text().endswith("stale calibration")
+    window.document.edit(engines=16, headroom_bytes=2**40)
+    qtbot.waitUntil(lambda: "does not fit" in card.note.text())
+
+
+def test_a_what_if_shows_only_its_own_settings_and_is_marked(qtbot, window):
+    rows, yaml = window.plan_page.what_if.form.rows, window.plan_page.yaml.toPlainText()
+    select(rows["scheduler"].editor, "Split")
+    assert [key for key, each in rows.items() if each.isVisible()] == [
+        "scheduler",
+        "decode_slots",
+        "handover_queue",
+    ]
+    forecast_of(qtbot, window)
+    assert "no real engine" in window.plan_page.prediction.note.text()
+    assert window.plan_page.yaml.toPlainText() == yaml
+
+
+def test_a_tuning_is_stopped_resumed_applied_and_undone(qtbot, window):
+    page = tune_page(window, **QUICK)
+    for name in ("engines", "cores", "admission", "max_num_batched_tokens"):
+        page.hold.boxes[name].click()
+    before = window.document.project
+    assert before.search.hold == "engines, cores, admission, max_num_batched_tokens"
+    click(page.tune)
+    qtbot.waitUntil(lambda: bool(page.record and page.record.trials), timeout=PATIENCE_MS)
+    assert (window.top_bar.run.text(), page.tune.isEnabled()) == ("■ Stop", False)
+    click(page.stop)
+    until_idle(qtbot, window)
+    assert "no gain is claimed" in said(page.verdict)
+    assert not said(window.notices)
+    first = page.record.trials[0]
+    click(page.resume)
+    until_idle(qtbot, window)
+    record = page.record
+    assert (record.trials[0], first.candidate) == (first, CURRENT)
+    assert record.finding.text in said(page.verdict)
+    assert "not measurements" in said(page.verdict)
+    assert page.table.rowCount() == 1 + len(record.finalists)
+    assert len(page.chart.items[0].data) == len(record.candidates)
+    click(page.apply)
+    assert window.document.setup.plan.first_stage.max_num_seqs > 1
+    assert said(page.verdict).endswith("Applied.")
+    window.document.history.undo()
+    assert window.document.project == before
+
+
+def test_closing_the_window_in_a_tuning_leaves_it_to_be_resumed(qtbot, window, open_app):
+    page = tune_page(window, **QUICK)
+    click(page.tune)
+    qtbot.waitUntil(lambda: window.runner.live is not None, timeout=PATIENCE_MS)
+    window.release()
+    again = open_app()
+    page = tune_page(again, **QUICK)
+    qtbot.waitUntil(page.resume.isVisible)
+
+
+def test_the_capacity_of_another_device_is_predicted_and_drawn(qtbot, window):
+    with qtbot.waitSignal(window.document.reading, check_params_cb=lambda what: not what):
+        window.document.choose("a device", device="orin-nano")
+    page = tune_page(window, engines=1)
+    click(page.sweep)
+    until_idle(qtbot, window)
+    assert page.answer.text().startswith("Predicted: it holds")
+    assert list(page.curve.items[0].xData) == [each.users for each in page.searches.capacity.predicted]
+
+
+def test_a_calibration_is_exported_and_imported(qtbot, window, answers, tmp_path):
+    stored = stored_for(window.document.setup)
+    card = tune_page(window).calibration
+    qtbot.waitUntil(card.export.isEnabled)
+    assert (card.calibrate.isEnabled(), "error of 4%" in card.text.text()) == (False, True)
+    answers.append(copy := tmp_path / "copy.yaml")
+    click(card.export)
+    stored.unlink()
+    answers.append(copy)
+    click(card.take)
+    assert read_calibration(stored) == read_calibration(copy)
+    assert said(window.notices).startswith("Kept the calibration")
