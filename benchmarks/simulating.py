@@ -36,9 +36,7 @@ def main(trace):
             workload = load_workload(setup.project.workload)
             paces.append(median(pace(setup, workload, jump=True) for _ in range(5)))
             ratio = paces[-1] / pace(setup, workload, jump=False)
-            print(
-                f"{engines} engines: {paces[-1]:,.0f} requests/s, {ratio:.1f} × that of waking for every token"
-            )
+            print(f"{engines} engines: {paces[-1]:,.0f} requests/s, {ratio:.1f} × that without jumps")
     print(f"Target {TARGET_PER_S:,}: {'met' if min(paces) >= TARGET_PER_S else 'MISSED'}")
     return min(paces) >= TARGET_PER_S
 

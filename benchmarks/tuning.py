@@ -120,9 +120,8 @@ def duel(rig, pick, best):
         logs.append(math.log(ours / theirs))
     ratio, low, high = map(math.exp, (fmean(logs), *mean_interval(logs)))
     met = ratio <= 1.1 or low <= 1
-    print(
-        f"The pick's p95 TTFB: {ratio:.2f} × that of the grid's best ({low:.2f} to {high:.2f}): {'met' if met else 'MISSED'}"
-    )
+    told = f"{ratio:.2f} × that of the grid's best ({low:.2f} to {high:.2f})"
+    print(f"The pick's p95 TTFB: {told}: {'met' if met else 'MISSED'}")
     return met
 
 

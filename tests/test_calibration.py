@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from msgspec.structs import replace
 
@@ -10,7 +12,7 @@ from edge_tuner.schema.speeds import Calibration, Speeds
 from edge_tuner.schema.units import GIB
 from edge_tuner.search.calibration import calibrate
 from edge_tuner.search.prediction import predict
-from edge_tuner.storage.calibrations import write_calibration
+from edge_tuner.storage.calibrations import read_calibration, write_calibration
 from tests.support.builders import SPEECH, cpu_device, gpu_device, setup_for
 from tests.support.processes import cli, cli_json
 from tests.support.virtual_rig import VirtualRig, speeds_of
@@ -134,3 +136,8 @@ def test_what_cannot_be_calibrated_or_imported_says_why(tmp_path):
     assert (
         "missing required field" in cli("calibrate", "--import", tmp_path / "project.yaml", status=2).stderr
     )
+
+
+def test_a_calibration_of_format_1_still_opens():
+    calibration = read_calibration(Path(__file__).parent / "data/calibration-format-1.yaml")
+    assert (calibration.speeds, calibration.power_mode) == (speeds_of(), "15W")

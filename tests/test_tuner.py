@@ -1,5 +1,6 @@
 import math
 import signal
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from edge_tuner.search.goals import GOALS, figures_of, holds
 from edge_tuner.search.rig import StoppedError
 from edge_tuner.search.wording import finalist_rows
 from edge_tuner.storage.projects import read_project
-from edge_tuner.storage.tunings import stored_tunings
+from edge_tuner.storage.tunings import read_tuning, stored_tunings
 from tests.support.builders import SPEECH, cpu_device, setup_for
 from tests.support.processes import cli, cli_json, start_cli, wait_for
 from tests.support.virtual_rig import VirtualRig, slower, speeds_of
@@ -291,3 +292,9 @@ def test_another_device_has_a_predicted_capacity_and_no_measured_one():
     found = cli_json("capacity", "--device", "orin-nano", "--model", "qwen3-0.6b")
     assert (found["measured"], found["text"][:9]) == ([], "Predicted")
     assert 0 < found["users"] < found["predicted"][-1]["users"]
+
+
+def test_a_tuning_of_format_1_still_opens_and_goes_on():
+    record = read_tuning(Path(__file__).parent / "data/tuning-format-1")
+    assert (len(record.trials), record.finding) == (2, None)
+    assert rig_for(hold=record.project.search.hold).tune(record).finding.outcome == "gain"

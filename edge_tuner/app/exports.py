@@ -89,7 +89,7 @@ def report_of(export: Export, setup: Setup, target: Path, paths: list[Path]) -> 
         filter(
             None,
             (
-                f"Wrote {', '.join(path.name for path in paths)} in {paths[0].parent}.",
+                f"Wrote {', '.join(path.name for path in paths)} in {paths[0].absolute().parent}.",
                 export.hint(setup),
                 earlier,
             ),

@@ -66,7 +66,7 @@ def run_to_the_end(qtbot, window):
     click(window.top_bar.run)
     qtbot.waitUntil(lambda: not window.runner.running, timeout=PATIENCE_MS)
     page, live = window.run_page, window.runner.live
-    qtbot.waitUntil(lambda: page.details.ended is live.ended)
+    qtbot.waitUntil(lambda: page.details.ended is live.ended and not page._timer.isActive())
 
 
 def click_text(parent, text):
