@@ -50,7 +50,12 @@ def run(
 
 def uv(*arguments: str | Path) -> str:
     """uv, unlike pip, reads a requirement's markers for the target and not for this machine."""
-    settings = {"UV_CACHE_DIR": str(CACHE / "uv"), "UV_PYTHON_DOWNLOADS": "never", "UV_HTTP_TIMEOUT": "180"}
+    settings = {
+        "UV_CACHE_DIR": str(CACHE / "uv"),
+        "UV_PYTHON_DOWNLOADS": "never",
+        "UV_HTTP_TIMEOUT": "180",
+        "UV_SYSTEM_CERTS": "1",
+    }
     return run(Path(sys.executable).with_name("uv"), *arguments, env=os.environ | settings, cwd=ROOT)
 
 

@@ -20,7 +20,7 @@ PREFIX = Path("opt/edge-tuner")
 LARGEST_BYTES = 90_000_000
 
 # The long window sees that the four Pythons' modules are nearly the same. It is zstd's default limit for
-# reading, so every dpkg that knows zstd takes it. xz is four times as slow for the same size.
+# reading, so every dpkg that knows zstd takes it.
 _COMPRESSOR = "zstd -11 --long=27 -T0"
 
 
@@ -66,7 +66,7 @@ def _write_control(folder: Path, data: Path, machine: Machine) -> None:
         installed_kib=sum(-(-path.stat().st_size // 1024) for path in files),
         oldest_python=SYSTEM_PYTHONS[0],
         unsupported_python=f"3.{int(SYSTEM_PYTHONS[-1].removeprefix('3.')) + 1}",
-        glibc=".".join(map(str, needed_glibc(data, machine))),
+        glibc=_dotted(needed_glibc(data, machine)),
     )
     write(folder / "control", control)
     sums = (f"{hashlib.md5(path.read_bytes()).hexdigest()}  {path.relative_to(data)}\n" for path in files)
@@ -83,6 +83,10 @@ def needed_glibc(folder: Path, machine: Machine) -> tuple[int, ...]:
             raise PackagingError(f"{each.path.name} is for {each.machine}, not for {machine.debian}.")
         if each.glibc > NEWEST_GLIBC:
             raise PackagingError(
-                f"{each.path.name} needs glibc {each.glibc}, and JetPack 6 has {NEWEST_GLIBC}."
+                f"{each.path.name} needs glibc {_dotted(each.glibc)}, which JetPack 6 lacks."
             )
     return max(each.glibc for each in found)
+
+
+def _dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))
