@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QMenu
 
 from edge_tuner.app.exports import EXPORTS
@@ -35,7 +36,7 @@ class TopBar(QFrame):
             Picker("Model", choices.offer_models),
         )
         self.engine = Picker("Engine", choices.offer_engines)
-        self.verdict = ElidedLabel("pill")
+        self.verdict = ElidedLabel("pill", Qt.AlignmentFlag.AlignHCenter)
         self.verdict.setFixedHeight(26)
         self.verdict.setMinimumWidth(120)
         self.run = button(
