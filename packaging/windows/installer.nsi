@@ -1,4 +1,4 @@
-; The per-user installer. The build defines VERSION, NUMBERS, SIZE_KIB, TREE, REMOVALS and OUTPUT.
+; The per-user installer. The build defines VERSION, NUMBERS, SIZE_KIB, TREE, REMOVALS, PANEL and OUTPUT.
 
 Target amd64-unicode
 ManifestDPIAware true
@@ -38,6 +38,7 @@ VIAddVersionKey LegalCopyright ""
 !define MUI_UNICON "${MUI_ICON}"
 !define MUI_DIRECTORYPAGE_TEXT_TOP "${NAME} will be installed for you alone, with a Start menu entry and the \
     edge-tuner command. It needs no administrator, and nothing is downloaded."
+!define MUI_WELCOMEFINISHPAGE_BITMAP "${PANEL}"
 !define MUI_FINISHPAGE_RUN
 !define MUI_FINISHPAGE_RUN_TEXT "Open ${NAME}"
 !define MUI_FINISHPAGE_RUN_FUNCTION OpenWindow
@@ -50,11 +51,11 @@ VIAddVersionKey LegalCopyright ""
 !insertmacro MUI_UNPAGE_INSTFILES
 !insertmacro MUI_LANGUAGE English
 
-; Windows lets no one write to a library that is loaded, and every process of the app loads this one.
-!macro RequireClosed FOLDER
-    ${DoWhile} ${FileExists} "${FOLDER}\python\vcruntime140.dll"
+; Windows lets no one write to a program that runs.
+!macro RequireEnded PROGRAM
+    ${DoWhile} ${FileExists} "${PROGRAM}"
         ClearErrors
-        FileOpen $0 "${FOLDER}\python\vcruntime140.dll" a
+        FileOpen $0 "${PROGRAM}" a
         ${IfNot} ${Errors}
             FileClose $0
             ${Break}
@@ -65,6 +66,11 @@ VIAddVersionKey LegalCopyright ""
             Quit
         ${EndIf}
     ${Loop}
+!macroend
+
+!macro RequireClosed FOLDER
+    !insertmacro RequireEnded "${FOLDER}\python\python.exe"
+    !insertmacro RequireEnded "${FOLDER}\python\pythonw.exe"
 !macroend
 
 !macro ChangePath HOW
@@ -90,9 +96,11 @@ Section "Remove the earlier release"
     ${AndIf} ${FileExists} "$1\uninstall.exe"
         !insertmacro RequireClosed $1
         DetailPrint "Removing the earlier release"
+        SetDetailsPrint listonly
         ExecWait '"$1\uninstall.exe" /S _?=$1' ; in place, so that it can be waited for
         Delete "$1\uninstall.exe"
         RMDir $1
+        SetDetailsPrint both
     ${EndIf}
 SectionEnd
 
@@ -129,6 +137,8 @@ Section "Install"
     WriteRegStr HKCU "${CLASSES}\${FILE_TYPE}\shell\open\command" "" '"${PYTHON}" ${WINDOW} "%1"'
     ${NotifyShell_AssocChanged}
 
+    DetailPrint "Adding the edge-tuner command"
+    SetDetailsPrint listonly
     !insertmacro ChangePath add
 SectionEnd
 

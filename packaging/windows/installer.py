@@ -7,6 +7,8 @@ import zipfile
 from importlib.metadata import distribution
 from pathlib import Path
 
+from PIL import Image
+
 from bundle import icon, licences, trimming, wheels
 from bundle.places import VERSION, output, scratch
 from bundle.programs import need_programs, run
@@ -39,6 +41,7 @@ def compile_installer(tree: Path, version: str, setup: Path) -> None:
         "SIZE_KIB": sum(path.stat().st_size for path in tree.rglob("*") if path.is_file()) // 1024,
         "TREE": tree,
         "REMOVALS": listing,
+        "PANEL": _write_panel(tree.with_suffix(".bmp")),
         "OUTPUT": setup,
     }
     run(
@@ -50,6 +53,14 @@ def compile_installer(tree: Path, version: str, setup: Path) -> None:
         *(f"-D{name}={value}" for name, value in defined.items()),
         HERE / "installer.nsi",
     )
+
+
+def _write_panel(path: Path) -> Path:
+    """The picture beside the last page, at twice its size for dense screens."""
+    panel, mark = Image.new("RGB", (328, 628), "white"), Image.open(io.BytesIO(icon.png(192))).convert("RGBA")
+    panel.paste(mark, (68, 40), mark)
+    panel.save(path)
+    return path
 
 
 def _lay_out(tree: Path, work: Path) -> None:

@@ -1,6 +1,7 @@
 """Installs over an earlier release, uses the result, and removes it."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -105,14 +106,13 @@ def _check_refusal_while_running(user: WindowsUser, folder: Path, setup: Path) -
     waiting = (
         "import os, time\nopen('running', 'w').close()\nwhile os.path.exists('running'): time.sleep(0.1)"
     )
-    process = user.start(folder / "python/pythonw.exe", "-c", waiting)
-    wait_for(hold.exists, "a process of the app runs", user.messages)
-    before, status = _contents(folder), user.status_of(setup, "/S")
-    expect(
-        status == _IN_USE_STATUS and _contents(folder) == before, "the installer then changes nothing", status
-    )
-    hold.unlink()
-    process.wait()
+    with ThreadPoolExecutor() as beside:  # `start` gives a file for output, which Python refuses under Wine
+        beside.submit(user.run, folder / "python/pythonw.exe", "-c", waiting)
+        wait_for(hold.exists, "a process of the app runs")
+        before, status = _contents(folder), user.status_of(setup, "/S")
+        hold.unlink()
+    unchanged = status == _IN_USE_STATUS and _contents(folder) == before
+    expect(unchanged, "the installer then changes nothing", status)
 
 
 def _check_removal(user: WindowsUser, folder: Path) -> None:
