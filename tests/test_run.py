@@ -201,3 +201,24 @@ def test_a_key_goes_only_to_its_own_url_and_is_not_stored(server, home):
         cli("run", "--endpoint", server.url, "--endpoint", other.url, "--requests", 2, "--rate", 99)
     assert (server.keys, other.keys) == ({"Bearer sesame"}, {None})
     assert not [path for path in home.glob("runs/*/*") if b"sesame" in path.read_bytes()]
+
+
+def test_every_kind_of_edited_constant_reaches_the_worker_and_the_stored_run(tmp_path):
+    edits = {"enforce_eager_stage0": False, "max_num_seqs": 3, "kv_fraction_stage0": 0.5}
+    settings = (f"--set={key}={value}" for key, value in edits.items())
+    cli(
+        "run",
+        "--device",
+        "raspberry-pi-5",
+        "--engine",
+        "simulated",
+        "--requests",
+        1,
+        *settings,
+        "--out",
+        tmp_path / "run",
+    )
+    stored = json.loads((tmp_path / "run/run.json").read_text())["project"]["class_table"]["arm64_cpu"]
+    assert {key: repr(value) for key, value in stored.items()} == {
+        key: repr(value) for key, value in edits.items()
+    }

@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from edge_tuner.app.tuning import changes_to_apply
+from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.records import RequestRecord
 from edge_tuner.schema.speeds import Speeds
 from edge_tuner.schema.trials import CURRENT
@@ -14,7 +15,7 @@ from edge_tuner.search.chunks import propose_chunks
 from edge_tuner.search.findings import front, runs_of
 from edge_tuner.search.goals import GOALS, figures_of, holds
 from edge_tuner.search.rig import StoppedError
-from edge_tuner.search.wording import finalist_rows
+from edge_tuner.search.wording import finalist_rows, verdict_lines
 from edge_tuner.storage.projects import read_project
 from edge_tuner.storage.tunings import read_tuning, stored_tunings
 from tests.support.builders import SPEECH, cpu_device, setup_for
@@ -88,6 +89,31 @@ def test_a_candidate_that_crashes_is_recorded_and_skipped():
     assert [row[-1] for row in finalist_rows(record)].count("Failed: It crashed.") == 1
 
 
+def test_a_winner_that_crashes_when_it_is_confirmed_gives_way_to_the_next():
+    doomed, rig = winner_of(rig_for().tune()).changes, rig_for()
+    rig.truth = lambda each: (
+        None if each.changes == doomed and "Confirming" in rig.told[-1].text else rig.speeds
+    )
+    record = rig.tune()
+    assert (record.finding.outcome, winner_of(record).changes != doomed) == ("gain", True)
+
+
+def test_crashes_are_not_counted_as_comparisons_nor_taken_for_overload():
+    rig, kept = rig_for(), []
+    rig.truth = lambda each: None if each.changes else rig.speeds
+    assert "0 others measured). 3 more failed to run" in rig.tune().finding.text
+    rig.truth = lambda _: None
+    with pytest.raises(EdgeTunerError, match=r"No set-up could be run\. It crashed"):
+        rig.tune(keep=kept.append)
+    assert rig_for().tune(kept[-1]).finding.outcome == "gain"
+
+
+def test_a_trial_that_is_longer_than_the_budget_is_not_begun():
+    rig = rig_for(rate=0.05, arrival="constant", budget_min=2.0)
+    assert "A trial takes about 6 min" in " ".join(verdict_lines(rig.tune()))
+    assert not rig.measured
+
+
 def test_nothing_wins_by_shedding_requests():
     rig = rig_for()
     shedding, plain = (
@@ -139,10 +165,17 @@ def test_least_memory_stays_within_the_targets():
     assert 1 < winner_of(record).changes["max_num_seqs"] < 8
 
 
-def test_most_load_is_measured_above_what_the_current_settings_hold():
-    record = rig_for(goal="load", rate=0.2).tune()
-    assert record.load.speed > 2
-    assert (record.finding.outcome, "higher" in record.finding.text) == ("gain", True)
+def test_most_load_is_confirmed_at_a_load_that_only_the_winner_holds():
+    record = rig_for(goal="load", rate=0.2, ttfb_ms=1000.0).tune()
+    ours, theirs = (runs_of(record, each)[-1] for each in (record.finding.winner, CURRENT))
+    assert (holds(ours), holds(theirs), record.load.speed > 4) == (True, False, True)
+    assert record.finding.gain == pytest.approx(ours.attainment - theirs.attainment)
+    assert "points higher" in record.finding.text
+    assert "times what the current settings hold" in record.remarks[0]
+
+
+def test_targets_that_no_load_of_the_trial_breaks_are_not_taken_for_a_limit():
+    assert "limit is not found" in rig_for(goal="load", ttfb_ms=99_000.0).tune().remarks[0]
 
 
 def test_where_nothing_meets_the_targets_it_says_so():
@@ -290,7 +323,7 @@ def test_a_tuning_that_cannot_be_done_says_why(arguments, words):
 
 def test_another_device_has_a_predicted_capacity_and_no_measured_one():
     found = cli_json("capacity", "--device", "orin-nano", "--model", "qwen3-0.6b")
-    assert (found["measured"], found["text"][:9]) == ([], "Predicted")
+    assert (found["measured"], found["text"][:17]) == ([], "Predicted roughly")
     assert 0 < found["users"] < found["predicted"][-1]["users"]
 
 

@@ -10,7 +10,8 @@ from edge_tuner.app.setup import Setup
 from edge_tuner.app.sources import Host
 from edge_tuner.app.verdict import blocker
 from edge_tuner.hardware.sensors import Sensors
-from edge_tuner.schema.errors import BadInputError, EdgeTunerError
+from edge_tuner.kinds.table import REAL_KINDS
+from edge_tuner.schema.errors import BadInputError, EdgeTunerError, suggest
 from edge_tuner.schema.plan import Plan
 from edge_tuner.schema.speeds import Calibration, Speeds
 from edge_tuner.search.calibration import calibrate
@@ -150,6 +151,12 @@ def make_calibration(setup: Setup, operator: Operator) -> Calibration:
 def import_calibration(path: Path, host: Host) -> tuple[Calibration, str]:
     """Returns it with the name of its device among the user's own, which is empty for this machine."""
     calibration = read_calibration(path)
+    if calibration.engine not in (known_kinds := [kind.name for kind in REAL_KINDS]):
+        raise BadInputError(
+            f"{path}: there is no engine {calibration.engine!r}. {suggest(calibration.engine, known_kinds)}"
+        )
+    if calibration.speeds == Speeds():
+        raise BadInputError(f"{path}: it holds no speeds.")
     write_calibration(calibration)
     hardware = hardware_of(calibration.device)
     if hardware[1:3] == hardware_of(host.device)[1:3] and calibration.device.gpu_name in (

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from edge_tuner import __version__
-from edge_tuner.app.calibrations import make_calibration, standing_of
+from edge_tuner.app.calibrations import Standing, make_calibration, standing_of
 from edge_tuner.app.edits import edited
 from edge_tuner.app.rig import Operator, WorkerRig
 from edge_tuner.app.setup import Setup, set_up
@@ -56,8 +56,12 @@ def _bearing(project: Project) -> Project:
     return replace(project, playground=Project().playground, search=replace(project.search, budget_min=0))
 
 
+def are_alike(ours: Project, theirs: Project) -> bool:
+    return _bearing(ours) == _bearing(theirs)
+
+
 def is_about(record: TuningRecord, setup: Setup) -> bool:
-    return record.engine == setup.kind.name and _bearing(record.project) == _bearing(setup.project)
+    return record.engine == setup.kind.name and are_alike(record.project, setup.project)
 
 
 def last_tuning(setup: Setup) -> Stored | None:
@@ -130,7 +134,7 @@ def _resumed(setup: Setup, digest: str) -> Stored:
 
 def changes_to_apply(record: TuningRecord) -> Changes:
     """Those of a confirmed winner, and for speech the chunk constants."""
-    if not record.finding:
+    if not record.finding or record.finding.outcome == "none":
         return {}
     return record.candidates[record.finding.winner].changes | (record.chunks.changes if record.chunks else {})
 
@@ -157,6 +161,6 @@ def sweep_capacity(
     if not (current := rig.arrange({})):
         raise EdgeTunerError(" ".join(setup.plan.refusals))
     if not setup.kind.attached:
-        speeds = Speeds() if measure and setup.kind.simulated else standing_of(ready).speeds
-        on_point(found := predicted_capacity(rig, current, speeds))
+        standing = Standing() if measure and setup.kind.simulated else standing_of(ready)
+        on_point(found := replace(predicted_capacity(rig, current, standing.speeds), basis=standing.basis))
     return answered(measure_capacity(rig, current, found, on_point, until_s) if measure else found)

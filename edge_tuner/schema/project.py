@@ -199,7 +199,9 @@ class Project(Struct, frozen=True, kw_only=True):
     endpoints: tuple[str, ...] = ()
     trust_remote_code: bool = False
     tuning: Tuning = Tuning()
-    class_table: dict[str, dict[str, float]] = {}  # by class, only the constants that were edited
+    class_table: dict[
+        str, dict[str, bool | int | float]
+    ] = {}  # by class, only the constants that were edited
     routing: Routing = Routing()
     workload: Load = Load()
     speech: Speech = Speech()

@@ -44,7 +44,9 @@ class Finding(Struct, frozen=True, kw_only=True):
     outcome: Literal["gain", "keep", "none"]  # the last where no set-up held the load
     text: str
     winner: int = CURRENT
-    gain: float | None = None  # a share of the current figure; above zero is better
+    gain: float | None = (
+        None  # above zero is better: a share of the current figure, or for load of all requests
+    )
     interval: tuple[float, float] | None = None
 
 
@@ -64,6 +66,7 @@ class TuningRecord(Struct, frozen=True, kw_only=True):
     project: Project
     workload_digest: str
     load: Load | None = None  # of every trial, once the search is done
+    remarks: tuple[str, ...] = ()  # on that load
     calibration_error: float | None = None
     candidates: tuple[Candidate, ...] = ()
     finalists: tuple[int, ...] = ()
@@ -82,6 +85,7 @@ class CapacityPoint(Struct, frozen=True, kw_only=True):
 
 class Capacity(Struct, frozen=True, kw_only=True):
     simulated: bool
+    basis: str = ""  # of the prediction: calibrated, stale or rough
     predicted: tuple[CapacityPoint, ...] = ()
     measured: tuple[CapacityPoint, ...] = ()  # both by rising users
     users: int | None = None  # the answer, once there is one

@@ -15,6 +15,7 @@ from edge_tuner.search.prediction import predict
 from edge_tuner.search.rig import Arrangement, Rig, Status
 
 _USERS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+_BASES = {"rough": "Predicted roughly, with no calibration", "stale": "Predicted from a stale calibration"}
 _POINTS_PAST_THE_KNEE = 3
 _FEWEST_REQUESTS, _EACH_USER = 20, 4
 
@@ -87,7 +88,13 @@ def answered(found: Capacity) -> Capacity:
     points = found.measured or found.predicted
     held = _most_held(points)
     missed = next((each for each in points if each.users > held), None)
-    basis = "Predicted" if not found.measured else "Simulated" if found.simulated else "Measured"
+    basis = (
+        _BASES.get(found.basis, "Predicted")
+        if not found.measured
+        else "Simulated"
+        if found.simulated
+        else "Measured"
+    )
     rule = f"{WITHIN_TARGETS:.0%} of requests within the targets"
     if not missed:
         text = f"at least {count_of(held, 'user')} at once, with {rule}. No more were tried."

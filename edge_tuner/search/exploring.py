@@ -1,14 +1,11 @@
 """Searches the settings in simulation, and picks the few candidates that are worth a real trial."""
 
-import math
 from collections.abc import Sequence
-
-from msgspec.structs import replace
 
 from edge_tuner.schema.load import Load
 from edge_tuner.schema.speeds import Speeds
 from edge_tuner.schema.trials import CURRENT, Candidate, Changes, Figures
-from edge_tuner.search.goals import NOTABLE, Goal, figures_of, holds
+from edge_tuner.search.goals import NOTABLE, Goal, figures_of
 from edge_tuner.search.prediction import predict
 from edge_tuner.search.rig import Arrangement, Rig
 from edge_tuner.search.sharing import has_sharing
@@ -17,8 +14,6 @@ from edge_tuner.search.space import engine_counts, held_keys, moves, searched_ke
 _SWEEPS = 3
 _FINALISTS = 3
 _LEAST_DOUBT = 0.25  # a p95 under load is predicted less well than a calibration's probes
-_LEVEL_STEP = 2 ** (1 / 4)
-_LEVELS = range(-16, 33)
 
 
 class Explorer:
@@ -29,8 +24,8 @@ class Explorer:
         self._load, self._workload = load, rig.workload(load)
         self._seen: dict[object, Candidate] = {}
 
-    def explore(self) -> list[Candidate]:
-        """The current settings come first."""
+    def explore(self, until_s: float) -> list[Candidate]:
+        """The current settings come first. It settles for what it has at `until_s`."""
         current, held = self._current, held_keys(self._current.project.search.hold)
         self._predicted(current)
         if not has_sharing(self._workload) and not current.project.tuning.prefix_cache_bytes:
@@ -39,18 +34,22 @@ class Explorer:
             held.add("max_cpus")
         # The class rules leave out most of what is searched.
         fitted: Changes = {} if "rules" in held or current.plan.rules == "fit" else {"rules": "fit"}
-        for count in engine_counts(current, held):
-            if start := self._rig.arrange({**fitted, "engines": count}):
-                self._descend(start, searched_keys(held))
+        counts = engine_counts(current, held)
+        starts = [*filter(None, (self._rig.arrange({**fitted, "engines": count}) for count in counts))]
+        for place, start in enumerate(starts):
+            now = self._rig.clock()
+            self._descend(start, searched_keys(held), now + (until_s - now) / (len(starts) - place))
         return list(self._seen.values())
 
-    def _descend(self, at: Arrangement, keys: Sequence[str]) -> None:
+    def _descend(self, at: Arrangement, keys: Sequence[str], until_s: float) -> None:
         for _ in range(_SWEEPS):
             before = at
             for key in keys:
                 for other in filter(None, map(self._rig.arrange, moves(at, key))):
                     if self._goal.beats(self._predicted(other), self._predicted(at)):
                         at = other
+                if self._rig.clock() > until_s:
+                    return
             if at is before:
                 return
 
@@ -97,26 +96,3 @@ def finalists_among(candidates: Sequence[Candidate], goal: Goal, error: float | 
         and score(index) > score(CURRENT) * (1 + NOTABLE)
     }
     return sorted(set(chosen) - hopeless, key=lambda index: goal.rank(candidates[index].predicted))
-
-
-def at_level(load: Load, level: float) -> Load:
-    if load.mode == "concurrency":
-        return replace(load, concurrency=max(1, math.ceil(load.concurrency * level)))
-    return replace(load, speed=round(load.speed * level, 3) or load.speed)
-
-
-def just_too_much(rig: Rig, arrangement: Arrangement, speeds: Speeds, load: Load) -> Load:
-    """The lightest load at which it is predicted to miss its targets. If it always does, `load`."""
-
-    def held(step: int) -> bool:
-        _, project, plan = arrangement.under(at_level(load, _LEVEL_STEP**step))
-        summary = predict(project, plan, rig.workload(project.workload), speeds, check=rig.pause)
-        return holds(figures_of(summary, plan, real=False))
-
-    low, high = _LEVELS[0], _LEVELS[-1]
-    if not held(low):
-        return load
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if held(middle) else (low, middle)
-    return at_level(load, _LEVEL_STEP**high)

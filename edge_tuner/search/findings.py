@@ -8,7 +8,7 @@ from edge_tuner.results.noise import mean_interval
 from edge_tuner.schema.project import TUNABLES
 from edge_tuner.schema.trials import CURRENT, Candidate, Figures, Finding, TuningRecord
 from edge_tuner.schema.units import count_of, format_bytes, format_ms
-from edge_tuner.search.goals import GOALS, NOTABLE, Goal
+from edge_tuner.search.goals import GOALS, NOTABLE, WITHIN_TARGETS, Goal
 
 _WORTH_SAYING = 0.1  # of what else the winner makes worse
 
@@ -47,10 +47,6 @@ def _shown(goal: Goal, score: float) -> str:
     return goal.show(1 / score if goal.higher_is_better else score)
 
 
-def _percent(share: float) -> str:
-    return f"{round(100 * share)}%".replace("-", "−")
-
-
 def _fault(runs: Sequence[Figures | None]) -> str:
     if not all(runs):
         return "failed to run"
@@ -59,19 +55,23 @@ def _fault(runs: Sequence[Figures | None]) -> str:
 
 def without_challenger(record: TuningRecord) -> Finding:
     goal, runs = goal_of(record), runs_of(record, CURRENT)
-    tried = len({each.candidate for each in record.trials}) - 1
-    compared = f"{count_of(len(record.candidates), 'set-up')} simulated and {tried} more measured"
+    tried = {each.candidate for each in record.trials} - {CURRENT}
+    crashed = sum(not all(runs_of(record, each)) for each in tried)
+    compared = (
+        f"{count_of(len(record.candidates), 'set-up')} simulated, and {len(tried) - crashed} others measured"
+    )
+    unknown = f" {crashed} more failed to run, and might have been better." if crashed else ""
     if math.isinf(score := mean_score(goal, runs)):
         return Finding(
             outcome="none",
             text=f"No set-up holds this load: the current settings {_fault(runs)}, and so did every other "
-            f"that could ({compared}). Lower the load, loosen the targets, or try a smaller model.",
+            f"that could ({compared}). Lower the load, loosen the targets, or try a smaller model.{unknown}",
         )
     kept = count_of(record.candidates[CURRENT].engines, "engine")
     return Finding(
         outcome="keep",
         text=f"Keep {kept}, as it is: {goal.figure} is {_shown(goal, score)}, "
-        f"and no other set-up did better ({compared}).",
+        f"and no other set-up did better ({compared}).{unknown}",
     )
 
 
@@ -83,10 +83,6 @@ def from_pairs(record: TuningRecord) -> Finding:
     score, current = mean_score(goal, ours), mean_score(goal, theirs)
     keep = f"Keep the current settings. The best other set-up ({title})"
     method = f"{len(ours)} fresh pairs of runs"
-    if math.isinf(score):
-        if math.isinf(current):
-            return without_challenger(record)
-        return Finding(outcome="keep", text=f"{keep} {_fault(ours)} when it was run again.")
     if math.isinf(current):
         failures = sum(math.isinf(goal.score(each)) for each in theirs)
         told = f"{_fault(theirs)} in {failures} of {method}"
@@ -95,23 +91,32 @@ def from_pairs(record: TuningRecord) -> Finding:
         held = f"It held the load, with {goal.figure} at {_shown(goal, score)}"
         text = f"Change to {title}. {held}, and the current settings {told}."
         return Finding(outcome="gain", text=text, winner=record.challenger)
-    logs = [math.log(goal.score(one) / goal.score(other)) for one, other in zip(ours, theirs, strict=True)]
-
-    def as_gain(log: float) -> float:
-        return math.exp(-log) - 1 if goal.higher_is_better else 1 - math.exp(log)
-
-    gain, (high, low) = as_gain(fmean(logs)), map(as_gain, mean_interval(logs))
+    gain, low, high = _gain(goal, ours, theirs)
+    unit = " points" if goal.higher_is_better else "%"
+    amount, least, most = (f"{round(100 * each)}{unit}".replace("-", "−") for each in (gain, low, high))
     figures = f"{_shown(goal, score)} against {_shown(goal, current)}"
-    interval = f"95% interval {_percent(low)} to {_percent(high)}, from {method}"
+    interval = f"95% interval {least} to {most}, from {method}"
     if low <= 0 or gain < NOTABLE:
         reading = "was worse" if high < 0 else "gains too little" if low > 0 else "is within the noise"
-        text = f"{keep} {reading}: {goal.figure} {figures}, a gain of {_percent(gain)} ({interval})."
+        text = f"{keep} {reading}: {goal.figure} is {figures}, a gain of {amount} ({interval})."
         return Finding(outcome="keep", text=text, gain=gain, interval=(low, high))
     way = "higher" if goal.higher_is_better else "lower"
     text = (
-        f"Change to {title}: {goal.figure} is {gain:.0%} {way}, {figures} ({interval}).{_price(ours, theirs)}"
+        f"Change to {title}: {goal.figure} is {amount} {way}, {figures} ({interval}).{_price(ours, theirs)}"
     )
+    if goal.higher_is_better and mean_of(ours, "attainment") < WITHIN_TARGETS:
+        text += f" That is short of {WITHIN_TARGETS:.0%}, so it too holds less than the trials' load."
     return Finding(outcome="gain", text=text, winner=record.challenger, gain=gain, interval=(low, high))
+
+
+def _gain(goal: Goal, ours: Sequence[Figures | None], theirs: Sequence[Figures | None]) -> tuple[float, ...]:
+    """With its interval. Shares are subtracted: their ratio explodes where one side is overloaded."""
+    pairs = [(goal.score(one), goal.score(other)) for one, other in zip(ours, theirs, strict=True)]
+    if goal.higher_is_better:
+        changes = [1 / one - 1 / other for one, other in pairs]
+        return fmean(changes), *(max(-1, min(1, each)) for each in mean_interval(changes))
+    logs = [math.log(one / other) for one, other in pairs]
+    return tuple(1 - math.exp(each) for each in (fmean(logs), *reversed(mean_interval(logs))))
 
 
 def _price(ours: Sequence[Figures | None], theirs: Sequence[Figures | None]) -> str:

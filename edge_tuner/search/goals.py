@@ -62,9 +62,9 @@ class Goal(NamedTuple):
 GOALS = {
     "ttfb": Goal("p95 TTFB", lambda each: each.ttfb_p95_ms, format_ms, needs_targets=False),
     "load": Goal(
-        "load within the targets",
-        lambda each: each.goodput_per_s,
-        lambda rate: f"{rate:,.2f} requests/s",
+        "the share of requests within the targets",  # at a load that only the best set-ups hold
+        lambda each: max(1e-3, each.attainment),
+        "{:.0%}".format,
         higher_is_better=True,
     ),
     "memory": Goal("memory", lambda each: each.memory_bytes, format_bytes, admits=holds),

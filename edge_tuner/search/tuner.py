@@ -11,21 +11,20 @@ from msgspec.structs import replace
 
 from edge_tuner.results.noise import LEAST_PAIRS
 from edge_tuner.schema.errors import DoesNotFitError, EdgeTunerError
-from edge_tuner.schema.load import Load
 from edge_tuner.schema.speeds import Speeds
 from edge_tuner.schema.trials import CURRENT, Candidate, Trial, TuningRecord
 from edge_tuner.search import findings
 from edge_tuner.search.chunks import propose_chunks
 from edge_tuner.search.cooling import Cooling
-from edge_tuner.search.exploring import Explorer, finalists_among, just_too_much
+from edge_tuner.search.exploring import Explorer, finalists_among
 from edge_tuner.search.findings import mean_score, runs_of, title_of
 from edge_tuner.search.goals import NOTABLE, figures_of
-from edge_tuner.search.prediction import predict
+from edge_tuner.search.loads import Searched, climb, trial_load
 from edge_tuner.search.rig import Arrangement, Rig, Status
 from edge_tuner.search.space import EAGER, held_keys
 from edge_tuner.search.timing import seconds_for
 
-_FEWEST_REQUESTS, _MOST_REQUESTS = 20, 400
+_SEARCH_SHARE = 0.15  # of the budget
 _USUAL_TRIALS, _USUAL_STARTS = 12, 10  # of a whole tuning, for dividing its budget
 _USUAL_NOISE = 0.1  # between two runs, until repeats have shown it
 _MOST_SCREENINGS = 3  # of one candidate
@@ -61,13 +60,23 @@ class Tuner:
         for index in (CURRENT, *self._record.finalists):
             if arrangement := self._rig.arrange(self._record.candidates[index].changes):
                 self._arrangements[index] = arrangement.under(self._record.load)
-        if self._record.challenger not in self._arrangements:
-            self._screen()
-        if self._record.challenger is None:
-            self._note(finding=findings.without_challenger(self._record))
-        elif self._confirm(self._record.challenger):
-            self._note(finding=findings.from_pairs(self._record))
+        while not self._record.finding and self._go_on():
+            pass
         return self._record
+
+    def _go_on(self) -> bool:
+        """False when there is no time for the next step."""
+        if self._record.challenger not in self._arrangements and not self._screen():
+            return False
+        if (challenger := self._record.challenger) is None:
+            self._note(finding=findings.without_challenger(self._record))
+        elif not self._confirm(challenger):
+            return False
+        elif self._has_failed(challenger):
+            self._note(challenger=None)  # the next best gets its turn
+        else:
+            self._note(finding=findings.from_pairs(self._record))
+        return True
 
     @property
     def _left_s(self) -> float:
@@ -82,12 +91,15 @@ class Tuner:
 
     def _search(self, current: Arrangement) -> None:
         self._rig.tell(Status("Searching in simulation", self._left_s))
-        load = self._trial_load(current)
-        if self._goal.higher_is_better:  # set-ups differ only under a load that is too much for most
-            load = just_too_much(self._rig, current, self._speeds, load)
-            best = min(self._explore(current, load), key=lambda each: self._goal.rank(each.predicted))
-            load = just_too_much(self._rig, self._rig.arrange(best.changes) or current, self._speeds, load)
-        candidates = self._explore(current, load)
+        rig, speeds, until_s = self._rig, self._speeds, self._rig.clock() + _SEARCH_SHARE * self._left_s
+        load = trial_load(
+            rig, current, speeds, (self._left_s - _USUAL_STARTS * self._start_s) / _USUAL_TRIALS
+        )
+        load, candidates, remark = (
+            climb(rig, current, speeds, load, until_s)
+            if self._goal.higher_is_better
+            else Searched(load, Explorer(rig, current, self._goal, speeds, load).explore(until_s))
+        )
         finalists = finalists_among(candidates, self._goal, self._record.calibration_error)
         best = min(
             (candidates[each] for each in (CURRENT, *finalists)),
@@ -96,21 +108,11 @@ class Tuner:
         if other_mode := self._in_other_mode(best):
             finalists.append(len(candidates))
             candidates.append(other_mode)
-        self._note(load=load, candidates=tuple(candidates), finalists=tuple(finalists))
-
-    def _explore(self, current: Arrangement, load: Load) -> list[Candidate]:
-        return Explorer(self._rig, current, self._goal, self._speeds, load).explore()
-
-    def _trial_load(self, current: Arrangement) -> Load:
-        """The start of the workload: as much of it as the budget has time for."""
-        load = current.project.workload
-        count = min(_MOST_REQUESTS, len(self._rig.workload(load).requests))
-        load = replace(load, max_requests=count, duration_s=0.0, warmup=max(2, load.warmup))
-        _, project, plan = current.under(load)
-        whole_s = predict(project, plan, self._rig.workload(load), self._speeds).duration_s
-        room_s = (self._left_s - _USUAL_STARTS * self._start_s) / _USUAL_TRIALS
-        return replace(
-            load, max_requests=min(count, max(_FEWEST_REQUESTS, int(count * room_s / max(1e-3, whole_s))))
+        self._note(
+            load=load,
+            candidates=tuple(candidates),
+            finalists=tuple(finalists),
+            remarks=(remark,) * bool(remark),
         )
 
     def _in_other_mode(self, best: Candidate) -> Candidate | None:
@@ -124,11 +126,13 @@ class Tuner:
             return None
         return Candidate(changes=other.changes, engines=best.engines, predicted=None)
 
-    def _screen(self) -> None:
+    def _screen(self) -> bool:
         record = self._record
-        self._note(trials=tuple(each for each in record.trials if not each.confirming), challenger=None)
+        self._note(trials=tuple(replace(each, confirming=False) for each in record.trials), challenger=None)
         others = [each for each in record.finalists if each in self._arrangements]
         if not runs_of(self._record, CURRENT):
+            if not self._has_time([CURRENT]):
+                return False
             self._try(CURRENT, later=[*others, *_interleaved(others[0], LEAST_PAIRS)] if others else [])
         for place, index in enumerate(others):
             hopeful = self._leaders()[0] or index
@@ -146,9 +150,14 @@ class Tuner:
                 )
         while (again := self._in_doubt()) is not None:
             self._try(again, later=_interleaved(self._leaders()[0] or again, LEAST_PAIRS))
+        if not any(each.figures for each in self._record.trials):
+            error = self._record.trials[0].error
+            self._note(trials=())  # so that it can be resumed once that is mended
+            raise EdgeTunerError(f"No set-up could be run. {error}")
         self._choose(
             [each for each in others if not runs_of(self._record, each) and record.candidates[each].predicted]
         )
+        return True
 
     def _score(self, index: int) -> float:
         return mean_score(self._goal, runs_of(self._record, index))
@@ -195,16 +204,17 @@ class Tuner:
         if done % 2:
             self._note(trials=(*trials[:-1], replace(trials[-1], confirming=False)))
         for place in range(done - done % 2, len(order)):
-            if not place % 2 and math.isinf(self._confirmed_score(challenger)):
+            if not place % 2 and self._has_failed(challenger):
                 return True
             if not place % 2 and not self._has_time(order[place : place + 2]):
                 return False
             self._try(order[place], later=order[place + 1 :], confirming=True)
         return True
 
-    def _confirmed_score(self, challenger: int) -> float:
-        runs = runs_of(self._record, challenger, confirming=True)
-        return mean_score(self._goal, runs) if runs else 0
+    def _has_failed(self, challenger: int) -> bool:
+        return any(
+            math.isinf(self._goal.score(each)) for each in runs_of(self._record, challenger, confirming=True)
+        )
 
     def _seconds_for(self, order: Sequence[int]) -> float:
         return seconds_for(
@@ -226,8 +236,6 @@ class Tuner:
         self._rig.tell(Status(f"{doing}: {title_of(record.candidates[index])}", left_s))
         began_s, warm = self._rig.clock(), arrangement.launch == self._running
         summary, records, folder, error = self._rig.measure(arrangement)
-        if not summary and index == CURRENT and not record.trials and not record.finalists:
-            raise EdgeTunerError(error)
         self._running = arrangement.launch if summary else None
         waited_s = self._rig.clock() - began_s - summary.duration_s if summary and not warm else 0
         trial = Trial(

@@ -8,9 +8,20 @@ from edge_tuner.schema.units import count_of, format_bytes, format_ms, format_se
 from edge_tuner.search.findings import goal_of, mean_of, runs_of, title_of
 from edge_tuner.search.goals import holds
 
-FINALIST_HEADER = ("Set-up", "Predicted", "Measured", "Runs", "Total time", "Memory", "Note")
 CAPACITY_HEADER = ("Users", "Basis", "p95 TTFB", "Total time", "Throughput", "Within targets")
 UNFINISHED = "It is not finished, so no gain is claimed yet."
+
+
+def finalist_header(record: TuningRecord) -> Row:
+    return (
+        "Set-up",
+        "Predicted",
+        "Simulated" if record.simulated else "Measured",
+        "Runs",
+        "Total time",
+        "Memory",
+        "Note",
+    )
 
 
 def finalist_rows(record: TuningRecord) -> list[Row]:
@@ -60,8 +71,16 @@ def method(record: TuningRecord) -> str:
 
 
 def verdict_lines(record: TuningRecord) -> list[str]:
-    verdict = record.finding.text if record.finding else UNFINISHED
-    return [verdict, *([record.chunks.text] if record.chunks else []), *[SIMULATED] * record.simulated]
+    lines = [record.finding.text if record.finding else UNFINISHED, *record.remarks]
+    if not record.finding and record.candidates:
+        trial_s = mean_of([record.candidates[CURRENT].predicted], "duration_s")
+        lines.append(f"A trial takes about {format_seconds(trial_s)}, and a gain needs at least eight.")
+    if record.chunks and record.finding:
+        taken = record.chunks.changes and record.finding.outcome != "none"
+        lines.append(
+            record.chunks.text + " Apply takes those too, though no run has confirmed them." * bool(taken)
+        )
+    return lines + [SIMULATED] * record.simulated
 
 
 def tuning_json(record: TuningRecord) -> dict[str, object]:
@@ -72,7 +91,7 @@ def tuning_json(record: TuningRecord) -> dict[str, object]:
         "goal": record.project.search.goal,
         "finished": finding is not None,
         "outcome": finding and finding.outcome,
-        "verdict": finding.text if finding else UNFINISHED,
+        "verdict": " ".join(verdict_lines(record)),
         "changes": record.candidates[finding.winner].changes if finding else {},
         "gain": finding and finding.gain,
         "interval": finding and finding.interval,

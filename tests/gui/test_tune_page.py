@@ -103,8 +103,10 @@ def test_the_capacity_of_another_device_is_predicted_and_drawn(qtbot, window):
     page = tune_page(window, engines=1)
     click(page.sweep)
     until_idle(qtbot, window)
-    assert page.answer.text().startswith("Predicted: it holds")
+    assert page.answer.text().startswith("Predicted roughly, with no calibration: it holds")
     assert list(page.curve.items[0].xData) == [each.users for each in page.searches.capacity.predicted]
+    window.document.edit(ttfb_ms=20.0)
+    assert (page.curve.isVisible(), "holds" in page.answer.text()) == (False, False)
 
 
 def test_a_calibration_is_exported_and_imported(qtbot, window, answers, tmp_path):

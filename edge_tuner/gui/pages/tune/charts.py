@@ -61,12 +61,12 @@ class CandidatesChart(_Points):
 
     def show_tuning(self, record: TuningRecord) -> None:
         theme, rises = colors(), goal_of(record).higher_is_better
-        self.title.setText(f"{'Requests/s within targets' if rises else 'p95 TTFB (ms)'} against memory")
+        self.title.setText(f"{'Within targets (%)' if rises else 'p95 TTFB (ms)'} against memory")
 
         def points(runs: Sequence[Figures | None]) -> list[Point]:
             whole = (each for each in runs if each and not each.lost)
             return [
-                (each.memory_bytes / GIB, each.goodput_per_s if rises else each.ttfb_p95_ms or 0)
+                (each.memory_bytes / GIB, 100 * each.attainment if rises else each.ttfb_p95_ms or 0)
                 for each in whole
             ]
 

@@ -135,7 +135,7 @@ class TunePage(Page):
         self.document.change(tuning.applied(self.record, self.document.setup))
 
     def _show(self) -> None:
-        record, capacity = self.record, self.searches.capacity
+        record, capacity = self.record, self.searches.capacity_of(self.document.project)
         self._show_progress()
         self._show_buttons()
         self.verdict.show_messages(self._verdict(record))
@@ -147,7 +147,7 @@ class TunePage(Page):
             widget.setVisible(searched)
         if record and searched:
             self.chart.show_tuning(record)
-            self.table.show_rows(wording.FINALIST_HEADER, wording.finalist_rows(record))
+            self.table.show_rows(wording.finalist_header(record), wording.finalist_rows(record))
             self.table.fit_height()
             self.method.setText(wording.method(record))
         self.answer.setText((capacity and capacity.text) or _CAPACITY_INVITATION)

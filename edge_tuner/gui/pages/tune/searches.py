@@ -13,6 +13,7 @@ from edge_tuner.app.rig import Flag, Operator
 from edge_tuner.app.setup import Setup, checked
 from edge_tuner.gui.background import Background
 from edge_tuner.gui.runner import Runner
+from edge_tuner.schema.project import Project
 from edge_tuner.schema.trials import Capacity
 from edge_tuner.search.rig import Status
 
@@ -29,6 +30,7 @@ class Searches(QObject):
         self.doing: Doing | None = None
         self.tuning: tuning.Stored | None = None
         self.capacity: Capacity | None = None
+        self._swept = Project()
         self._runner, self._background = runner, Background(self)
         self._status, self._began_s, self._due_s = "", 0.0, 0.0
 
@@ -43,6 +45,9 @@ class Searches(QObject):
             min(1, (now - self._began_s) / (self._due_s - self._began_s)),
         )
 
+    def capacity_of(self, project: Project) -> Capacity | None:
+        return self.capacity if tuning.are_alike(project, self._swept) else None
+
     def calibrate(self, setup: Setup) -> None:
         self._start("calibrating", setup, make_calibration)
 
@@ -54,7 +59,7 @@ class Searches(QObject):
         )
 
     def sweep(self, setup: Setup) -> None:
-        self.capacity, show = None, partial(self._post, "capacity")
+        self.capacity, self._swept, show = None, setup.project, partial(self._post, "capacity")
         self._start(
             "sweeping", setup, lambda ready, operator: show(tuning.sweep_capacity(ready, operator, show))
         )
