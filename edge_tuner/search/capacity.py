@@ -58,7 +58,7 @@ def measure_capacity(
     users, stride = max(1, _most_held(found.predicted)), 1
     while True:
         cooling.wait(until_s - rig.clock())
-        rig.tell(Status(f"Measuring {count_of(users, 'user')}"))
+        rig.tell(Status(f"Trying {count_of(users, 'user')}"))
         measured = rig.measure(current.under(_with_users(load, users)))
         if not measured.summary:
             raise EdgeTunerError(measured.error)

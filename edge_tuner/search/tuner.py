@@ -230,7 +230,7 @@ class Tuner:
         doing = (
             f"Confirming, run {2 * record.pairs - len(later)} of {2 * record.pairs}"
             if confirming
-            else "Measuring"
+            else "Trying"
         )
         left_s = max(self._seconds_for([index]), min(self._left_s, self._seconds_for([index, *later])))
         self._rig.tell(Status(f"{doing}: {title_of(record.candidates[index])}", left_s))

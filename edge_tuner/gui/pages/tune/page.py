@@ -23,6 +23,7 @@ from edge_tuner.gui.widgets.basics import (
 from edge_tuner.gui.widgets.fields import FORM_WIDTH
 from edge_tuner.gui.widgets.notices import Message, Notices
 from edge_tuner.gui.widgets.tables import TextTable
+from edge_tuner.results.wording import SIMULATED
 from edge_tuner.schema.trials import TuningRecord
 from edge_tuner.schema.units import format_seconds
 from edge_tuner.search import wording
@@ -160,7 +161,7 @@ class TunePage(Page):
     def _verdict(self, record: TuningRecord | None) -> list[Message]:
         setup = self.document.setup
         if self.searches.doing == "tuning":
-            return []
+            return [Message("plain", SIMULATED)] if record and record.simulated else []
         if not record:
             simulated = " The simulated engine only shows how it works." * setup.kind.simulated
             return [Message("plain", tuning.why_not_tuned(setup) or _INVITATION + simulated)]
