@@ -60,6 +60,11 @@ def test_without_the_starter_model_the_engine_stays_and_takes_the_users_own(publ
     assert said.endswith("edge-tuner setup --model PATH\n")
     assert contents(home) == ["llamacpp", "llamacpp.json"]
     assert cli_json("setup", "--model", own)["model"]["path"] == str(own)
+    assert [cli_json("plan", *more)["engine"] for more in ((), ("--model", "qwen3-0.6b"))] == [
+        "llamacpp",
+        "simulated",
+    ]
+    assert "started by a script" in cli("export", "-o", home / "engine.yaml", status=2).stderr
     assert cli("setup", "--remove", input="y\n").stdout == f"Removed {TITLE}.\n"
     assert own.exists()
 

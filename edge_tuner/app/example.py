@@ -20,12 +20,18 @@ from edge_tuner.storage.projects import read_project
 
 def example(host: Host) -> Setup:
     project = _example_project()
+    return _runnable(on_installed_model(project, host), host)
+
+
+def on_installed_model(project: Project, host: Host) -> Project:
+    """With the model that came with the engine installed last, where that runs on a real engine."""
     models = filter(None, (read_receipt(model_slot(kind.name)) for kind in REAL_KINDS))
     for model in sorted(models, key=lambda each: -each.installed_at):
         with suppress(EdgeTunerError):  # the user's own file may have changed since
-            if (setup := _runnable(replace(project, model=str(model.path)), host)).starts_real_engines:
-                return setup
-    return _runnable(project, host)
+            changed = replace(project, model=str(model.path))
+            if set_up(changed, host, read_subject(changed)).starts_real_engines:
+                return changed
+    return project
 
 
 def on_installed(setup: Setup, kind: RealKind) -> Setup | None:

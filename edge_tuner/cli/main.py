@@ -76,7 +76,7 @@ def _open_window(arguments: list[str]) -> int:
             read_project(path)
         program = os.environ.get("EDGE_TUNER_COMMAND", "edge-tuner")
         examples = "".join(
-            f"\n  {program} {each}" for each in ("probe", "plan", "run", "export -o engine.yaml", "--help")
+            f"\n  {program} {each}" for each in ("probe", "plan", "run", "export -o deploy", "--help")
         )
         raise EdgeTunerError(
             f"There is no display to open the window on. The commands do the same job:{examples}"

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from edge_tuner.app.consent import Consent, allow
 from edge_tuner.app.edits import edited
+from edge_tuner.app.example import on_installed_model
 from edge_tuner.app.repeats import restored_project
 from edge_tuner.app.setup import Setup, set_up
 from edge_tuner.app.sources import read_host, read_subject
@@ -138,7 +139,10 @@ def build_setup(
         project, load_values = _with_load(project, load, from_file=plan.project is not None)
         values |= load_values
     values |= typed_values("--set", plan.settings or ())
-    host, subject = read_host(), read_subject(project)
+    host = read_host()
+    if not plan.project and plan.model is None:
+        project = on_installed_model(project, host)
+    subject = read_subject(project)
     if subject.model.speech and not plan.project:
         project = replace(project, workload=for_speech(project.workload))
     typed = [

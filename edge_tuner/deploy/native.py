@@ -43,6 +43,11 @@ def write_native(plan: Plan, specs: Sequence[LaunchSpec], target: Path) -> list[
         raise BadInputError(
             f"vLLM reads only files that end in .yaml or .yml, so {target.name} would not start."
         )
+    if not specs[0].config and paths[0].suffix in (".yaml", ".yml", ".json"):
+        raise BadInputError(
+            f"{plan.model.name} is started by a script, not from {target.name}. "
+            f"Name a {suffix_of(plan)} file, or a folder."
+        )
     if (suffix_of(plan) == ".cmd") != (paths[0].suffix == ".cmd"):
         raise BadInputError(
             f"A file for {plan.device.title} ends in {suffix_of(plan)}, so {target.name} would not start."

@@ -254,6 +254,8 @@ class Installer(QDialog):
     def _set_changing(self, changing: bool) -> None:
         self._changing = changing
         self.stop.setText("Cancel" if changing else "Close")
+        if changing:
+            self.setFocus()  # or it would pass to Cancel, where a stray Space ends the installation
         for part in (self.routes, self.remove, self.notices):
             part.setEnabled(not changing)
 

@@ -19,6 +19,7 @@ _SUPPLIED = {
         PACKAGING / "licences" / "qt.txt",
         _STANDARD_TEXTS / "LGPL-3",
         _STANDARD_TEXTS / "GPL-3",
+        PACKAGING / "licences" / "icu.txt",
     ],
     "shiboken6": [PACKAGING / "licences" / "qt.txt"],
 }

@@ -109,6 +109,8 @@ def _check_other_pythons() -> None:
         if python:
             site = _INSTALLED / f"lib/python{version}/site-packages"
             expect(run(python, "-I", "-S", "-c", load, site), f"its libraries load in Python {version}")
+        else:
+            print(f"skipped: there is no Python {version} here to load its libraries in", flush=True)
 
 
 def _check_real_engine(user: User, engines: Path) -> None:

@@ -14,6 +14,8 @@ from bundle.programs import PackagingError, call_environment, need_programs, run
 from checks.expecting import expect, wait_for
 from checks.user import REQUESTS, User
 
+_CLEAN_END = "Ended with status 0"
+
 
 def need_screen() -> None:
     need_programs({"Xvfb": "xvfb", "xdotool": "xdotool"})
@@ -53,6 +55,7 @@ class Window:
 @contextmanager
 def opened(user: User, title: str, *command: str | Path) -> Iterator[Window]:
     """Afterwards the window is ended, and must leave no process and no error."""
+    ends_before = user.messages().count(_CLEAN_END)
     with _screen() as display:
         launcher = replace(user, variables=(*user.variables, f"DISPLAY={display}")).start(*command)
 
@@ -74,7 +77,9 @@ def opened(user: User, title: str, *command: str | Path) -> Iterator[Window]:
             launcher.terminate()
             launcher.wait()
     said = user.messages()
-    expect("Ended with status 0" in said and "Traceback" not in said, "the log shows no error", said)
+    expect(
+        said.count(_CLEAN_END) == ends_before + 1 and "Traceback" not in said, "the log shows no error", said
+    )
 
 
 def processes(user: User) -> list[Path]:

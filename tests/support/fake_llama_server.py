@@ -9,8 +9,10 @@ if "--version" in sys.argv:
 if given.get("--port", "0") == "0":
     sys.exit()
 
-from edge_tuner.simulation.cost import SimulatedEngine  # noqa: E402 (slow, so only when serving)
+from edge_tuner.schema.speeds import KNOTS, StepCost  # noqa: E402 (slow, so only when serving)
+from edge_tuner.simulation.engine import SimulatedEngine, SimulatedStage  # noqa: E402
 from edge_tuner.simulation.server import main  # noqa: E402
 
 sizes = {"context_tokens": 1024, "max_running": 8, "blocks": 99, "block_tokens": 128, "kv_tokens": 4224}
-main(int(given["--port"]), SimulatedEngine(model="fake", step_s=0.005, token_s=0, **sizes))
+stage = SimulatedStage(cost=StepCost(step_s=(0.005,) * len(KNOTS)))
+main(int(given["--port"]), SimulatedEngine(model="fake", stages=(stage,), **sizes))
