@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -109,3 +111,18 @@ def test_a_file_that_windows_holds_for_a_moment_is_still_replaced(monkeypatch, t
     monkeypatch.setattr(Path, "replace", refuse_once)
     write_files({tmp_path / "run.json": "new"})
     assert (tmp_path / "run.json").read_text() == "new"
+
+
+def test_short_turns_keep_the_priority_and_are_not_inherited():
+    if "se.slice" not in Path("/proc/self/sched").read_text() or tuple(
+        map(int, re.findall(r"\d+", os.uname().release)[:2])
+    ) < (6, 12):
+        pytest.skip("needs Linux 6.12")
+    script = (
+        "import os; from edge_tuner.hardware.slices import take_short_turns; os.nice(1); before = os.nice(0); "
+        "take_short_turns(); assert os.nice(0) == before; "
+        "os.system(f'grep -h se.slice /proc/{os.getpid()}/sched /proc/self/sched')"
+    )
+    said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    own, child = map(int, re.findall(r"\d+", said))
+    assert own == 300_000 < child

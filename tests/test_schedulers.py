@@ -58,6 +58,12 @@ def test_a_lone_request_takes_the_sum_of_its_steps():
     assert last_s - first_s == pytest.approx(2 * 0.011 + 1e-5 * (40.5 + 41.5))
 
 
+def test_slots_pay_for_a_pass_for_each_prompt_in_a_step_and_a_paged_cache_for_one():
+    arrivals = [(0, 40, 1), (0.01, 30, 1), (0.01, 20, 1)]
+    paged, slots = (play([engine(**kind)], arrivals)[-1][0] for kind in ({}, {"prompt_cache_tokens": 0}))
+    assert (paged, slots) == pytest.approx((0.11, 0.12))
+
+
 def test_engines_take_turns_on_a_shared_core_and_only_while_both_work():
     (alone,) = play([engine()], [(0, 40, 1)])
     assert play([engine(), engine()], [(0, 40, 1), (1, 40, 1)])[0] == alone

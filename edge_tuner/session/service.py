@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from edge_tuner.hardware.slices import take_short_turns
 from edge_tuner.schema.endpoints import Exposure
 from edge_tuner.schema.project import Routing
 from edge_tuner.schema.protocol import EngineStatus, Event, SessionOrder
@@ -73,6 +74,7 @@ class Service(Job[None]):
         origin_s = time.perf_counter()
         with listen(self._exposure) as listener:  # first, so that a taken port is known before the wait
             await self._session.ensure(self._order)
+            take_short_turns()  # engines keep every core busy, and a token should not wait for one
             traffic = Traffic(
                 self._order.size, self._routing, lambda: time.perf_counter() - origin_s, lambda _: None
             )

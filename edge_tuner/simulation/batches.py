@@ -39,6 +39,10 @@ class Batches(ABC):
         elif job in self.waiting:
             self.waiting.remove(job)
 
+    def passes(self, step: Step) -> list[int]:
+        """The tokens of each pass over the weights that the step takes."""
+        return [sum(step.values())]
+
     def steady_steps(self, step: Step) -> int:
         """How often the step just scheduled would come in a row, if no job were added."""
         return steady_steps(step)

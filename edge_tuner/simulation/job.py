@@ -49,8 +49,9 @@ class Stride:
     repeats: int = 1
 
     @classmethod
-    def of(cls, step: Step, cost: StepCost, repeats: int = 1) -> "Stride":
-        first_s = cost.time_s(sum(step.values()))
+    def of(cls, step: Step, cost: StepCost, repeats: int = 1, passes: Sequence[int] = ()) -> "Stride":
+        """`passes` are the tokens of each pass over the weights, where the step takes several."""
+        first_s = sum(map(cost.time_s, passes or [sum(step.values())]))
         for job, tokens in step.items():
             pair_s = cost.decode_pair_s if tokens == 1 else cost.prefill_pair_s
             first_s += pair_s * tokens * (job.computed + tokens / 2)

@@ -42,6 +42,11 @@ class SlotBatches(Batches):
                 budget -= step[job]
         return step
 
+    def passes(self, step: Step) -> list[int]:
+        """It computes slots together only as far as they have equally many tokens."""
+        prompts = [tokens for tokens in step.values() if tokens > 1]
+        return [each for each in (len(step) - len(prompts), *prompts) if each]
+
     def _admit(self, job: Job) -> None:
         slot = max(self._free, key=lambda kept: kept.common_blocks(job)) if job.prefix_keys else self._free[0]
         self._free.remove(slot)

@@ -30,7 +30,8 @@ class Batching(Scheduler):
     def begin(self, lane: int, now: float) -> Stride | None:
         if not (step := self._batches.schedule()):
             return None
-        return Stride.of(step, self._engine.cost, self._batches.steady_steps(step) if self._jump else 1)
+        repeats = self._batches.steady_steps(step) if self._jump else 1
+        return Stride.of(step, self._engine.cost, repeats, self._batches.passes(step))
 
     def end(self, lane: int, stride: Stride, now: float) -> list[Job]:
         return delivered(self._batches.complete(stride.step, stride.repeats))
