@@ -125,3 +125,12 @@ def test_short_turns_keep_the_priority_and_are_not_inherited():
     said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     own, child = map(int, re.findall(r"\d+", said))
     assert own == 300_000 < child
+
+
+def test_a_session_has_room_for_its_connections_before_the_first():
+    script = (
+        "import asyncio; from edge_tuner.session.loop import run_loop; run_loop(asyncio.sleep(0)); "
+        "print(open('/proc/self/status').read())"
+    )
+    said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert int(re.search(r"FDSize:\s+(\d+)", said)[1]) >= 1024

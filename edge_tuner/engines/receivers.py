@@ -105,7 +105,11 @@ class TimedAnswer(Answer):
             self._watch.on_first_output(self._reply.output_times_s[0])
         return not self._reply.error
 
+    def _catch_up(self) -> None:
+        """Where a subclass reads the pieces that it has put off."""
+
     def patience_s(self) -> float:
+        self._catch_up()
         return max(self._reply.last_output_s or 0, self._waiting_since) + self._watch.stall_s - self._clock()
 
     def be_patient(self) -> None:
@@ -113,6 +117,7 @@ class TimedAnswer(Answer):
 
     @property
     def is_whole(self) -> bool:
+        self._catch_up()
         return bool(self._reader and self._reader.has_ended)
 
     @property
@@ -120,6 +125,7 @@ class TimedAnswer(Answer):
         return self._reply.refused
 
     def had_output_within(self, seconds: float) -> bool:
+        self._catch_up()
         return self._reply.last_output_s is not None and self._clock() - self._reply.last_output_s < seconds
 
     def impatience(self) -> str:
@@ -129,7 +135,7 @@ class TimedAnswer(Answer):
         """`problem` is why the exchange did not reach its end."""
         if not self._reader:
             return Reply(error=self.refusal() if self.status else problem, refused=self.status in BAD_REQUEST)
-        if not self._reader.has_ended:
+        if not self.is_whole:
             self._reply.connection_broke = bool(problem) and self.patience_s() > 0
             self._reply.error = self._reply.error or problem
         return self._reader.close(self._clock())

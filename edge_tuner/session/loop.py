@@ -2,15 +2,20 @@
 
 import asyncio
 import gc
+import os
 import signal
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from pathlib import Path
 
 from edge_tuner.engines.guardian import STOP_SIGNALS
 from edge_tuner.hardware.timers import sharpen_timers
 
+_ROOM_FOR_FILES = 4096
+
 if sys.platform != "win32":
+    import fcntl
     import resource
 
     def _allow_many_connections() -> None:
@@ -20,6 +25,10 @@ if sys.platform != "win32":
             resource.setrlimit(
                 resource.RLIMIT_NOFILE, (max(soft, min(65_536, hard) if hard > 0 else 10_240), hard)
             )
+        # Linux doubles its table of open files as it fills, and each time stops a threaded process for 10 ms.
+        with suppress(OSError), Path(os.devnull).open() as null:
+            most = min(_ROOM_FOR_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+            os.close(fcntl.fcntl(null, fcntl.F_DUPFD_CLOEXEC, most - 1))
 
 
 def on_stop_signal(stop: Callable[[], object]) -> None:

@@ -1,6 +1,7 @@
 """Passes one request on to an engine, and its answer back to the client."""
 
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
 
@@ -17,19 +18,50 @@ from edge_tuner.session.gateway.wire import MOST_HELD_BYTES, Call
 
 _EVENTS = "text/event-stream"
 _WHOLE_REPLY_PATIENCE = 5  # stall periods, since nothing comes before the end
+_MOST_UNREAD, _TOKEN_EVENT_BYTES = 32, 2048
+_CLOSING_EVENTS = 3  # the last token, the reason for the end, and the usage
+
+
+def _reader_for(question: Question, content_type: str) -> Reader:
+    if question.api == "speech":
+        is_samples = question.fields.get("response_format") in ("pcm", "wav")
+        return AudioReader(Speech().sample_rate, content_type) if is_samples else WholeReader()
+    is_events = content_type.startswith(_EVENTS)
+    return StreamReader(question.max_tokens, may_be_empty=True) if is_events else WholeReader()
 
 
 class _Attempt(TimedAnswer):
-    """One engine's answer. None of it is sent before its first real output, so that it can be dropped."""
+    """One engine's answer. None of it is sent before its first real output, so that it can be dropped.
+
+    After that, text is only skimmed: an event in mid-stream is timed as output without being read.
+    """
 
     def __init__(self, question: Question, call: Call, names: tuple[bytes, bytes], watch: Watch) -> None:
-        super().__init__(self._reader_of, watch._replace(on_first_output=lambda _: None))
+        super().__init__(partial(_reader_for, question), watch._replace(on_first_output=lambda _: None))
         self._question, self._call, self._names, self._on_begun = question, call, names, watch.on_first_output
         self._content_type, self._held = "", b""
         self._is_paused = False
+        self._unread: list[tuple[bytes, float]] = []  # events that were passed on, with their times
+        self._most_unread = 0
         self.is_events = False
 
+    def begin(self, status: int, content_type: str) -> None:
+        super().begin(status, content_type)
+        self._content_type = content_type or "application/octet-stream"
+        self.is_events = content_type.startswith(_EVENTS)
+
     def take(self, piece: bytes) -> bool:
+        if (
+            len(self._unread) < self._most_unread
+            and len(piece) < _TOKEN_EVENT_BYTES
+            and piece[:7] == b"data: {"
+            and piece[-3:] == b"}\n\n"
+            and b"error" not in piece
+        ):
+            self._call.write(piece.replace(*self._names), _EVENTS)
+            self._unread.append((piece, self._clock()))
+            return True
+        self._catch_up()
         wants_more = super().take(piece)
         if self.status == 200:
             self._held += piece
@@ -38,7 +70,16 @@ class _Attempt(TimedAnswer):
                 self.pass_on(everything=is_much)
                 if not had_begun:
                     self._on_begun(self._clock())
+                may_skim = isinstance(self._reader, StreamReader) and piece.endswith(b"\n\n")
+                self._most_unread = _MOST_UNREAD * may_skim
         return wants_more
+
+    def _catch_up(self) -> None:
+        if self._unread and self._reader:
+            self._reply.output_times_s += [now for _, now in self._unread[:-_CLOSING_EVENTS]]
+            for piece, now in self._unread[-_CLOSING_EVENTS:]:
+                self._reader.feed(piece, now)
+            self._unread.clear()
 
     def pass_on(self, *, everything: bool) -> None:
         """Half of an event is otherwise held back, or an error could not follow it."""
@@ -57,16 +98,6 @@ class _Attempt(TimedAnswer):
     def patience_s(self) -> float:
         """An engine is not to blame for the time in which it was not read."""
         return self._watch.stall_s if self._is_paused else super().patience_s()
-
-    def _reader_of(self, content_type: str) -> Reader:
-        self._content_type, self.is_events = (
-            content_type or "application/octet-stream",
-            content_type.startswith(_EVENTS),
-        )
-        if self._question.api == "speech":
-            is_samples = self._question.fields.get("response_format") in ("pcm", "wav")
-            return AudioReader(Speech().sample_rate, content_type) if is_samples else WholeReader()
-        return StreamReader(self._question.max_tokens, may_be_empty=True) if self.is_events else WholeReader()
 
 
 class Relay:
