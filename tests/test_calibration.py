@@ -13,7 +13,7 @@ from edge_tuner.schema.units import GIB
 from edge_tuner.search.calibration import calibrate
 from edge_tuner.search.prediction import predict
 from edge_tuner.storage.calibrations import read_calibration, write_calibration
-from tests.support.builders import SPEECH, cpu_device, gpu_device, setup_for
+from tests.support.builders import GGUF, SPEECH, cpu_device, gpu_device, setup_for
 from tests.support.processes import cli, cli_json
 from tests.support.virtual_rig import VirtualRig, speeds_of
 
@@ -37,6 +37,14 @@ def test_hidden_costs_are_recovered_well_enough_to_predict_other_set_ups():
     for changes in ({}, {"engines": 2}, {"max_cpus": 3, "max_num_batched_tokens": 128}):
         assert miss(rig, fit.speeds, **changes) < 0.05
     assert miss(rig, Speeds()) > 0.3
+
+
+def test_llama_cpp_attends_to_short_parts_of_a_prompt_at_the_cost_of_decoding():
+    plain = speeds_of(0.02, 0.0005)
+    hidden = [replace(each, cost=replace(each.cost, tile_tokens=64)) for each in plain.by_cores]
+    rig = VirtualRig(setup_for(cpu_device(), GGUF), replace(plain, by_cores=tuple(hidden)))
+    short = {"input_tokens": 188, "lengths": "fixed", "output_tokens": 4, "max_num_batched_tokens": 128}
+    assert miss(rig, calibrate(rig).speeds, **short) < 0.02 < 0.1 < miss(rig, plain, **short)
 
 
 def test_noise_shows_in_the_error():
@@ -141,3 +149,15 @@ def test_what_cannot_be_calibrated_or_imported_says_why(tmp_path):
 def test_a_calibration_of_format_1_still_opens():
     calibration = read_calibration(Path(__file__).parent / "data/calibration-format-1.yaml")
     assert (calibration.speeds, calibration.power_mode) == (speeds_of(), "15W")
+
+
+def test_a_cached_template_is_not_computed_but_is_attended_to():
+    load = {"requests": 1, "input_tokens": 100, "output_tokens": 9}
+    rig = VirtualRig(setup_for(cpu_device(), GGUF, **load), speeds_of())
+    _, project, plan = rig.arrange({})
+    whole, cached = (
+        predict(project, plan, rig.workload(project.workload), replace(rig.speeds, template_tokens=tokens))
+        for tokens in (0, 40)
+    )
+    assert cached.ttfb_ms.p50 < whole.ttfb_ms.p50 - 40
+    assert cached.tpot_ms.p50 == pytest.approx(whole.tpot_ms.p50)

@@ -84,6 +84,10 @@ class RealKind(EngineKind, ABC):
     def block_tokens(self, device: DeviceProfile) -> int:
         """The unit in which KV cache is handed out."""
 
+    def tile_tokens(self, device: DeviceProfile) -> int:
+        """The fewest tokens of a prompt for which it has a quicker attention than for a generated one."""
+        return 0
+
     @abstractmethod
     def kv_dtypes(self, device: DeviceProfile, model: ModelProfile) -> Collection[str]:
         """The smaller types that the KV cache can have."""

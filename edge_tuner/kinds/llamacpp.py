@@ -89,6 +89,9 @@ class LlamaCpp(RealKind):
     def block_tokens(self, device: DeviceProfile) -> int:
         return 256  # each slot's context is padded to this
 
+    def tile_tokens(self, device: DeviceProfile) -> int:
+        return 0 if device.cuda else 64  # its GGML_FA_TILE_Q
+
     def kv_dtypes(self, device: DeviceProfile, model: ModelProfile) -> Collection[str]:
         return ("q8_0", "q4_0") if model.geometry and model.geometry.head_dim % 32 == 0 else ()
 

@@ -14,6 +14,10 @@ _Seconds = Annotated[float, Meta(ge=0, le=1e6)]
 _Count = Annotated[int, Meta(ge=0, le=10**9)]
 
 
+def is_tiled(tokens: int, tile_tokens: int) -> bool:
+    return tokens > 1 and tokens >= tile_tokens
+
+
 class StepCost(Struct, frozen=True, kw_only=True):
     """Of one stage that has its cores, or its GPU, to itself."""
 
@@ -23,6 +27,10 @@ class StepCost(Struct, frozen=True, kw_only=True):
     prefill_pair_s: _Seconds = 0.0  # for each prompt token and each token that it attends to
     decode_pair_s: _Seconds = 0.0  # the same for a generated token
     request_s: _Seconds = 0.0  # outside the steps: HTTP, the template and the tokenizer
+    tile_tokens: _Count = 0  # fewer tokens of a prompt than this attend at the cost of generated ones
+
+    def pair_s(self, tokens: int) -> float:
+        return self.prefill_pair_s if is_tiled(tokens, self.tile_tokens) else self.decode_pair_s
 
     def time_s(self, tokens: int) -> float:
         """Straight between the knots, and beyond the last."""
@@ -37,6 +45,7 @@ class StepCost(Struct, frozen=True, kw_only=True):
             prefill_pair_s=self.prefill_pair_s * factor,
             decode_pair_s=self.decode_pair_s * factor,
             request_s=self.request_s,
+            tile_tokens=self.tile_tokens,
         )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import NamedTuple
 
+from edge_tuner.kinds.table import real_kinds
 from edge_tuner.schema.errors import DoesNotFitError, EdgeTunerError
 from edge_tuner.schema.plan import Plan
 from edge_tuner.schema.project import Routing
@@ -131,15 +132,18 @@ def _probe(
 
 def _text_speeds(probed: Sequence[_Probed]) -> Speeds:
     contention = _contention(probed[-1])
-    by_cores = []
-    for each in probed[:1] if probed[0].arrangement.plan.device.cuda else probed:
+    by_cores, plan = [], probed[0].arrangement.plan
+    tile_tokens = real_kinds(plan.model)[0].tile_tokens(plan.device)
+    for each in probed[:1] if plan.device.cuda else probed:
         engines = each.arrangement.plan.engines
         timings = [
             timing
             for probe, rounds in each.rounds.items()
-            for timing in timings_of(probe, [one.records for one in rounds], len(engines), contention or 0)
+            for timing in timings_of(
+                probe, [one.records for one in rounds], len(engines), contention or 0, tile_tokens
+            )
         ]
-        by_cores.append(CoreCost(cores=max(1, len(engines[0].cpus)), cost=fit_cost(timings)))
+        by_cores.append(CoreCost(cores=max(1, len(engines[0].cpus)), cost=fit_cost(timings, tile_tokens)))
     cached = [each.cached_tokens or 0 for each in probed[0].records(ALONE)]
     return Speeds(
         by_cores=tuple(by_cores), contention=contention, template_tokens=round(median(cached or [0]))

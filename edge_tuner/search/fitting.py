@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise, product
 from typing import NamedTuple
 
-from edge_tuner.schema.speeds import KNOTS, StepCost
+from edge_tuner.schema.speeds import KNOTS, StepCost, is_tiled
+from edge_tuner.simulation.engine import BATCH_TOKENS
 
 _LEAST_STEP_S = 1e-5
 _RIDGE = 1e-3  # spreads a rise evenly over knots that no timing tells apart
@@ -20,17 +21,21 @@ def _step_terms(tokens: int) -> list[float]:
     return [1, *between[:-1], max(0, tokens - KNOTS[-2])]
 
 
-def first_output(tokens: int, batch_tokens: int, seconds: float) -> Timing:
-    """Of a prompt that had the engine to itself."""
-    chunks = [_step_terms(min(batch_tokens, tokens - start)) for start in range(0, tokens, batch_tokens)]
-    return Timing((*map(sum, zip(*chunks, strict=True)), tokens**2 / 2, 0, 1), seconds)
+def first_output(tokens: int, cached_tokens: int, tile_tokens: int, seconds: float) -> Timing:
+    """Of a prompt that had the engine to itself. `tokens` are those that it computed."""
+    chunks = []
+    for start in range(0, tokens, BATCH_TOKENS):
+        size = min(BATCH_TOKENS, tokens - start)
+        pairs = size * (cached_tokens + start + size / 2)
+        chunks.append([*_step_terms(size), *((pairs, 0) if is_tiled(size, tile_tokens) else (0, pairs))])
+    return Timing((*map(sum, zip(*chunks, strict=True)), 1), seconds)
 
 
 def decode_step(sequences: int, context_tokens: float, seconds: float) -> Timing:
     return Timing((*_step_terms(sequences), 0, sequences * context_tokens, 0), seconds)
 
 
-def fit_cost(timings: Sequence[Timing]) -> StepCost:
+def fit_cost(timings: Sequence[Timing], tile_tokens: int) -> StepCost:
     """The least squares of the relative errors, with no term below zero."""
     import numpy as np
 
@@ -54,4 +59,5 @@ def fit_cost(timings: Sequence[Timing]) -> StepCost:
         prefill_pair_s=prefill_pair_s,
         decode_pair_s=decode_pair_s,
         request_s=request_s,
+        tile_tokens=tile_tokens,
     )

@@ -112,8 +112,9 @@ class _VirtualRun:
     def _hand_over(self, request_id: int, engine: int) -> None:
         request = self._requests[request_id]
         keys = () if self._spoken else self._sharing.keys(request)
+        template_tokens = 0 if keys else min(self._template_tokens, request.input_tokens)
         job = Job(
-            max(1, request.input_tokens - self._template_tokens * (not keys)), request.output_tokens, keys
+            max(1, request.input_tokens - template_tokens), request.output_tokens, keys, template_tokens
         )
         try:
             self._machine.add(engine, job, self._now)

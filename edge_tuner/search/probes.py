@@ -8,7 +8,6 @@ from edge_tuner.schema.load import Load
 from edge_tuner.schema.plan import Plan
 from edge_tuner.schema.records import RequestRecord
 from edge_tuner.search.fitting import Timing, decode_step, first_output
-from edge_tuner.simulation.engine import BATCH_TOKENS
 
 CONTEXT_TOKENS = 1280
 SEQUENCES = 8
@@ -60,16 +59,16 @@ def probes_for(plan: Plan) -> list[Probe]:
 
 
 def timings_of(
-    probe: Probe, rounds: Sequence[Sequence[RequestRecord]], engines: int, contention: float
+    probe: Probe, rounds: Sequence[Sequence[RequestRecord]], engines: int, contention: float, tile_tokens: int
 ) -> Iterator[Timing]:
     """Medians over its rounds, as an engine with no busy neighbour would have had them."""
     context = probe.prompt_tokens + probe.reply_tokens / 2
     if probe.at_once == 1:
         records = [record for each in rounds for record in each]
         computed = median(max(1, each.input_tokens - (each.cached_tokens or 0)) for each in records)
-        yield first_output(
-            round(computed), BATCH_TOKENS, median(each.ttfb_ms or 0 for each in records) / 1000
-        )
+        cached = median(each.cached_tokens or 0 for each in records)
+        ttfb_s = median(each.ttfb_ms or 0 for each in records) / 1000
+        yield first_output(round(computed), round(cached), tile_tokens, ttfb_s)
         if probe.reply_tokens >= _REPLY_TOKENS and (tpot_ms := median(each.tpot_ms or 0 for each in records)):
             yield decode_step(1, context, tpot_ms / 1000)
     elif probe != SIDE_BY_SIDE:

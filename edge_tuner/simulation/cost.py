@@ -92,4 +92,5 @@ def _at_cores(measured: Sequence[CoreCost], cores: int) -> StepCost:
         prefill_pair_s=between(near.cost.prefill_pair_s, far.cost.prefill_pair_s),
         decode_pair_s=between(near.cost.decode_pair_s, far.cost.decode_pair_s),
         request_s=near.cost.request_s,
+        tile_tokens=near.cost.tile_tokens,
     )

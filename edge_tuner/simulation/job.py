@@ -13,6 +13,7 @@ class Job:
     output_tokens: int
     # One key for each whole block of its tokens, standing for everything up to that block's end.
     prefix_keys: Sequence[Hashable] = ()
+    template_tokens: int = 0  # that come before the prompt, and are attended to but never computed
     generated: int = 0
     delivered: int = 0  # the tokens, or the frames of audio, that have left the engine
     computed: int = 0
@@ -53,8 +54,7 @@ class Stride:
         """`passes` are the tokens of each pass over the weights, where the step takes several."""
         first_s = sum(map(cost.time_s, passes or [sum(step.values())]))
         for job, tokens in step.items():
-            pair_s = cost.decode_pair_s if tokens == 1 else cost.prefill_pair_s
-            first_s += pair_s * tokens * (job.computed + tokens / 2)
+            first_s += cost.pair_s(tokens) * tokens * (job.template_tokens + job.computed + tokens / 2)
         return cls(step, first_s, cost.decode_pair_s * len(step), repeats)
 
     def time_s(self, repeats: int) -> float:
