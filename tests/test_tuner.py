@@ -20,7 +20,7 @@ from edge_tuner.storage.projects import read_project
 from edge_tuner.storage.tunings import read_tuning, stored_tunings
 from tests.support.builders import SPEECH, cpu_device, setup_for
 from tests.support.processes import cli, cli_json, start_cli, wait_for
-from tests.support.virtual_rig import VirtualRig, slower, speeds_of
+from tests.support.virtual_rig import VirtualRig, speeds_of
 
 BUSY = {"rate": 2.5, "requests": 40, "hold": "enforce_eager_stage0"}
 
@@ -152,7 +152,7 @@ def test_the_prefix_cache_is_searched_where_prompts_share():
 
 def test_graph_mode_is_measured_since_it_cannot_be_predicted():
     rig = rig_for(hold="", budget_min=30.0)
-    rig.truth = lambda each: slower(rig.speeds, 1 if each.plan.first_stage.enforce_eager else 0.5)
+    rig.truth = lambda each: rig.speeds.scaled(1 if each.plan.first_stage.enforce_eager else 0.5)
     winner = winner_of(rig.tune())
     assert (winner.changes["enforce_eager_stage0"], winner.predicted) == (False, None)
 
@@ -262,7 +262,7 @@ def test_a_speech_tuning_searches_the_stage_split_and_proposes_chunks():
 def test_capacity_is_the_measured_knee_even_where_the_prediction_is_off(factor):
     rig = rig_for(max_num_seqs=32, ttfb_ms=1000.0)
     current, speeds = rig.arrange({}), rig.speeds
-    rig.speeds = slower(speeds, factor)
+    rig.speeds = speeds.scaled(factor)
     found = answered(
         measure_capacity(rig, current, predicted_capacity(rig, current, speeds), lambda _: None, 1e9)
     )
@@ -331,3 +331,14 @@ def test_a_tuning_of_format_1_still_opens_and_goes_on():
     record = read_tuning(Path(__file__).parent / "data/tuning-format-1")
     assert (len(record.trials), record.finding) == (2, None)
     assert rig_for(hold=record.project.search.hold).tune(record).finding.outcome == "gain"
+
+
+@pytest.mark.parametrize("rate", [1.5, 2.5])
+def test_the_pick_has_room_for_an_engine_that_is_slower_than_its_calibration(rate):
+    rig = rig_for(rate=rate, engines=1, hold="enforce_eager_stage0 engines max_num_batched_tokens admission")
+    rig.truth = lambda _: rig.speeds.scaled(1.25)
+    record = rig.tune()
+    roomy = rig.arrange({"max_num_seqs": 32}).under(record.load)
+    assert (
+        runs_of(record, record.finding.winner)[0].ttfb_p95_ms <= 1.02 * rig.measure(roomy).summary.ttfb_ms.p95
+    )

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from edge_tuner.schema.device import DeviceProfile
 
@@ -61,6 +62,10 @@ class Speeds(Struct, frozen=True, kw_only=True):
     speech_factor: Annotated[float, Meta(gt=0, le=1e6)] = 1.0  # on the assumed costs of both stages
     contention: Annotated[float, Meta(ge=0, le=100)] | None = None  # the slowdown for each busy neighbour
     template_tokens: _Count = 0  # of a chat prompt, which the engine always finds in its cache
+
+    def scaled(self, factor: float) -> "Speeds":
+        by_cores = tuple(replace(each, cost=each.cost.scaled(factor)) for each in self.by_cores)
+        return replace(self, by_cores=by_cores, speech_factor=self.speech_factor * factor)
 
 
 class Calibration(Struct, frozen=True, kw_only=True):

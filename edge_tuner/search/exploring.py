@@ -1,6 +1,6 @@
 """Searches the settings in simulation, and picks the few candidates that are worth a real trial."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from edge_tuner.schema.load import Load
 from edge_tuner.schema.speeds import Speeds
@@ -14,6 +14,7 @@ from edge_tuner.search.space import engine_counts, held_keys, moves, searched_ke
 _SWEEPS = 3
 _FINALISTS = 3
 _LEAST_DOUBT = 0.25  # a p95 under load is predicted less well than a calibration's probes
+STRAIN = 1 + _LEAST_DOUBT  # how much slower than its calibration an engine may turn out
 
 
 class Explorer:
@@ -53,6 +54,10 @@ class Explorer:
             if at is before:
                 return
 
+    def figures_for(self, candidate: Candidate) -> Figures | None:
+        arrangement = self._rig.arrange(candidate.changes)
+        return self._predicted(arrangement) if arrangement else None
+
     def _predicted(self, arrangement: Arrangement) -> Figures | None:
         key = arrangement.launch, arrangement.project.routing
         if key not in self._seen:
@@ -66,8 +71,16 @@ class Explorer:
         return self._seen[key].predicted
 
 
-def finalists_among(candidates: Sequence[Candidate], goal: Goal, error: float | None) -> list[int]:
-    """Those that could win if the prediction is off, and that differ in more than a detail. Best first."""
+def finalists_among(
+    candidates: Sequence[Candidate],
+    goal: Goal,
+    error: float | None,
+    strained: Callable[[Candidate], Figures | None],
+) -> list[int]:
+    """Those that could win if the prediction is off, and that differ in more than a detail. Best first.
+
+    `strained` predicts one on a slower engine. That keeps a setting that only just suffices from a tie.
+    """
 
     def score(index: int) -> float:
         return goal.score(candidates[index].predicted)
@@ -86,7 +99,10 @@ def finalists_among(candidates: Sequence[Candidate], goal: Goal, error: float | 
         among = [index for index in left if candidates[index].engines not in counts] or left
         best = min(among, key=lambda index: (goal.rank(candidates[index].predicted), index))
         twins = {index for index in left if alike(index, best)}
-        chosen.append(min(twins, key=lambda index: (len(candidates[index].changes), score(index), index)))
+        slower = {index: strained(candidates[index]) for index in twins}
+        sturdiest = min(slower.values(), key=goal.rank)
+        sturdy = [index for index in twins if not goal.beats(sturdiest, slower[index])]
+        chosen.append(min(sturdy, key=lambda index: (len(candidates[index].changes), score(index), index)))
         left -= twins
     # One that is only a worse form of the current settings cannot win.
     hopeless = {

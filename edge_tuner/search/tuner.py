@@ -16,7 +16,7 @@ from edge_tuner.schema.trials import CURRENT, Candidate, Trial, TuningRecord
 from edge_tuner.search import findings
 from edge_tuner.search.chunks import propose_chunks
 from edge_tuner.search.cooling import Cooling
-from edge_tuner.search.exploring import Explorer, finalists_among
+from edge_tuner.search.exploring import STRAIN, Explorer, finalists_among
 from edge_tuner.search.findings import mean_score, runs_of, title_of
 from edge_tuner.search.goals import NOTABLE, figures_of
 from edge_tuner.search.loads import Searched, climb, trial_load
@@ -100,7 +100,8 @@ class Tuner:
             if self._goal.higher_is_better
             else Searched(load, Explorer(rig, current, self._goal, speeds, load).explore(until_s))
         )
-        finalists = finalists_among(candidates, self._goal, self._record.calibration_error)
+        strained = Explorer(rig, current, self._goal, speeds.scaled(STRAIN), load).figures_for
+        finalists = finalists_among(candidates, self._goal, self._record.calibration_error, strained)
         best = min(
             (candidates[each] for each in (CURRENT, *finalists)),
             key=lambda each: self._goal.rank(each.predicted),

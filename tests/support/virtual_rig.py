@@ -49,7 +49,7 @@ class VirtualRig(WorkerRig):
         if not speeds:
             self._running = None
             return Measurement(None, error="It crashed.")
-        speeds = slower(speeds, self._random.lognormvariate(0, self.noise))
+        speeds = speeds.scaled(self._random.lognormvariate(0, self.noise))
         summary = predict(project, plan, self.workload(project.workload), speeds, on_end=records.append)
         self.now += summary.duration_s
         return Measurement(summary, [each for each in records if each.state == "completed"])
@@ -71,11 +71,3 @@ class VirtualRig(WorkerRig):
         )
         until_s = self.now + 60 * project.search.budget_min
         return Tuner(self, record, self.speeds, keep, start_s=START_S, until_s=until_s).tune()
-
-
-def slower(speeds, factor):
-    return Speeds(
-        by_cores=tuple(CoreCost(cores=each.cores, cost=each.cost.scaled(factor)) for each in speeds.by_cores),
-        speech_factor=speeds.speech_factor * factor,
-        contention=speeds.contention,
-    )
