@@ -1,4 +1,4 @@
-"""The gateway's relay, whose skimming must lose nothing that a record holds."""
+"""The gateway's relay, whose late reading must lose nothing that a record holds."""
 
 import asyncio
 import gc
@@ -58,6 +58,19 @@ def test_a_stream_of_any_length_keeps_its_bytes_times_and_usage(words):
     assert reply.output_times_s == sorted(set(reply.output_times_s))
 
 
+@pytest.mark.parametrize(
+    ("pieces", "tokens"),
+    [
+        ([WORD, *[WORD * 4] * 25], 101),
+        ([event({"choices": [{"text": " one two three four"}]})] * 100, 400),
+        ([*[WORD] * 5, *[ROLE] * 50], 5),
+    ],
+    ids=["joined", "several tokens", "empty"],
+)
+def test_without_usage_the_tokens_are_counted_from_every_event(pieces, tokens):
+    assert relayed([*pieces, DONE])[0].output_tokens == tokens
+
+
 def test_events_that_are_split_or_joined_are_still_passed_on_whole():
     named = b'data: {"model":"own","choices":[{"delta":{"content":"a"}}]}\n\n'
     pieces = [named, named, named[:15], named[15:], named * 2, named[:-1], b"\n", named, DONE]
@@ -70,6 +83,7 @@ def test_events_that_are_split_or_joined_are_still_passed_on_whole():
     [
         ([event({"error": "melted"}), *[WORD] * 9, DONE], "melted"),
         ([ended("abort"), USAGE, DONE], "the reason abort"),
+        ([b'data: {"choices":[oops}\n\n', *[WORD] * 9, DONE], "not a completion"),
         ([], "ended before the reply did"),
     ],
 )
@@ -77,14 +91,14 @@ def test_a_failure_in_mid_stream_is_noticed(ending, cause):
     assert cause in relayed([*[WORD] * 20, *ending])[0].error
 
 
-def test_skimmed_tokens_count_against_a_stall_and_keep_alives_do_not():
+def test_unread_tokens_count_against_a_stall_and_keep_alives_do_not():
     now, left = [0], []
 
     def look(answer):
         now[0] += 4
         left.append(answer.patience_s())
 
-    relayed([*[WORD] * 4, *[b": ping\n\n"] * 2], look, lambda: now[0])
+    relayed([*[WORD] * 4, ROLE, b": ping\n\n"], look, lambda: now[0])
     assert left == [6, 6, 6, 6, 2, -2]
 
 

@@ -30,6 +30,18 @@ class Events(Generic[T]):
         self._other = b""  # the start of what is no event at all
 
     def feed(self, piece: bytes, now: float) -> None:
+        if (
+            piece[-2:] == b"\n\n"
+            and piece[:5] == b"data:"
+            and not (self._rest or self._unfinished or self._is_error or self._after_return)
+        ):
+            try:  # the usual piece is one whole event, which needs no splitting
+                event = self._decoder.decode(piece[5:])
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                pass
+            else:
+                self._take(event, now)
+                return
         if self._after_return and piece:
             piece, self._after_return = piece.removeprefix(b"\n"), False
         if not piece:

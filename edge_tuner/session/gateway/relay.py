@@ -19,7 +19,6 @@ from edge_tuner.session.gateway.wire import MOST_HELD_BYTES, Call
 _EVENTS = "text/event-stream"
 _WHOLE_REPLY_PATIENCE = 5  # stall periods, since nothing comes before the end
 _MOST_UNREAD, _TOKEN_EVENT_BYTES = 32, 2048
-_CLOSING_EVENTS = 3  # the last token, the reason for the end, and the usage
 
 
 def _reader_for(question: Question, content_type: str) -> Reader:
@@ -33,7 +32,7 @@ def _reader_for(question: Question, content_type: str) -> Reader:
 class _Attempt(TimedAnswer):
     """One engine's answer. None of it is sent before its first real output, so that it can be dropped.
 
-    After that, text is only skimmed: an event in mid-stream is timed as output without being read.
+    After that, events of text are passed on first and read later, many at a time, which costs far less.
     """
 
     def __init__(self, question: Question, call: Call, names: tuple[bytes, bytes], watch: Watch) -> None:
@@ -70,14 +69,13 @@ class _Attempt(TimedAnswer):
                 self.pass_on(everything=is_much)
                 if not had_begun:
                     self._on_begun(self._clock())
-                may_skim = isinstance(self._reader, StreamReader) and piece.endswith(b"\n\n")
-                self._most_unread = _MOST_UNREAD * may_skim
+                may_wait = isinstance(self._reader, StreamReader) and piece.endswith(b"\n\n")
+                self._most_unread = _MOST_UNREAD * may_wait
         return wants_more
 
     def _catch_up(self) -> None:
         if self._unread and self._reader:
-            self._reply.output_times_s += [now for _, now in self._unread[:-_CLOSING_EVENTS]]
-            for piece, now in self._unread[-_CLOSING_EVENTS:]:
+            for piece, now in self._unread:
                 self._reader.feed(piece, now)
             self._unread.clear()
 
