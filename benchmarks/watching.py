@@ -27,7 +27,7 @@ def watch(url, requests):
     from edge_tuner.gui.main import open_window
 
     application, window = QApplication([]), open_window(None)
-    window.document.allow([Consent("endpoints", url)])
+    window.document.host_state.allow([Consent("endpoints", url)])
     window.document.change(replace(window.document.project, engine="attached", endpoints=(url,)))
     window.document.edit(
         requests=requests, rate=float(LOAD.rate), output_tokens=LOAD.output_tokens, api="completions"

@@ -134,7 +134,7 @@ def test_a_key_is_asked_for_hidden_and_kept_out_of_the_project(qtbot, window, se
 
 
 def test_a_stored_key_goes_only_to_its_own_server_and_can_be_removed(qtbot, window, server):
-    window.document.change_settings(api_keys={f"{server.url}/v1": "sesame"})
+    window.document.host_state.change_settings(api_keys={f"{server.url}/v1": "sesame"})
     dialog = open_dialog(qtbot, window)
     with ScriptedEngine() as second:
         second.models = [{"id": "kiosk:latest"}]

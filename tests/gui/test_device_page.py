@@ -28,7 +28,11 @@ def test_an_engine_is_chosen_as_a_program_or_an_image_and_shows_its_version(
     click(entry.image)
     qtbot.waitUntil(lambda: "docker pull missing/image" in entry.problems.text(), timeout=30_000)
     qtbot.waitUntil(
-        lambda: not any(map(window.document.checking, window.document.setup.host.installations.values()))
+        lambda: (
+            not any(
+                map(window.document.host_state.checking, window.document.setup.host.installations.values())
+            )
+        )
     )
     assert read_settings().images == {"vllm": "missing/image"}
 

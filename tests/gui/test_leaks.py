@@ -51,7 +51,7 @@ def test_a_closed_window_leaves_no_widget_of_any_page(open_app):
 def test_turning_the_pages_in_both_themes_leaves_nothing(window):
     def turn():
         for theme in ("dark", "light"):
-            window.document.change_settings(theme=theme)
+            window.document.host_state.change_settings(theme=theme)
             for title in PAGES:
                 window.go_to(title)
 

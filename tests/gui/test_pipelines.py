@@ -30,7 +30,7 @@ def window(qtbot, open_app, servers, tmp_path):
     (path := tmp_path / "assistant.edgetuner").write_text("\n".join(lines))
     window = open_app(path)
     qtbot.waitUntil(lambda: window.document.services is not None, timeout=PATIENCE_MS)
-    window.document.allow(window.document.whole.missing_consents)
+    window.document.host_state.allow(window.document.whole.missing_consents)
     return window
 
 

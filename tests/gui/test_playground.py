@@ -30,7 +30,7 @@ def page(window):
 
 @pytest.fixture
 def attached(window, server):
-    window.document.allow([Consent("endpoints", server.url)])
+    window.document.host_state.allow([Consent("endpoints", server.url)])
     window.document.change(replace(window.document.project, engine="attached", endpoints=(server.url,)))
     return server
 

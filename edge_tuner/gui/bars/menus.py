@@ -152,7 +152,7 @@ class MenuBar(QMenuBar):
         menu.addSeparator()
         themes = QActionGroup(self)
         for name, text in _THEMES.items():
-            action = self._add(menu, text, partial(window.document.change_settings, theme=name))
+            action = self._add(menu, text, partial(window.document.host_state.change_settings, theme=name))
             action.setCheckable(True)
             action.setChecked(name == window.document.setup.host.settings.theme)
             themes.addAction(action)

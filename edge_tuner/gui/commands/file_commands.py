@@ -87,7 +87,7 @@ class FileCommands:
     def _confirm_consents(self, service: str) -> bool:
         document = self._document
         grants = (
-            (consent_blocker, lambda: document.allow(document.setup.missing_consents)),
+            (consent_blocker, lambda: document.host_state.allow(document.setup.missing_consents)),
             (remote_code_blocker, document.allow_remote_code),
         )
         for find, grant in grants:

@@ -76,7 +76,7 @@ def blocker_notice(parent: QWidget, document: ProjectDocument, blocked: Blocker)
     by_fix: dict[Fix, NoticeAction] = {
         "simulate": NoticeAction("Simulate", document.simulate),
         "allow_remote_code": NoticeAction("Allow", document.allow_remote_code),
-        "allow": NoticeAction("Allow", partial(document.allow, document.whole.missing_consents)),
+        "allow": NoticeAction("Allow", partial(document.host_state.allow, document.whole.missing_consents)),
         "choose_endpoints": NoticeAction("Attach…", partial(open_attach_dialog, parent, document)),
     }
     actions = (

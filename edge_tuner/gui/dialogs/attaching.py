@@ -243,7 +243,7 @@ class AttachDialog(QDialog):
         model = document.project.model
         if selected:
             model = selected[0].text() if self._has_list else ""
-        if self._key_was_typed and not document.store_api_keys(self._asked):
+        if self._key_was_typed and not document.host_state.store_api_keys(self._asked):
             self.reject()  # the window says why the settings could not be written
             return
         document.attach(tuple(self._asked), model, self.task.currentData())

@@ -195,7 +195,7 @@ class InstallDialog(QDialog):
             if then_close:
                 self.accept()
 
-        self._document.change_settings()
+        self._document.host_state.change_settings()
         self._select(self._choice.route)
         kind = self._choice.route.kind
         if not self._document.select_task(kind.tasks):
@@ -246,7 +246,7 @@ class InstallDialog(QDialog):
 
     def _remove(self) -> None:
         def removed(_: object) -> None:
-            self._document.change_settings()
+            self._document.host_state.change_settings()
             self._document.select_task(route.kind.tasks)
             setup = self._document.setup
             self._start("Planning…", lambda *_: after_removal(setup), done, self._document.failed.emit)

@@ -142,7 +142,7 @@ class ServeDialog(QDialog):
             self.problem.setText(str(error))
             grow_to_fit(self)
             return
-        self._document.change_settings(
+        self._document.host_state.change_settings(
             gateway_host=host,
             gateway_port=port,
             gateway_key_file=key_file,

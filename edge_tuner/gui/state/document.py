@@ -1,7 +1,6 @@
 """The open project: its set-up, its file, and its undo history."""
 
-import dataclasses
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -10,8 +9,7 @@ from msgspec.structs import replace
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QUndoCommand, QUndoStack
 
-from edge_tuner.app.device.doctor import inspect_engines
-from edge_tuner.app.project.consent import Consent, allow
+from edge_tuner.app.project.consent import Consent
 from edge_tuner.app.project.edits import edited
 from edge_tuner.app.project.example import example_on_device, example_setup
 from edge_tuner.app.project.services.assistant import assistant_setup, on_engines, simulated
@@ -25,22 +23,18 @@ from edge_tuner.app.project.services.setup import (
     resolve_service,
 )
 from edge_tuner.app.project.setup import Setup, with_engine
-from edge_tuner.app.project.sources import Host, ResolvedProject, read_host
+from edge_tuner.app.project.sources import Host, ResolvedProject
 from edge_tuner.app.project.task_defaults import LoadChoices
 from edge_tuner.app.project.user_files.project_file import save_project, with_task_defaults
-from edge_tuner.engines.inspection import Installation
 from edge_tuner.gui.state.background import Background
+from edge_tuner.gui.state.host_state import HostState
 from edge_tuner.kinds.table import ENGINE_LABELS
 from edge_tuner.schema.errors import EdgeTunerError
-from edge_tuner.schema.plan.engine_report import EngineReport
 from edge_tuner.schema.plan.model import ModelProfile
 from edge_tuner.schema.project.project import AUTO, Project
 from edge_tuner.schema.project.tunables import Value
-from edge_tuner.schema.run.endpoints import parse_endpoint
 from edge_tuner.schema.run.running import Running
-from edge_tuner.storage.learned import Measurements, read_measurements
 from edge_tuner.storage.projects import read_project
-from edge_tuner.storage.settings import change_settings, read_settings
 from edge_tuner.storage.window_state import note_recent
 from edge_tuner.tasks.table import TASKS
 from edge_tuner.tasks.task import Task
@@ -99,6 +93,7 @@ class ProjectDocument(QObject):
         self.path: Path | None = None
         self.history = QUndoStack(self)
         self.history.cleanChanged.connect(self.modified_changed)  # which it also emits as it is destroyed
+        self.host_state = HostState(self)
         self._background = Background(self)
         self._gesture: object = None
         self._replaced_models: dict[str, str] = {}  # the project's own, by the served one that took its place
@@ -149,12 +144,12 @@ class ProjectDocument(QObject):
         self.change(edited(self.project, hardware_class or self.setup.hardware_class, **values))
         typed = Consent("flags", str(values.get("extra_flags", "")))
         if typed in self.setup.missing_consents:
-            self.allow([typed])
+            self.host_state.allow([typed])
 
     def change(self, project: Project) -> None:
         """Replaces the project with one that has the same device and model."""
         if project != self.project:
-            self._attempt(lambda: self._push(self.selection.with_project(project)))
+            self.attempt(lambda: self._push(self.selection.with_project(project)))
 
     def adopt(self, setup: AnySetup) -> None:
         """Takes another project's settings, as one change that can be undone."""
@@ -163,7 +158,7 @@ class ProjectDocument(QObject):
     def adopt_for_service(self, setup: Setup) -> None:
         """Takes a one-model set-up for the selected service, or for the project if it has one model."""
         if self.services:
-            self._attempt(lambda: self._push(self.selection.retargeted(setup.project, setup.resolved)))
+            self.attempt(lambda: self._push(self.selection.retargeted(setup.project, setup.resolved)))
         else:
             self._push(setup)
 
@@ -184,7 +179,7 @@ class ProjectDocument(QObject):
     def change_services(self, change: Callable[[ServicesSetup], Project]) -> None:
         """Changes a project with services in a way that keeps its device and its models."""
         if services := self.services:
-            self._attempt(lambda: self._push_retasked(replanned(services, change(services))))
+            self.attempt(lambda: self._push_retasked(replanned(services, change(services))))
 
     def edit_services(self, values: Mapping[str, Value]) -> None:
         """Sets tunables of any services, by `NAME.KEY`."""
@@ -234,7 +229,7 @@ class ProjectDocument(QObject):
 
     def attach(self, urls: tuple[str, ...], model: str, task: str) -> None:
         """Puts the project on running servers, and notes that the user agrees to sending them requests."""
-        if self.allow(Consent("endpoints", url) for url in urls):
+        if self.host_state.allow(Consent("endpoints", url) for url in urls):
             self._replaced_models[model] = self._replaced_models.get(self.project.model, self.project.model)
             self.choose(model, engine=Running.ATTACHED.value, endpoints=urls, model=model, task=task)
 
@@ -268,7 +263,7 @@ class ProjectDocument(QObject):
         self.read("the voice assistant", work, lambda setup: self._start_history(setup, None))
 
     def save(self, path: Path) -> bool:
-        saved = self._attempt(lambda: save_project(self.whole, path, self.path))
+        saved = self.attempt(lambda: save_project(self.whole, path, self.path))
         if saved:
             self.path = path
             note_recent(path)
@@ -276,72 +271,21 @@ class ProjectDocument(QObject):
             self.changed.emit()
         return saved
 
-    def probe_again(self) -> None:
-        self.read("this machine", read_host, self._replace_host)
-
     def note_weights_here(self, model: ModelProfile) -> None:
         setups = self.whole.services.values()
         if any(setup.plan.model == model and not setup.weights_here for setup in setups):
             self._show(Selection(self.selection.with_weights_here(model), self.service))
 
-    def store_api_keys(self, keys_by_url: Mapping[str, str]) -> bool:
-        """Keeps the keys in the user's settings, and returns whether that worked. An empty key is removed."""
-
-        def store() -> None:
-            stored = {parse_endpoint(url): key for url, key in read_settings().api_keys.items()}
-            api_keys = {url: key for url, key in (stored | dict(keys_by_url)).items() if key}
-            self._replace_host(
-                dataclasses.replace(self.setup.host, settings=change_settings(api_keys=api_keys))
-            )
-
-        return self._attempt(store)
-
-    def change_settings(self, **changes: object) -> None:
-        self._attempt(
-            lambda: self._replace_host(read_host(self.setup.host.device, change_settings(**changes)))
-        )
-
-    def allow(self, consents: Iterable[Consent]) -> bool:
-        return self._attempt(lambda: self._replace_host(allow(self.setup.host, consents)))
-
     def allow_remote_code(self) -> None:
-        if self.allow([Consent("models", self.setup.plan.model.location)]):
+        if self.host_state.allow([Consent("models", self.setup.plan.model.location)]):
             self.change(replace(self.project, trust_remote_code=True))
-
-    def check_engines(self, installations: Iterable[Installation], *, again: bool = False) -> None:
-        """Asks engines what they are, in the background."""
-        for installation in installations:
-            if not self.checking(installation):
-                self._background.start(
-                    installation.key,
-                    partial(inspect_engines, self.setup.host, [installation], again=again),
-                    lambda host, key=installation.key: self.note_report(key, host.reports[key]),  # type: ignore[misc]
-                    self.failed.emit,
-                )
-
-    def checking(self, installation: Installation) -> bool:
-        return self._background.busy(installation.key)
-
-    def note_report(self, key: str, report: EngineReport) -> None:
-        host = self.setup.host
-        self._attempt(
-            lambda: self._replace_host(dataclasses.replace(host, reports={**host.reports, key: report}))
-        )
-
-    def reload_measurements(self) -> None:
-        """Plans again with the memory that runs have measured."""
-
-        def done(measurements: Measurements) -> None:
-            self._replace_host(dataclasses.replace(self.setup.host, measurements=measurements))
-
-        self._background.start("measurements", read_measurements, done, self.failed.emit)
 
     def read(self, what: str, work: Callable[[], T], on_done: Callable[[T], object]) -> None:
         """Does slow work that the user is waiting for and can cancel. `what` names it in the notice."""
 
         def done(result: T) -> None:
             self.reading.emit("")
-            self._attempt(lambda: on_done(result))
+            self.attempt(lambda: on_done(result))
 
         def failed(problem: str) -> None:
             self.reading.emit("")
@@ -353,6 +297,21 @@ class ProjectDocument(QObject):
     def cancel_reading(self) -> None:
         self._background.cancel(_READING)
         self.reading.emit("")
+
+    def attempt(self, action: Callable[[], object]) -> bool:
+        """Returns whether the action succeeded, and reports its error if not."""
+        try:
+            action()
+        except EdgeTunerError as error:
+            self.failed.emit(str(error))
+            self.changed.emit()  # controls go back to what is in force
+            return False
+        return True
+
+    def replace_host(self, host: Host) -> None:
+        """Plans again on a newer reading of the machine. Only `host_state` calls it."""
+        self.selection = Selection(self.selection.on_host(host), self.service)
+        self.changed.emit()
 
     def _retarget(self, what: str, change: Callable[[Project], Project]) -> None:
         """Reads the changed project's device and model, and then changes the project as it is by then."""
@@ -379,17 +338,7 @@ class ProjectDocument(QObject):
 
     def _check_own_engines(self) -> None:
         setups = self.whole.services.values()
-        self.check_engines(setup.installation for setup in setups if setup.needs_inspection)
-
-    def _attempt(self, action: Callable[[], object]) -> bool:
-        """Returns whether the action succeeded, and reports its error if not."""
-        try:
-            action()
-        except EdgeTunerError as error:
-            self.failed.emit(str(error))
-            self.changed.emit()  # controls go back to what is in force
-            return False
-        return True
+        self.host_state.check_engines(setup.installation for setup in setups if setup.needs_inspection)
 
     def _start_history(self, setup: AnySetup, path: Path | None) -> None:
         self.path = path
@@ -399,10 +348,6 @@ class ProjectDocument(QObject):
         self._load_choices = LoadChoices()
         self.history.clear()
         self._show(Selection.of(setup))
-
-    def _replace_host(self, host: Host) -> None:
-        self.selection = Selection(self.selection.on_host(host), self.service)
-        self.changed.emit()
 
     def _push_retasked(self, setup: AnySetup, service: str = "") -> None:
         """Takes a change that may have given the workload another task, and with it other defaults."""

@@ -21,7 +21,7 @@ class RunFeedback(QObject):
         self._runner = runner
         runner.started.connect(self._note_start)
         runner.changed.connect(self._note_weights)
-        runner.learned.connect(document.reload_measurements)
+        runner.learned.connect(document.host_state.reload_measurements)
         runner.learning_failed.connect(document.failed)
         runner.ended.connect(self._note_end)
 
@@ -29,7 +29,7 @@ class RunFeedback(QObject):
         for setup in whole.services.values():
             _log.info("Starting %s on %s", setup.plan.model.name, setup.engine_label)
             if report := whole.host.reports.get(setup.installation.key):
-                self._document.note_report(setup.installation.key, report)
+                self._document.host_state.note_report(setup.installation.key, report)
 
     def _note_weights(self) -> None:
         if (live := self._runner.live) and live.replay:

@@ -94,7 +94,7 @@ class EngineEntry(QWidget):
         settings = self._document.setup.host.settings
         programs = {**settings.programs, self._kind.program_setting: program}
         images = {**settings.images, self._kind.name: image}
-        self._document.change_settings(
+        self._document.host_state.change_settings(
             programs={name: path for name, path in programs.items() if path},
             images={name: chosen for name, chosen in images.items() if chosen},
         )
@@ -121,18 +121,18 @@ class EnginesCard(Card):
     def refresh(self) -> None:
         document = self._document
         host = self._document.setup.host
-        document.check_engines(uninspected_engines(host))
+        document.host_state.check_engines(uninspected_engines(host))
         for finding in diagnose_engines(host):
             self.entries[finding.engine].show_finding(
-                finding, checking=document.checking(host.installations[finding.engine])
+                finding, checking=document.host_state.checking(host.installations[finding.engine])
             )
 
     def _check_again(self) -> None:
-        self._document.change_settings()
+        self._document.host_state.change_settings()
         found = [
             installation
             for installation in self._document.setup.host.installations.values()
             if installation.program
         ]
-        self._document.check_engines(found, again=True)
+        self._document.host_state.check_engines(found, again=True)
         self.refresh()

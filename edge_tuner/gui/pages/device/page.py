@@ -38,7 +38,7 @@ class DevicePage(Page):
         self._class = label(role="pill")
         self._why = label(role="muted", wrap=True)
         self._class.setFixedHeight(26)
-        self.probe = button("Probe again", "", document.probe_again)
+        self.probe = button("Probe again", "", document.host_state.probe_again)
         edit = button("Edit…", "Change this profile, and keep it among your own.", self._edit)
         export = button(
             "Export…", "Save this profile to a file, to plan for it on another machine.", self._export
