@@ -21,6 +21,7 @@ from benchmarks.standin import UnknownArchitectureError, write_standin
 from edge_tuner.app.project.edits import edited
 from edge_tuner.app.project.setup import set_up
 from edge_tuner.app.project.sources import ResolvedProject, read_host
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.models.gguf.architectures import ARCHITECTURES
 from edge_tuner.models.resolve import resolve_model
 from edge_tuner.schema.plan.device import DeviceProfile
@@ -54,7 +55,7 @@ class Comparison(NamedTuple):
 def compare(path, fit_params, settings):
     """Plans the file, and asks llama.cpp what it allocates for the plan's own launch line."""
     project = edited(Project(), _DEVICE.hardware_class, **settings)
-    setup = set_up(project, read_host(_DEVICE), ResolvedProject(None, resolve_model(str(path)), True))
+    setup = set_up(project, read_host(LOCAL, _DEVICE), ResolvedProject(None, resolve_model(str(path)), True))
     line = setup.spec(0).arguments
     flags = [word for flag in _SIZING_FLAGS.split() if flag in line for word in line[line.index(flag) :][:2]]
     command = [fit_params, "-m", path, *flags, *setup.plan.extra_flags, "-fitp", "on", "-v"]

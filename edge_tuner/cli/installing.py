@@ -29,6 +29,7 @@ from edge_tuner.cli.own_command import own_command
 from edge_tuner.engines.children.jobs import CancelledError
 from edge_tuner.installers.store import Receipt, private_folder, read_receipt
 from edge_tuner.kinds.table import model_form
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.child_messages import Progress
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError, suggest
 from edge_tuner.schema.plan.model import CHAT
@@ -37,7 +38,7 @@ _REPORT_EVERY_S = 3
 
 
 def list_routes(route_name: str | None, *, as_json: bool) -> None:
-    statuses = _named_statuses(read_host(), route_name)
+    statuses = _named_statuses(read_host(LOCAL), route_name)
     if as_json:
         print_json({"folder": str(private_folder()), "routes": [_status_json(status) for status in statuses]})
         return
@@ -47,7 +48,7 @@ def list_routes(route_name: str | None, *, as_json: bool) -> None:
 
 def remove_engines(route_name: str | None, *, yes: bool, as_json: bool) -> None:
     """Removes what the named route installed, or with no name everything."""
-    statuses = _named_statuses(read_host(), route_name)
+    statuses = _named_statuses(read_host(LOCAL), route_name)
     if route_name is not None:
         statuses = [status for status in statuses if status.installed]
     kinds = list(dict.fromkeys(status.route.kind for status in statuses))
@@ -63,7 +64,7 @@ def remove_engines(route_name: str | None, *, yes: bool, as_json: bool) -> None:
 
 def install_engine(route_name: str | None, own_model: Path | None, *, yes: bool, as_json: bool) -> None:
     """Installs by the named route, or with no name by the best one that answers."""
-    host = read_host()
+    host = read_host(LOCAL)
     offer = _ask_for_offer(host, route_name, own_model)
     _show_and_confirm(offer, yes=yes)
     cancel = threading.Event()

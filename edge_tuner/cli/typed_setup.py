@@ -30,6 +30,7 @@ from edge_tuner.cli.service_options import (
 from edge_tuner.engines.programs import check_image
 from edge_tuner.kinds.settings import find_tunable
 from edge_tuner.kinds.table import ENGINE_LABELS, require_engine_name
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.results.folder import runs_folder
 from edge_tuner.results.stored import find_run, is_run
 from edge_tuner.schema.errors import BadInputError, suggest
@@ -60,7 +61,7 @@ def build_setup(
     """
     project = _starting_project(plan)
     _check_shared_options(project, plan, load)
-    host = read_host()
+    host = read_host(LOCAL)
     if not project.services:
         return _one_model_setup(project, plan, load, host, saving=saving, prepare=prepare)
     resolved = {}

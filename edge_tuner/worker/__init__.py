@@ -1,1 +1,1 @@
-"""The worker process, which owns the session, and its client."""
+"""The worker process, which runs on the machine and owns the session."""

@@ -10,6 +10,7 @@ from functools import partial
 
 from edge_tuner.engines.children.protocol import ParentLink, ProtocolError
 from edge_tuner.gateway.serving_run import ServingRun
+from edge_tuner.machine.worker_client import NAME
 from edge_tuner.schema.child_messages import Failure
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.worker_messages import (
@@ -33,7 +34,6 @@ from edge_tuner.session.playground.turn import TurnAsking
 from edge_tuner.session.runs.recorder import Recorders
 from edge_tuner.session.runs.replay_run import ReplayRun
 from edge_tuner.storage.log import hide_in_log, logging_to_file
-from edge_tuner.worker.client import NAME
 from edge_tuner.worker.outbox import Outbox
 
 _Job = ReplayRun | ServingRun | Asking

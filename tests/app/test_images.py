@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from edge_tuner.app.project.setup import set_up_after_change
 from edge_tuner.app.project.sources import read_host, resolve_project
 from edge_tuner.kinds.table import KINDS
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.project.project import Project
 from tests.support.builders import write_gguf, write_tree
 from tests.support.containers import docker
@@ -39,7 +40,7 @@ def test_a_change_of_model_or_engine_drops_the_image_only_if_the_kind_changes(mo
     def image_after(**change):
         project = replace(Project(model="qwen3-0.6b", image="acme/x"), **change)
         return set_up_after_change(
-            project, read_host(), resolve_project(project), KINDS["vllm"]
+            project, read_host(LOCAL), resolve_project(project), KINDS["vllm"]
         ).project.image
 
     assert image_after(model="llama-3.2-1b") == image_after(engine="simulated") == "acme/x"

@@ -5,6 +5,7 @@ import pytest
 from edge_tuner.app.project.setup import set_up
 from edge_tuner.app.project.sources import read_host, resolve_project
 from edge_tuner.kinds.table import KINDS
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.project.project import Project
 from edge_tuner.schema.units import GIB
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("home")
 
 def planned(**fields):
     project = Project(**fields)
-    return set_up(project, read_host(cpu_device()), resolve_project(project))
+    return set_up(project, read_host(LOCAL, cpu_device()), resolve_project(project))
 
 
 def test_an_engine_that_cannot_serve_the_default_model_asks_for_one():

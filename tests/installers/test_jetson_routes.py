@@ -11,6 +11,7 @@ from edge_tuner.app.installing.routes import route_statuses
 from edge_tuner.app.project.sources import read_host
 from edge_tuner.engines.installing.table import ROUTES
 from edge_tuner.kinds.table import KINDS
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.storage.devices import find_device, read_device
 from tests.installers.test_routes import install_offer, offer_for
@@ -46,7 +47,7 @@ def on_jetpack_6(publisher, docker, tmp_path):
     ],
 )
 def test_llamacpp_comes_first_on_an_orin_nano_and_second_on_larger_boards(name, first_two):
-    statuses = route_statuses(read_host(board(name, "")))
+    statuses = route_statuses(read_host(LOCAL, board(name, "")))
     assert [status.route.name for status in statuses[:2]] == first_two
 
 
@@ -68,7 +69,7 @@ def test_the_image_is_asked_with_the_gpu_and_is_used_for_llamacpp_alone(docker):
     install_offer(NANO, offer_for(NANO, ROUTE))
     asked = docker.last("run")
     assert (after(asked, "--runtime"), after(asked, "--network")) == (["nvidia"], ["host"])
-    host = read_host(NANO)
+    host = read_host(LOCAL, NANO)
     images = {name: installation.image for name, installation in host.installations.items()}
     assert images == dict.fromkeys(KINDS, "") | {"llamacpp": f"{NVIDIA}@{ARM_DIGEST}"}
     assert host.reports[host.installations["llamacpp"].key].gpu
@@ -103,7 +104,7 @@ def test_without_nvidias_runtime_nothing_is_pulled_and_the_remedy_is_named(docke
 def test_doctor_names_the_remedy_when_the_runtime_has_gone(docker):
     install_offer(NANO, offer_for(NANO, ROUTE))
     docker.describe_host(jetpack=6, runtimes=["runc"])
-    host = read_host(NANO)
+    host = read_host(LOCAL, NANO)
     host = inspect_engines(host, host.installations.values(), again=True)
     (llamacpp,) = (engine for engine in diagnose_engines(host) if engine.engine == "llamacpp")
     assert not llamacpp.usable

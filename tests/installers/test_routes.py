@@ -21,6 +21,7 @@ from edge_tuner.installers.tools import PermissionDeniedError
 from edge_tuner.kinds.llamacpp.kind import TESTED_BUILD, LlamaCpp
 from edge_tuner.kinds.ollama.kind import TESTED_VERSION, Ollama
 from edge_tuner.kinds.vllm.kind import Vllm
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 from edge_tuner.schema.units import GIB
 from tests.support.builders import cpu_device, gpu_device, jetson
@@ -47,18 +48,18 @@ ORIN = jetson(8 * GIB, host_os="linux", system_release="JetPack 6.2")
 def offer_for(device, *names, seen=None, model=False):
     on_progress = ([] if seen is None else seen).append
     routes = [ROUTES[name] for name in names]
-    return make_offer(read_host(device), routes, on_progress, Event(), model=model)
+    return make_offer(read_host(LOCAL, device), routes, on_progress, Event(), model=model)
 
 
 def install_offer(device, agreed, cancel=None):
     """Returns its progress."""
     seen = []
-    assert not install(read_host(device), agreed, seen.append, cancel or Event())
+    assert not install(read_host(LOCAL, device), agreed, seen.append, cancel or Event())
     return seen
 
 
 def found(kind):
-    return read_host(LAPTOP).installations[kind]
+    return read_host(LOCAL, LAPTOP).installations[kind]
 
 
 @pytest.fixture
@@ -91,7 +92,7 @@ def docker(tmp_path, monkeypatch):
 )
 def test_the_routes_that_suit_a_machine_come_best_first(publisher, monkeypatch, device, glibc, usable):
     monkeypatch.setattr(source, "glibc_version", lambda: (2, glibc))
-    choices = route_statuses(read_host(device))
+    choices = route_statuses(read_host(LOCAL, device))
     assert [status.route.name for status in routes_like(choices) if not status.obstacle] == usable.split()
     assert not publisher.asked
 
@@ -131,7 +132,7 @@ def test_ollama_comes_from_conda_forge_in_its_tested_version_with_a_starter_mode
     assert packages == ["libgomp-15-0.tar.bz2", f"ollama-{TESTED_VERSION}-cpu_0.tar.bz2"]
     engine = store.read_receipt("ollama")
     assert found("ollama").program == str(engine.folder / "env/bin/ollama")
-    assert read_host(LAPTOP).reports[found("ollama").key].version == TESTED_VERSION
+    assert read_host(LOCAL, LAPTOP).reports[found("ollama").key].version == TESTED_VERSION
     model = installed_model(Ollama())
     assert model.path.name == GGUF
     assert remove_installation(Ollama()) == [engine, model]

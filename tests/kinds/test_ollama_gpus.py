@@ -7,6 +7,7 @@ import pytest
 from edge_tuner.app.project.sources import read_host
 from edge_tuner.engines.inspection import inspect
 from edge_tuner.kinds.ollama.gpus import GPU_VARIABLES, gpus_in_log
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.plan.engine_report import EngineReport
 from edge_tuner.schema.units import GIB
 from tests.kinds.test_ollama import on_ollama
@@ -100,5 +101,5 @@ if sys.argv[1:] == ["serve"]:
     program.chmod(0o755)
     monkeypatch.setenv("EDGE_TUNER_OLLAMA", str(program))
     monkeypatch.setenv("GGML_VK_VISIBLE_DEVICES", "0")
-    report = inspect(read_host(cpu_device()).installations["ollama"], device=cpu_device())
+    report = inspect(read_host(LOCAL, cpu_device()).installations["ollama"], device=cpu_device())
     assert [gpu.listed_as for gpu in report.gpus] == ["ROCm1", "Vulkan1"]

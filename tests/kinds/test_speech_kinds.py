@@ -17,6 +17,7 @@ from edge_tuner.engines.log import EngineLog
 from edge_tuner.installers import conda, source
 from edge_tuner.kinds.kind import ProgramOutput
 from edge_tuner.kinds.table import KINDS
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.models.resolve import resolve_model
 from edge_tuner.schema.errors import BadInputError, PortTakenError
 from edge_tuner.schema.project.project import Project
@@ -158,7 +159,7 @@ def test_the_makers_image_runs_the_server_alone_and_sees_both_files_of_a_voice(t
 def test_the_makers_whisper_image_is_planned_for_the_cpu():
     project = Project(model=WHISPER, image="rhasspy/wyoming-whisper")
     resolved = ResolvedProject(gpu_device(8 * GIB), resolve_model(WHISPER), False)
-    assert not set_up(project, read_host(LINUX), resolved).plan.device.has_gpu
+    assert not set_up(project, read_host(LOCAL, LINUX), resolved).plan.device.has_gpu
 
 
 @pytest.mark.parametrize(
@@ -212,5 +213,5 @@ def test_cublas_is_installed_only_where_the_wheel_can_use_it(monkeypatch, tmp_pa
 
 
 def test_a_speech_engine_is_never_the_fallback_for_a_language_models():
-    host = read_host(LINUX)
+    host = read_host(LOCAL, LINUX)
     assert next_best_route(host, ROUTES["ollama-conda"]) is None

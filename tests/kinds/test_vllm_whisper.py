@@ -12,6 +12,7 @@ from edge_tuner.app.project.sources import ResolvedProject, read_host
 from edge_tuner.app.project.verdict import verdict
 from edge_tuner.engines.log import EngineFailure, EngineLog
 from edge_tuner.kinds.table import KINDS, kinds_serving
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.models.resolve import resolve_model
 from edge_tuner.scheduling.job import Job
 from edge_tuner.schema.project.project import Project
@@ -77,7 +78,7 @@ def test_a_gpu_plan_says_that_its_runtime_is_assumed(device):
 def test_faster_whisper_is_the_automatic_choice_unless_the_image_is_vllms():
     model = resolve_model(TINY)
     assert [kind.name for kind in kinds_serving(model)] == ["faster-whisper", "vllm"]
-    host, resolved = read_host(CPU), ResolvedProject(jetson(8 * GIB), model, False)
+    host, resolved = read_host(LOCAL, CPU), ResolvedProject(jetson(8 * GIB), model, False)
     assert set_up(Project(), host, resolved).kind.name == "faster-whisper"
     assert set_up(Project(image="vllm/vllm-openai"), host, resolved).kind is VLLM
 

@@ -7,6 +7,7 @@ from edge_tuner.app.project.consent import Consent, allow
 from edge_tuner.app.project.relevance import why_unused
 from edge_tuner.app.project.setup import set_up
 from edge_tuner.app.project.sources import ResolvedProject, read_host
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.plan.device import Accelerator
 from edge_tuner.schema.project.project import Project, Tuning
 from tests.support.builders import GGUF, cpu_device
@@ -18,7 +19,7 @@ SMALL_GPU = Accelerator(kind="gpu", vendor="intel", name="Intel UHD Graphics", u
 
 def in_container(device, **tuning):
     project = Project(image="acme/llama.cpp:1", tuning=Tuning(**tuning))
-    host = allow(read_host(cpu_device()), [Consent("images", project.image)], for_good=False)
+    host = allow(read_host(LOCAL, cpu_device()), [Consent("images", project.image)], for_good=False)
     return set_up(project, host, ResolvedProject(device, GGUF, True))
 
 

@@ -14,6 +14,7 @@ from edge_tuner.engines.inspection import inspect
 from edge_tuner.hardware.probe import probe
 from edge_tuner.kinds.llamacpp.inspection import listed_gpus
 from edge_tuner.kinds.table import KINDS
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.planning.gpu_warnings import planned_gpu_problem
 from edge_tuner.planning.gpus import why_no_choice_of_backend
 from edge_tuner.schema.plan.device import Accelerator, Gpu, Reading
@@ -277,12 +278,12 @@ def test_the_first_export_asks_the_installed_engine_and_doctor_shows_its_list(in
 
 def test_a_kept_list_is_dropped_once_the_gpus_change(installed_list, monkeypatch):
     mac = bundled("apple-m4-16gb")
-    installation = read_host(mac).installations["llamacpp"]
+    installation = read_host(LOCAL, mac).installations["llamacpp"]
     inspect(installation, device=mac)
-    assert installation.key in read_host(replace(mac, ram_available_bytes=GIB)).reports
-    assert not read_host(replace(mac, gpu_mem_bytes=14 * GIB)).reports
+    assert installation.key in read_host(LOCAL, replace(mac, ram_available_bytes=GIB)).reports
+    assert not read_host(LOCAL, replace(mac, gpu_mem_bytes=14 * GIB)).reports
     monkeypatch.setenv("GGML_VK_VISIBLE_DEVICES", "1")
-    assert not read_host(mac).reports
+    assert not read_host(LOCAL, mac).reports
 
 
 @pytest.mark.parametrize(

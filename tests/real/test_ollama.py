@@ -14,6 +14,7 @@ from edge_tuner.app.device.doctor import diagnose_engines, inspect_engines
 from edge_tuner.app.project.sources import read_host
 from edge_tuner.engines.programs import find_installation
 from edge_tuner.kinds.table import KINDS
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.units import MIB
 from edge_tuner.storage.settings import Settings
 from tests.support.builders import write_gguf
@@ -43,7 +44,7 @@ def test_doctor_finds_it_and_its_version():
     installation = find_installation(KINDS["ollama"], Settings())
     (finding,) = [
         entry
-        for entry in diagnose_engines(inspect_engines(read_host(), [installation]))
+        for entry in diagnose_engines(inspect_engines(read_host(LOCAL), [installation]))
         if entry.engine == "ollama"
     ]
     assert (finding.usable, finding.version, finding.problems) == (True, "0.24.0", ())

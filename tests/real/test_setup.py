@@ -18,6 +18,7 @@ from edge_tuner.app.project.sources import read_host
 from edge_tuner.engines.installing.table import ROUTES
 from edge_tuner.installers import source as route
 from edge_tuner.kinds.vllm.installers.environment import VERSION
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.errors import EdgeTunerError
 from tests.support.builders import cpu_device
 from tests.support.processes import COMMAND
@@ -95,7 +96,7 @@ def wheel(name, version, code, metadata=""):
 
 def test_the_real_uv_refuses_an_altered_wheel_and_installs_a_sound_one(monkeypatch, home):
     monkeypatch.setattr(route, "glibc_version", lambda: (2, 39))
-    host = read_host(cpu_device(host_os="linux", arch=platform.machine(), cpu_flags=("avx2",)))
+    host = read_host(LOCAL, cpu_device(host_os="linux", arch=platform.machine(), cpu_flags=("avx2",)))
     with Publisher() as publisher:
         monkeypatch.setenv("EDGE_TUNER_GITHUB_API", publisher.url)
         monkeypatch.setenv("UV_DEFAULT_INDEX", f"{publisher.url}/simple")
@@ -110,4 +111,4 @@ def test_the_real_uv_refuses_an_altered_wheel_and_installs_a_sound_one(monkeypat
         assert not contents(home)
         publisher.files = sound
         install(host, agreed, print, Event())
-    assert subprocess.check_output([read_host().installations["vllm"].program], text=True) == "0.5\n"
+    assert subprocess.check_output([read_host(LOCAL).installations["vllm"].program], text=True) == "0.5\n"

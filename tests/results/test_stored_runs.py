@@ -13,6 +13,7 @@ import pytest
 from edge_tuner.app.project.sources import read_host
 from edge_tuner.app.runs.repeats import restored, restored_project
 from edge_tuner.app.runs.reports import write_report
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.results.stored import open_run
 from edge_tuner.schema.errors import BadInputError
 from tests.support.builders import write_trace
@@ -56,7 +57,9 @@ def rewrite(folder, old, new):
 
 def test_a_device_profile_that_is_not_here_is_taken_from_the_run(moved, home):
     rewrite(moved, '"orin-nano"', '"/their/board.yaml"')
-    assert {restored(moved, read_host()).plan.device for _ in range(2)} == {open_run(moved).info.plan.device}
+    assert {restored(moved, read_host(LOCAL)).plan.device for _ in range(2)} == {
+        open_run(moved).info.plan.device
+    }
     assert len(list(home.glob("devices/*"))) == 1
 
 

@@ -14,12 +14,12 @@ from edge_tuner.app.runs.progress import RunDescription
 from edge_tuner.app.runs.workloads import load_workload
 from edge_tuner.engines.own import own_program
 from edge_tuner.hardware.probe import probe
+from edge_tuner.machine.worker_client import WorkerClient
 from edge_tuner.models.folder import read_folder
 from edge_tuner.results.stored import open_run
 from edge_tuner.schema.plan.weights import Weights
 from edge_tuner.schema.units import GIB
 from edge_tuner.schema.worker_messages import EngineStatus
-from edge_tuner.worker.client import WorkerClient
 from tests.support.builders import setup_for, write_checkpoint
 from tests.support.processes import (
     alive,

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from edge_tuner.app.project.edits import edited
 from edge_tuner.app.project.setup import set_up
 from edge_tuner.app.project.sources import ResolvedProject, read_host
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.plan.device import Cluster, DeviceProfile
 from edge_tuner.schema.plan.model import Geometry, ModelProfile
 from edge_tuner.schema.plan.weights import Weights
@@ -58,7 +59,7 @@ def hybrid_laptop():
 
 def setup_for(device, model=TEXT, report=None, **values):
     """`report` is what every installed engine says of itself."""
-    profile, host = bundled_models()[model] if isinstance(model, str) else model, read_host(device)
+    profile, host = bundled_models()[model] if isinstance(model, str) else model, read_host(LOCAL, device)
     if report:
         host = dataclasses.replace(host, reports={each.key: report for each in host.installations.values()})
     return set_up(

@@ -16,11 +16,11 @@ from edge_tuner.engines.children import protocol
 from edge_tuner.engines.children.jobs import run_job
 from edge_tuner.engines.children.protocol import ChildGone, ProtocolError
 from edge_tuner.hardware.probe import probe
+from edge_tuner.machine.worker_client import WorkerClient
 from edge_tuner.schema.child_messages import Hello
 from edge_tuner.schema.errors import BadInputError, DoesNotFitError, EdgeTunerError
 from edge_tuner.schema.worker_messages import RunEnded, StopRun
 from edge_tuner.storage.log import log_tail, session_log_path
-from edge_tuner.worker.client import WorkerClient
 from tests.support.builders import setup_for
 from tests.support.processes import alive, wait_for
 

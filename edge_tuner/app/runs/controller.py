@@ -18,6 +18,7 @@ from edge_tuner.app.runs.orders import planned_identity, run_order, service_orde
 from edge_tuner.app.runs.progress import RunDescription, RunProgress
 from edge_tuner.app.tuning.rig import StopFlag
 from edge_tuner.engines.children.protocol import ChildGone
+from edge_tuner.machine.worker_client import WorkerClient
 from edge_tuner.schema.child_messages import Progress
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 from edge_tuner.schema.plan.model import TRANSCRIBE
@@ -44,7 +45,6 @@ from edge_tuner.schema.worker_messages import (
     StopRun,
     TurnReplied,
 )
-from edge_tuner.worker.client import WorkerClient
 
 T = TypeVar("T")
 Tracker = TypeVar("Tracker", bound=RunProgress)

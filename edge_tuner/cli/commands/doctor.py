@@ -6,12 +6,13 @@ from edge_tuner.cli.options import Json
 from edge_tuner.cli.output import print_json, say, tell
 from edge_tuner.cli.own_command import own_command
 from edge_tuner.kinds.table import KINDS
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.plan.device import DeviceProfile
 
 
 def doctor(as_json: Json = False) -> None:
     """List the engines on this machine, what is wrong with them, and how to install them."""
-    host = read_host()
+    host = read_host(LOCAL)
     found = [installation for installation in host.installations.values() if installation.program]
     if found:
         tell(f"Asking {', '.join(installation.kind.label for installation in found)}…")

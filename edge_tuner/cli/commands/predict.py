@@ -24,6 +24,7 @@ from edge_tuner.cli.output import print_json, print_table, say, tell
 from edge_tuner.cli.run_console import RunConsole
 from edge_tuner.cli.run_preparation import with_engine_checked
 from edge_tuner.cli.typed_setup import build_setup
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.results import wording
 from edge_tuner.results.summaries.turns import where_time_goes
 from edge_tuner.schema.errors import BadInputError
@@ -97,7 +98,7 @@ def calibrate(
 ) -> None:
     """Measure what the real engine's steps cost here, so that predictions rest on that."""
     if imported:
-        calibration, device = import_calibration(imported, read_host())
+        calibration, device = import_calibration(imported, read_host(LOCAL))
         tell(f"Plan with it by giving --device {device}." if device else "It is of a machine like this one.")
         _warn_of(calibration, "")
         if as_json:

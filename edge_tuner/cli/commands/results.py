@@ -12,6 +12,7 @@ from edge_tuner.cli.options import Force, Json
 from edge_tuner.cli.output import once_a_second, print_json, print_table, say, tell
 from edge_tuner.cli.run_console import INTERRUPTED_STATUS, RunConsole, report_outcome
 from edge_tuner.cli.run_preparation import announced_order, with_engines_checked
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.results import wording
 from edge_tuner.results.comparisons.compare import Comparison
 from edge_tuner.results.comparisons.compare import compare as compare_runs
@@ -113,7 +114,7 @@ def _repeated(comparison: Comparison, rounds: int, *, force: bool) -> list[Path]
     """Each set-up is planned once, so that its runs are alike whatever the earlier ones teach."""
     originals = [side.runs[0].folder for side in comparison.sides]
     with closing(RunConsole()) as console:
-        setups = map(with_engines_checked, restored_in_turn(originals, read_host()))
+        setups = map(with_engines_checked, restored_in_turn(originals, read_host(LOCAL)))
         orders = [announced_order(setup, force=force) for setup in setups]
         last_run = console.run_in_turn(orders, rounds)
     if status := report_outcome(last_run):

@@ -36,6 +36,7 @@ from edge_tuner.gui.state.stored_runs import StoredRuns
 from edge_tuner.gui.widgets.building_blocks import GAP, column, row
 from edge_tuner.gui.widgets.editors import ParagraphEditor, TextEditor
 from edge_tuner.gui.widgets.notices import Notice, NoticeArea
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.storage.settings import Settings, read_settings
 
@@ -99,7 +100,7 @@ class MainWindow(QMainWindow):
         except BadInputError as error:
             settings = Settings()
             problem = f"{error} Default settings are used until it is mended."
-        window = cls(example_setup(read_host(settings=settings)))
+        window = cls(example_setup(read_host(LOCAL, settings=settings)))
         if unsaved := window.recovery.leftover_notice(window.files.may_discard):
             window.startup_notice_area.show_until_answered(unsaved)
         window.show()

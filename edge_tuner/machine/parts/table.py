@@ -1,0 +1,18 @@
+"""The table of parts."""
+
+from typing import get_type_hints
+
+from edge_tuner.machine.parts.engines import Engines
+from edge_tuner.machine.parts.hardware import Hardware
+from edge_tuner.machine.parts.models import Models
+
+
+class Parts:
+    """The parts that every machine has. A new part needs only a line here, and is made with no arguments."""
+
+    hardware: Hardware
+    engines: Engines
+    models: Models
+
+
+PARTS: dict[str, type] = get_type_hints(Parts)
