@@ -1,4 +1,4 @@
-"""Starts a worker and talks to it."""
+"""Starts a worker on this machine and talks to it."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ NAME = "worker"
 
 
 class WorkerClient(ChildProcess[Event]):
-    """The run controller makes one. It sends commands, and closing it also stops the worker's engines."""
+    """`LocalMachine` makes one. It sends commands, and closing it also stops the worker's engines."""
 
     def __init__(self, on_event: Callable[[Event | ChildGone], object]) -> None:
         super().__init__("edge_tuner.worker", NAME, Event, on_event)

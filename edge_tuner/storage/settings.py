@@ -33,6 +33,21 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     memory_floor_bytes: Annotated[int, msgspec.Meta(ge=0)] = 128 * MIB
 
 
+class MachineSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """The settings that each machine has for itself. Keys and consent are not among them, and stay here."""
+
+    programs: dict[str, str] = {}
+    images: dict[str, str] = {}
+    memory_floor_bytes: int = Settings().memory_floor_bytes
+
+    @classmethod
+    def of(cls, settings: Settings) -> "MachineSettings":
+        return msgspec.convert(settings, cls, from_attributes=True)
+
+    def applied_to(self, settings: Settings) -> Settings:
+        return msgspec.structs.replace(settings, **msgspec.structs.asdict(self))
+
+
 def settings_path() -> Path:
     return config_folder() / "settings.yaml"
 

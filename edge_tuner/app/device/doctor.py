@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from edge_tuner.app.project.sources import Host
-from edge_tuner.engines.inspection import Installation, inspect
+from edge_tuner.engines.inspection import Installation
 from edge_tuner.planning.gpu_warnings import gpu_warnings
 from edge_tuner.planning.gpus import planned_device, reachable_device
 from edge_tuner.schema.project.project import Tuning
@@ -43,7 +43,7 @@ def inspect_engines(host: Host, installations: Iterable[Installation], *, again:
     reports = dict(host.reports)
     for installation in installations:
         if installation.program:
-            reports[installation.key] = inspect(installation, device=host.device, again=again)
+            reports[installation.key] = host.machine.engines.inspect(installation, host.device, again=again)
     return replace(host, reports=reports)
 
 

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edge_tuner.app.project.models.unknown_layers import with_reported_layers
-from edge_tuner.engines.inspection import Installation, known_reports
-from edge_tuner.engines.programs import find_installation
-from edge_tuner.hardware.probe import probe
+from edge_tuner.engines.inspection import Installation
 from edge_tuner.kinds.kind import Kind, StoredModel
 from edge_tuner.kinds.table import KINDS
+from edge_tuner.machine.machine import Machine
 from edge_tuner.models.cache import local_path, needs_only_converting, path_to_convert
 from edge_tuner.models.resolve import resolve_model
 from edge_tuner.schema.errors import BadInputError, suggest
@@ -21,19 +20,20 @@ from edge_tuner.schema.plan.weights import Weights
 from edge_tuner.schema.project.project import AUTO, THIS_MACHINE, Project
 from edge_tuner.schema.run.running import Running
 from edge_tuner.storage.devices import find_device, read_device_with_warnings
-from edge_tuner.storage.learned import Measurements, read_measurements
-from edge_tuner.storage.settings import Settings, read_settings
+from edge_tuner.storage.learned import Measurements
+from edge_tuner.storage.settings import MachineSettings, Settings, read_settings
 from edge_tuner.tasks.table import TASKS
 
 
 @dataclass(frozen=True)
 class Host:
-    """This machine as it was last read: its hardware, the user's settings, and its engines.
+    """A machine as it was last read: its hardware, the user's settings, and its engines.
 
     `read_host` makes it, and every `Setup` is planned against one. It is a snapshot, because a live figure
     for free memory would flicker, and would count our own running engines against the plan.
     """
 
+    machine: Machine
     device: DeviceProfile
     settings: Settings
     installations: dict[str, Installation]  # by engine kind
@@ -65,12 +65,17 @@ class ResolvedProject:
         return dataclasses.replace(self, original_here=True)
 
 
-def read_host(device: DeviceProfile | None = None, settings: Settings | None = None) -> Host:
-    """Probes this machine and finds its engines, without starting one. What is given is not read again."""
+def read_host(
+    machine: Machine, device: DeviceProfile | None = None, settings: Settings | None = None
+) -> Host:
+    """Probes a machine and finds its engines, in one call. What is given is not read again.
+
+    `settings` are the user's, on this machine. A far machine's own take the place of some of them.
+    """
     settings = settings or read_settings()
-    installations = {kind.name: find_installation(kind, settings) for kind in KINDS.values()}
-    device = device or probe()
-    return Host(device, settings, installations, known_reports(device), read_measurements())
+    survey = machine.engines.survey(device, MachineSettings.of(settings) if machine.is_local else None)
+    merged = survey.settings.applied_to(settings)
+    return Host(machine, survey.device, merged, survey.installations, survey.reports, survey.measurements)
 
 
 def is_attached(project: Project) -> bool:

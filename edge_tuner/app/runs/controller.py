@@ -17,8 +17,8 @@ from edge_tuner.app.runs.listener import RunListener
 from edge_tuner.app.runs.orders import planned_identity, run_order, service_orders
 from edge_tuner.app.runs.progress import RunDescription, RunProgress
 from edge_tuner.app.tuning.rig import StopFlag
-from edge_tuner.engines.children.protocol import ChildGone
-from edge_tuner.machine.worker_client import WorkerClient
+from edge_tuner.machine.local import LOCAL
+from edge_tuner.machine.machine import ChildGone, WorkerLink
 from edge_tuner.schema.child_messages import Progress
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 from edge_tuner.schema.plan.model import TRANSCRIBE
@@ -82,7 +82,7 @@ class RunController(Generic[Tracker]):
         self._executor = executor
         self._listener = listener
         self._track = track
-        self._worker: WorkerClient | None = None
+        self._worker: WorkerLink | None = None
         self._services: Sequence[ServiceOrder] = ()  # those that the worker was last told to use
         self._loan: _Loan | None = None
         self._prompts_are_unsent = False
@@ -249,9 +249,9 @@ class RunController(Generic[Tracker]):
             self._worker.close()
             self._worker = None
 
-    def _client(self) -> WorkerClient:
+    def _client(self) -> WorkerLink:
         if not self._worker:
-            self._worker = WorkerClient(lambda event: self._executor.post(partial(self._receive, event)))
+            self._worker = LOCAL.open_worker(lambda event: self._executor.post(partial(self._receive, event)))
         return self._worker
 
     def _queue_up(self, orders: list[StartRun]) -> None:

@@ -10,7 +10,6 @@ from edge_tuner.app.project.consent import Consent, allow
 from edge_tuner.app.project.sources import Host, read_host
 from edge_tuner.engines.inspection import Installation
 from edge_tuner.gui.state.background import Background
-from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.plan.engine_report import EngineReport
 from edge_tuner.schema.run.endpoints import parse_endpoint
 from edge_tuner.storage.learned import Measurements, read_measurements
@@ -52,7 +51,7 @@ class HostState:
     def change_settings(self, **changes: object) -> None:
         self._document.attempt(
             lambda: self._document.replace_host(
-                read_host(LOCAL, self.host.device, change_settings(**changes))
+                read_host(self.host.machine, self.host.device, change_settings(**changes))
             )
         )
 
