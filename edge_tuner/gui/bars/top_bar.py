@@ -9,7 +9,10 @@ from PySide6.QtWidgets import QFrame, QMenu
 from edge_tuner.app.deploying.exports import EXPORTS, usual_format
 from edge_tuner.app.project.services.verdict import services_verdict, services_verdict_reasons
 from edge_tuner.app.project.verdict import Verdict, verdict, verdict_reasons
-from edge_tuner.gui.bars.picker_menus import PickerMenus
+from edge_tuner.gui.bars.pickers.devices import fill_devices
+from edge_tuner.gui.bars.pickers.engines import fill_engines
+from edge_tuner.gui.bars.pickers.models import ModelMenu
+from edge_tuner.gui.bars.pickers.services import fill_services
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.state.runner import Runner
 from edge_tuner.gui.widgets.building_blocks import GAP, ElidedLabel, button, label, row, set_tip, set_tone
@@ -58,11 +61,11 @@ class TopBar(QFrame):
         self._runner = runner
         brand = label("Edge Tuner", "brand")
         brand.setFixedWidth(side_bar_width - 10)  # so that the pickers line up with the page
-        menus = PickerMenus(self, document)
-        self.device = Picker("Device", menus.fill_devices)
-        self.service = Picker("Service", menus.fill_services, least_width=78)
-        self.model = Picker("Model", menus.fill_models)
-        self.engine = Picker("Engine", menus.fill_engines)
+        models = ModelMenu(self, document)
+        self.device = Picker("Device", partial(fill_devices, self, document))
+        self.service = Picker("Service", partial(fill_services, self, document), least_width=78)
+        self.model = Picker("Model", models.fill)
+        self.engine = Picker("Engine", partial(fill_engines, self, document, models))
         self.verdict = _VerdictPill()
         self.run = button(
             "", "Start the engines and replay the workload, or stop doing so (Ctrl+R).", on_run, "primary"

@@ -15,7 +15,7 @@ _PADDING = 34
 
 
 class Picker(QPushButton):
-    """One of the top bar's choices. `PickerMenus` fills its menu."""
+    """One of the top bar's choices. A module of `bars.pickers` fills its menu."""
 
     def __init__(self, caption: str, fill: Callable[["Picker"], None], least_width: int = 130) -> None:
         """`fill` adds the choices, each time that the menu opens."""
