@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from edge_tuner.installers.downloads import fetch
-from edge_tuner.installers.orders import Download
 from edge_tuner.schema.child_messages import OnProgress, Progress
 from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.schema.installs.orders import Download
 
 if TYPE_CHECKING:
     from rattler import VirtualPackage

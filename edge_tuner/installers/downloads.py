@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 
 from edge_tuner import __version__
 from edge_tuner.installers.archives import path_inside
-from edge_tuner.installers.orders import Download
 from edge_tuner.schema.child_messages import OnProgress, Progress
 from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.schema.installs.orders import Download
 
 _PIECE_BYTES = 256 * 1024
 

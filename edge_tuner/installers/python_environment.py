@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from edge_tuner.installers import conda
-from edge_tuner.installers.orders import Download
 from edge_tuner.installers.tools import output_of
 from edge_tuner.schema.child_messages import OnProgress, Progress
+from edge_tuner.schema.installs.orders import Download
 from edge_tuner.schema.units import GIB, MIB
 
 _PYTHON_VERSION = "3.12"

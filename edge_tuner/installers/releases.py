@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 import msgspec
 
 from edge_tuner.installers.downloads import host_of, pieces_of
-from edge_tuner.installers.orders import Download
 from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.schema.installs.orders import Download
 
 _TIMEOUT_S = 8  # it is one small answer, and other routes wait their turn
 

@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from pathlib import Path
 
-from edge_tuner.installers.orders import InstallOrder
 from edge_tuner.schema.child_messages import OnProgress
+from edge_tuner.schema.installs.orders import InstallOrder
 from edge_tuner.schema.plan.device import DeviceProfile
 
 ORIN_CAPABILITY = (8, 7)

@@ -8,7 +8,6 @@ from pathlib import Path, PurePosixPath
 
 from edge_tuner.installers.archives import path_inside
 from edge_tuner.installers.downloads import host_of, size_of
-from edge_tuner.installers.orders import Download, InstallOrder
 from edge_tuner.installers.source import Source
 from edge_tuner.installers.store import private_folder
 from edge_tuner.models.download import ByteCounter, HubFile, complete_file
@@ -17,6 +16,7 @@ from edge_tuner.models.hub import HubCheckpoint, hub_errors
 from edge_tuner.models.starters import note_starter
 from edge_tuner.schema.child_messages import OnProgress
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
+from edge_tuner.schema.installs.orders import Download, InstallOrder
 from edge_tuner.schema.plan.device import DeviceProfile
 
 _HUB = "https://huggingface.co"

@@ -8,9 +8,9 @@ from typing import ClassVar
 
 from edge_tuner.installers import conda
 from edge_tuner.installers.downloads import host_of, size_of
-from edge_tuner.installers.orders import InstallOrder
 from edge_tuner.kinds.route import Route
 from edge_tuner.schema.child_messages import OnProgress
+from edge_tuner.schema.installs.orders import InstallOrder
 from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.schema.plan.gpu_backends import label_or_cpu
 

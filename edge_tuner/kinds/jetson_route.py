@@ -7,11 +7,11 @@ from abc import abstractmethod
 from pathlib import Path
 
 from edge_tuner.installers import docker
-from edge_tuner.installers.orders import Download, InstallOrder
 from edge_tuner.installers.source import is_jetson, runs_jetson_images
 from edge_tuner.kinds.route import Route
 from edge_tuner.schema.child_messages import OnProgress, Progress
 from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.schema.installs.orders import Download, InstallOrder
 from edge_tuner.schema.plan.device import DeviceProfile
 
 _DISK_PER_DOWNLOAD = 3  # assumed

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from edge_tuner.engines.programs import find_installation
 from edge_tuner.installers.archives import unpack
 from edge_tuner.installers.downloads import fetch, pieces_of
-from edge_tuner.installers.orders import Download
 from edge_tuner.installers.releases import release_files
 from edge_tuner.installers.usual_folders import usual_folders
 from edge_tuner.kinds.llamacpp.kind import LlamaCpp
 from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.schema.installs.orders import Download
 from edge_tuner.storage.settings import Settings
 from tests.support.publisher import Publisher, sha256, tar_of, zip_of
 

@@ -12,13 +12,13 @@ from edge_tuner.engines.installing.client import install_source
 from edge_tuner.engines.installing.table import STARTERS
 from edge_tuner.installers import store
 from edge_tuner.installers.docker import give_back_image, remove_image
-from edge_tuner.installers.orders import InstallOrder
 from edge_tuner.installers.source import Source
 from edge_tuner.installers.store import Receipt, model_slot, private_folder, read_receipt
 from edge_tuner.kinds.kind import Kind
 from edge_tuner.models.resolve import resolve_model
 from edge_tuner.schema.child_messages import OnProgress
 from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.schema.installs.orders import InstallOrder
 
 
 def install(host: Host, offer: InstallOffer, on_progress: OnProgress, cancel: Event) -> str:

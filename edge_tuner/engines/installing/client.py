@@ -7,9 +7,9 @@ from threading import Event
 from msgspec import Struct
 
 from edge_tuner.engines.children.jobs import run_job
-from edge_tuner.installers.orders import InstallOrder
 from edge_tuner.installers.source import Source
 from edge_tuner.schema.child_messages import OnProgress
+from edge_tuner.schema.installs.orders import InstallOrder
 from edge_tuner.schema.plan.device import DeviceProfile
 
 NAME = "installer"

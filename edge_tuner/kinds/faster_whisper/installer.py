@@ -4,8 +4,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from edge_tuner.installers.orders import InstallOrder
 from edge_tuner.kinds.wyoming.route import WyomingPackage
+from edge_tuner.schema.installs.orders import InstallOrder
 from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.schema.units import MIB
 

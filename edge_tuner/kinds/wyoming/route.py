@@ -5,12 +5,12 @@ from typing import ClassVar
 
 from edge_tuner.installers import conda
 from edge_tuner.installers.downloads import host_of, size_of
-from edge_tuner.installers.orders import InstallOrder
 from edge_tuner.installers.python_environment import PYTHON_AND_UV, make_python_environment, write_launcher
 from edge_tuner.installers.source import glibc_obstacle, is_linux
 from edge_tuner.kinds.route import Route
 from edge_tuner.kinds.wyoming.kind import WyomingServer
 from edge_tuner.schema.child_messages import OnProgress
+from edge_tuner.schema.installs.orders import InstallOrder
 from edge_tuner.schema.plan.device import DeviceProfile
 
 _DISK_PER_WHEEL_BYTE = 5

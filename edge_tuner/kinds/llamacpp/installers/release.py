@@ -4,13 +4,13 @@ from pathlib import Path
 
 from edge_tuner.installers.archives import unpack
 from edge_tuner.installers.downloads import fetch, host_of, size_of
-from edge_tuner.installers.orders import InstallOrder
 from edge_tuner.installers.releases import github_api, release_files
 from edge_tuner.installers.source import glibc_obstacle, is_linux
 from edge_tuner.kinds.llamacpp.kind import TESTED_BUILD
 from edge_tuner.kinds.route import Route
 from edge_tuner.schema.child_messages import OnProgress, Progress
 from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.schema.installs.orders import InstallOrder
 from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.schema.plan.gpu_backends import label_or_cpu
 

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from edge_tuner.installers import conda
 from edge_tuner.installers.downloads import fetch, host_of, size_of
-from edge_tuner.installers.orders import InstallOrder
 from edge_tuner.installers.releases import github_api, release_files
 from edge_tuner.installers.source import glibc_obstacle, is_linux
 from edge_tuner.kinds.route import Route
 from edge_tuner.kinds.vllm.installers.environment import EXTRAS, VERSION, install_vllm, python_packages
 from edge_tuner.schema.child_messages import OnProgress
+from edge_tuner.schema.installs.orders import InstallOrder
 from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.schema.units import GIB
 
