@@ -1,6 +1,7 @@
 """Runs and comparisons as rows of text and as JSON, for the window, the commands and the report alike."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Protocol
 
@@ -8,6 +9,7 @@ import msgspec
 
 from edge_tuner.results.comparisons.compare import Comparison, Contrast, Side
 from edge_tuner.results.comparisons.figures import Figure, figure_of
+from edge_tuner.results.comparisons.machines import far_host, machine_name
 from edge_tuner.results.comparisons.noise import Difference
 from edge_tuner.results.comparisons.settings import setup_title, workload_title
 from edge_tuner.results.folder import service_folder
@@ -191,13 +193,18 @@ def queue_line(queue: QueueState) -> str:
     return f"{queue.depth:,} queued (peak {queue.peak:,}), oldest {queue.oldest_s:,.1f} s{held}"
 
 
+def placed_title(info: RunInfo) -> str:
+    """Returns the set-up's title, after the name of its machine if it ran over SSH."""
+    return " · ".join(filter(None, (far_host(info), setup_title(info))))
+
+
 def listing_row(run: ListedRun) -> Row:
     info = run.info
     summary = info.summary
     headline = _headline(info.task, summary) if summary else "–"
     done = f"{summary.requests.completed:,} of {summary.requests.total:,}" if summary else "–"
     state = {"running": "partial", "stopped": "partial"}.get(info.state, info.state)
-    return run.folder.name, setup_title(info), workload_title(info), done, headline, state
+    return run.folder.name, placed_title(info), workload_title(info), done, headline, state
 
 
 def _headline(task: str, summary: Summary) -> str:
@@ -210,7 +217,12 @@ def _headline(task: str, summary: Summary) -> str:
 
 def side_title(side: Side) -> str:
     info = side.runs[0].info
-    return f"{side.letter}, {count_of(len(side.runs), 'run')}: {side.trait or setup_title(info)}"
+    return f"{side.letter}, {count_of(len(side.runs), 'run')}: {side.trait or placed_title(info)}"
+
+
+def differing_rows(values: Mapping[str, tuple[str, str]]) -> list[Row]:
+    """Returns a contrast's settings or hardware as rows of a name, the baseline's value and the other's."""
+    return [(name, *both) for name, both in values.items()]
 
 
 def difference_rows(contrast: Contrast) -> list[Row]:
@@ -270,13 +282,17 @@ def run_json(info: RunInfo, summary: Summary | None, folder: str) -> dict[str, o
         **(summary_json(summary) if summary else {}),
         "task": info.task,
         "served_model": info.model_name,
+        "machine": machine_name(info),
         **({"services": services} if services else {}),
     }
 
 
 def comparison_json(comparison: Comparison) -> dict[str, object]:
     def side_json(side: Side) -> dict[str, object]:
-        return {"label": side.letter, "runs": [str(run.folder) for run in side.runs]}
+        return {"label": side.letter, "machine": side.machine, "runs": [str(run.folder) for run in side.runs]}
+
+    def differing_json(values: Mapping[str, tuple[str, str]]) -> dict[str, object]:
+        return {key: {"baseline": ours, "value": theirs} for key, (ours, theirs) in values.items()}
 
     def contrast_json(contrast: Contrast) -> dict[str, object]:
         return {
@@ -284,9 +300,8 @@ def comparison_json(comparison: Comparison) -> dict[str, object]:
             "conclusion": contrast.conclusion,
             "flags": contrast.flags,
             "pairs": contrast.pairs,
-            "settings": {
-                key: {"baseline": ours, "value": theirs} for key, (ours, theirs) in contrast.settings.items()
-            },
+            "settings": differing_json(contrast.settings),
+            "hardware": differing_json(contrast.hardware),
             "figures": {
                 key: {**found._asdict(), "change": found.change}
                 for key, found in contrast.differences.items()

@@ -6,6 +6,9 @@ import pytest
 from edge_tuner.results.comparisons.compare import compare
 from edge_tuner.results.comparisons.noise import difference
 from edge_tuner.schema.errors import BadInputError
+from edge_tuner.schema.project.project import Project
+from edge_tuner.schema.units import GIB
+from tests.support.builders import cpu_device, plan_for
 from tests.support.processes import cli, cli_json
 from tests.support.runs import write_run
 
@@ -135,9 +138,53 @@ def test_the_command_repeats_two_set_ups_in_turn(home):
     first, second = (cli_json("run", *load, "--set", f"max_num_seqs={users}")["folder"] for users in (1, 4))
     words = cli("compare", first, second).stdout
     assert ("noise unknown" in words, "planned max_num_seqs" in words) == (True, True)
-    result = cli_json("compare", first, second, "--repeat", 3)
+    result = cli_json("compare", first, second, "--repeat", 3, status=2)
     (other,) = result["others"]
     assert (other["pairs"], len(other["figures"]["ttfb_p95_ms"]["interval"])) == (3, 2)
     assert other["figures"]["ttfb_p95_ms"]["change"] < 0
     newest = [run["folder"] for run in cli_json("runs")["runs"]][5::-1]
     assert (newest[::2], newest[1::2]) == (result["baseline"]["runs"], other["runs"])
+
+
+@pytest.fixture
+def two_boards(tmp_path):
+    """Three runs on a small board, and after them three on a larger one with the same name."""
+    boards = [("ssh://me@small.local", 4 * GIB, 200), ("ssh://large.local:2222", 8 * GIB, 100)]
+    return [
+        write_run(
+            tmp_path,
+            3 * place + repeat,
+            [ttfb_ms + repeat * (1 + place)] * 20,
+            engine="vllm",
+            project=Project(device=address),
+            plan=plan_for(cpu_device(ram=ram)),
+        )
+        for place, (address, ram, ttfb_ms) in enumerate(boards)
+        for repeat in range(3)
+    ]
+
+
+def test_two_machines_are_two_set_ups_whose_runs_need_not_take_turns(two_boards):
+    found = contrast(two_boards)
+    assert found.settings["machine"] == ("small.local", "large.local:2222")
+    assert found.hardware == {"RAM": ("4.0 GiB", "8.0 GiB")}
+    assert (found.pairs, found.differences["ttfb_p95_ms"].verdict) == (3, "better")
+    assert "3 runs from each machine" in contrast(two_boards[2:4]).conclusion
+
+
+def test_the_command_and_the_report_name_each_machine_and_its_hardware(two_boards, tmp_path):
+    folders = [run.folder for run in two_boards[2:4]]
+    shown = cli_json("compare", *folders)
+    assert [shown["baseline"]["machine"], shown["others"][0]["machine"]] == [
+        "small.local",
+        "large.local:2222",
+    ]
+    assert shown["others"][0]["hardware"] == {"RAM": {"baseline": "4.0 GiB", "value": "8.0 GiB"}}
+    cli("report", *folders, "-o", tmp_path / "both.html")
+    for text in (cli("compare", *folders).stdout, (tmp_path / "both.html").read_text("utf-8")):
+        assert all(word in text for word in ("machine small.local", "Hardware", "8.0 GiB"))
+
+
+def test_runs_of_two_machines_are_not_repeated_in_turn(two_boards):
+    refused = cli("compare", two_boards[0].folder, two_boards[3].folder, "--repeat", 3, status=2)
+    assert "different machines (large.local:2222, small.local)" in refused.stderr

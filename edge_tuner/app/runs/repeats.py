@@ -12,6 +12,7 @@ from edge_tuner.app.project.setup import Setup, set_up_after_change
 from edge_tuner.app.project.sources import Host, resolve_project
 from edge_tuner.app.runs.workloads import load_workload, task_shaping_turns
 from edge_tuner.kinds.table import ENGINE_LABELS
+from edge_tuner.results.comparisons.machines import machine_name
 from edge_tuner.results.comparisons.settings import settings_of
 from edge_tuner.results.folder import RUN_FILE, WORKLOAD_FILE, service_folder
 from edge_tuner.results.stored import read_listed_run
@@ -98,8 +99,13 @@ def restored(folder: Path, host: Host, model: str = "") -> AnySetup:
 
 def restored_in_turn(folders: Sequence[Path], host: Host) -> list[AnySetup]:
     """Refuses runs that differ in something which repeating them here would make the same."""
-    setups = [restored(folder, host) for folder in folders]
     infos = [read_listed_run(folder).info for folder in folders]
+    if len(machines := set(map(machine_name, infos))) > 1:
+        raise BadInputError(
+            f"These runs were made on different machines ({', '.join(sorted(machines))}), "
+            "so they need not take turns. Run each again on its own machine, and compare those runs."
+        )
+    setups = [restored(folder, host) for folder in folders]
     for name in {name for setup in setups for name in setup.services}:
         pairs = [
             (info.services.get(name, info), setup.services[name])

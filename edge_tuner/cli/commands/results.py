@@ -130,11 +130,10 @@ def _print_comparison(comparison: Comparison) -> None:
     for contrast in comparison.contrasts:
         letter = contrast.side.letter
         say()
-        if contrast.settings:
-            print_table(
-                ((key, *values) for key, values in contrast.settings.items()), ("Setting", "A", letter)
-            )
-            say()
+        for heading, values in (("Hardware", contrast.hardware), ("Setting", contrast.settings)):
+            if values:
+                print_table(wording.differing_rows(values), (heading, "A", letter))
+                say()
         print_table(wording.difference_rows(contrast), ("", "A", letter, *wording.DIFFERENCE_HEADER))
         say()
         for flag in contrast.flags:

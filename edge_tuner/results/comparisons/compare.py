@@ -1,12 +1,13 @@
 """Sorts runs by their set-up, and sets each set-up against a baseline."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from string import ascii_uppercase
 
 from edge_tuner.results.comparisons.figures import DISTRIBUTIONS, figure_keys, figure_of, p95_key
+from edge_tuner.results.comparisons.machines import differing_hardware, machine_name
 from edge_tuner.results.comparisons.noise import LEAST_PAIRS, Difference, difference
 from edge_tuner.results.comparisons.settings import MAKING_KEYS, identity_of, settings_of
 from edge_tuner.results.measures import MEASURES
@@ -23,6 +24,10 @@ class Side:
     runs: Sequence[StoredRun]
     trait: str = ""  # what sets it apart from the other sides
 
+    @property
+    def machine(self) -> str:
+        return machine_name(self.runs[0].info)
+
 
 @dataclass(frozen=True)
 class Contrast:
@@ -30,8 +35,9 @@ class Contrast:
 
     side: Side
     settings: dict[str, tuple[str, str]]  # that differ: the baseline's value, then this side's
+    hardware: dict[str, tuple[str, str]]  # likewise
     differences: dict[str, Difference]  # by figure
-    pairs: int  # of runs that were made in turn
+    pairs: int  # of runs that were made in turn, or on two machines
     flags: tuple[str, ...]  # why the two may not be comparable
     conclusion: str
 
@@ -111,11 +117,17 @@ def _differing(ours: RunInfo, theirs: RunInfo) -> dict[str, tuple[str, str]]:
     }
 
 
+def _in_time(runs: Iterable[StoredRun]) -> list[StoredRun]:
+    return sorted(runs, key=lambda run: (run.started, run.name))
+
+
 def _pairs(baseline: Side, side: Side) -> list[tuple[StoredRun, StoredRun]]:
     """Returns runs of the two sides that followed one another, so that slow drift touches both alike."""
+    if baseline.machine != side.machine:  # They share no drift, so it is no matter when each ran.
+        return list(zip(_in_time(baseline.runs), _in_time(side.runs), strict=False))
     pairs = []
     waiting = None
-    for run in sorted({*baseline.runs, *side.runs}, key=lambda run: (run.started, run.name)):
+    for run in _in_time({*baseline.runs, *side.runs}):
         if waiting and (waiting in baseline.runs) != (run in baseline.runs):
             pairs.append((waiting, run) if waiting in baseline.runs else (run, waiting))
             waiting = None
@@ -147,12 +159,14 @@ def _contrast(baseline: Side, side: Side) -> Contrast:
     else:
         measures = MEASURES[side.runs[0].info.task]
         key = p95_key(measures.headline)
-        conclusion = measures.worded(_conclusion(side.letter, differences, key, like_for_like=not mismatches))
+        conclusion = measures.worded(
+            _conclusion(baseline, side, differences, key, like_for_like=not mismatches)
+        )
         if (wer := differences.get("wer")) and wer.change > 0:
             conclusion += f" Its word error rate is {wer.value:.1%}, and A's is {wer.baseline:.1%}."
-    return Contrast(
-        side, settings, differences, len(pairs), (*mismatches, *_warnings([*used[0], *used[1]])), conclusion
-    )
+    hardware = differing_hardware(baseline.runs[0].info, side.runs[0].info)
+    flags = (*mismatches, *_warnings([*used[0], *used[1]]))
+    return Contrast(side, settings, hardware, differences, len(pairs), flags, conclusion)
 
 
 def _mismatches(ours: Sequence[StoredRun], theirs: Sequence[StoredRun]) -> Iterator[str]:
@@ -191,8 +205,11 @@ def _warnings(runs: Sequence[StoredRun]) -> Iterator[str]:
     )
 
 
-def _conclusion(letter: str, differences: dict[str, Difference], key: str, *, like_for_like: bool) -> str:
+def _conclusion(
+    baseline: Side, side: Side, differences: dict[str, Difference], key: str, *, like_for_like: bool
+) -> str:
     """Judges by the figure of that key, or else by one that both sides have."""
+    letter = side.letter
     key = next(shared for shared in (key, "ttfb_p95_ms", "attainment") if shared in differences)
     name = figure_of(key).label
     reason = ""
@@ -207,6 +224,8 @@ def _conclusion(letter: str, differences: dict[str, Difference], key: str, *, li
     )
     if not like_for_like:
         return f"Not like for like. {fact}."
+    if found.verdict == "noise unknown" and baseline.machine != side.machine:
+        return f"{fact}, with noise unknown. Compare {LEAST_PAIRS} runs from each machine to know."
     if found.verdict == "noise unknown":
         return f"{fact}, with noise unknown. Repeat the two in turn, {LEAST_PAIRS} times each, to know."
     if found.verdict in ("better", "worse"):

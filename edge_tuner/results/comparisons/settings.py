@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import PureWindowsPath
 
 from edge_tuner.kinds.table import ENGINE_LABELS
+from edge_tuner.results.comparisons.machines import machine_name
 from edge_tuner.results.measures import VOICE_TO_VOICE
 from edge_tuner.schema.plan.plan import Plan
 from edge_tuner.schema.project.load import HOW_SENT, MADE_UP, Load
@@ -67,6 +68,7 @@ def settings_of(info: RunInfo) -> dict[str, str]:
     plan = info.plan
     task = TASKS[info.task]
     found = {
+        "machine": machine_name(info),
         "device": plan.device.title if plan else "",
         "power mode": info.power_mode or "",
         "model": (plan.model.location or plan.model.name) if plan else (info.served_model or project.model),
@@ -102,6 +104,7 @@ def _settings_of_services(info: RunInfo) -> dict[str, str]:
     project = info.project
     by_service = {name: settings_of(service) for name, service in info.services.items()}
     found = {
+        "machine": machine_name(info),
         "device": next(filter(None, (own["device"] for own in by_service.values())), ""),
         "power mode": info.power_mode or "",
         "pipeline": ", ".join(project.pipeline),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from edge_tuner import __version__
 from edge_tuner.results import wording
 from edge_tuner.results.comparisons.compare import Comparison, Side
-from edge_tuner.results.comparisons.settings import settings_of, setup_title, workload_title
+from edge_tuner.results.comparisons.settings import settings_of, workload_title
 from edge_tuner.results.report.charts import Chart, distribution_charts, run_charts
 from edge_tuner.results.report.drawing import as_svg
 from edge_tuner.results.stored import ListedRun, StoredRun
@@ -60,7 +60,8 @@ def _comparison(comparison: Comparison) -> _Markup:
     parts = [_tag("h2", "Comparison"), _table(sides)]
     for contrast in comparison.contrasts:
         letter = contrast.side.letter
-        settings = [(key, *values) for key, values in contrast.settings.items()]
+        settings = wording.differing_rows(contrast.settings)
+        hardware = wording.differing_rows(contrast.hardware)
         parts += [
             _tag("h3", f"{letter} against A"),
             _tag("p", contrast.conclusion, role="conclusion"),
@@ -69,6 +70,7 @@ def _comparison(comparison: Comparison) -> _Markup:
                 "div",
                 _table(wording.difference_rows(contrast), ("", "A", letter, *wording.DIFFERENCE_HEADER)),
                 _table(settings, ("Setting", "A", letter)) if settings else "",
+                _table(hardware, ("Hardware", "A", letter)) if hardware else "",
                 role="tables",
             ),
         ]
@@ -115,7 +117,7 @@ def _run(run: StoredRun, *, alone: bool) -> _Markup:
     settings = [(key, value) for key, value in settings_of(info).items() if value]
     return _tag(
         "section",
-        _tag("h2", f"{run.name}: {setup_title(info)}"),
+        _tag("h2", f"{run.name}: {wording.placed_title(info)}"),
         _tag(
             "p", f"{run.started:%Y-%m-%d %H:%M}, {workload_title(info)}. {wording.outcomes(info, summary)}."
         ),

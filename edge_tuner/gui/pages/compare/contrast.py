@@ -22,7 +22,7 @@ class ContrastView(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.figures = TextTable("Differences")
-        self.settings = TextTable("Settings that differ", wrap=True)
+        self.settings = TextTable("What differs", wrap=True)
         self._same = label("None.", "muted")
         self.choice = ChoiceEditor({}, lambda _: self._draw(), "title")
         self.choice.setAccessibleName("Distribution shown")
@@ -32,7 +32,7 @@ class ContrastView(QWidget):
         self.chart.restyle()
         self._comparison: Comparison | None = None
         figures = Card()
-        settings = Card("Settings that differ")
+        settings = Card("What differs")
         chart = Card()
         set_tip(
             figures, "Means over each side's runs. A request that did not complete counts as infinitely slow."
@@ -59,11 +59,11 @@ class ContrastView(QWidget):
             {"better": theme.good, "worse": theme.bad, "noise unknown": theme.caution},
         )
         self.figures.fit_height(_MOST_ROWS)
-        self.settings.show_rows(
-            ("", "A", letter), [(name, *values) for name, values in contrast.settings.items()]
-        )
-        self.settings.setVisible(bool(contrast.settings))
-        self._same.setVisible(not contrast.settings)
+        device = {key: contrast.settings[key] for key in ("machine", "device") if key in contrast.settings}
+        differing = wording.differing_rows(device | contrast.hardware | contrast.settings)
+        self.settings.show_rows(("", "A", letter), differing)
+        self.settings.setVisible(bool(differing))
+        self._same.setVisible(not differing)
         runs = [run for side in comparison.sides for run in side.runs]
         titles = distributions_of(comparison.sides)
         drawn = [name for name in titles if len(distribution(runs, name).x)] or ["ttfb_ms"]

@@ -123,6 +123,7 @@ class ComparePage(Page):
             for widget in (*self._heading, self.view):
                 widget.show()
                 widget.setEnabled(True)
+            self.repeat.setVisible(contrast.side.machine == self.comparison.baseline.machine)
             self.view.show_contrast(self.comparison, contrast)
 
     def _show_notice(self, notice: Notice) -> None:
