@@ -26,12 +26,11 @@ from edge_tuner.app.installing.routes import (
 from edge_tuner.app.project.sources import Host, read_host
 from edge_tuner.cli.output import print_json, print_table, say, tell
 from edge_tuner.cli.own_command import own_command
-from edge_tuner.engines.children.jobs import CancelledError
 from edge_tuner.installers.store import Receipt, private_folder, read_receipt
 from edge_tuner.kinds.table import model_form
 from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.child_messages import Progress
-from edge_tuner.schema.errors import BadInputError, EdgeTunerError, suggest
+from edge_tuner.schema.errors import BadInputError, CancelledError, EdgeTunerError, suggest
 from edge_tuner.schema.plan.model import CHAT
 
 _REPORT_EVERY_S = 3

@@ -33,7 +33,7 @@ class Downloaded(Struct, frozen=True, tag=True):
 
 def run_downloader(request: DownloadRequest | ConvertRequest, on_progress: OnProgress, cancel: Event) -> None:
     """Blocks until the job has ended."""
-    run_job(__name__, _NAME, request, Downloaded, cancel=cancel, on_progress=on_progress)
+    run_job(__name__, _NAME, request, Downloaded, cancelled=cancel.is_set, on_progress=on_progress)
 
 
 def _serve(request: DownloadRequest | ConvertRequest, on_progress: OnProgress) -> Downloaded:

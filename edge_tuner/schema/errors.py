@@ -23,6 +23,16 @@ class DoesNotFitError(EdgeTunerError):
     exit_status = 3
 
 
+class CancelledError(EdgeTunerError):
+    """The user cancelled some long work."""
+
+    exit_status = 130
+
+
+class NoInternetError(EdgeTunerError):
+    """A machine cannot find any of the servers that it has to download from."""
+
+
 class NotUtf8Error(BadInputError):
     """A name whose bytes are not UTF-8, as on a disk from an older system, cannot be stored or passed on."""
 

@@ -14,7 +14,6 @@ from edge_tuner.app.installing.installed import installed_model
 from edge_tuner.app.installing.offers import make_offer
 from edge_tuner.app.installing.routes import route_statuses, routes_like
 from edge_tuner.app.project.sources import read_host
-from edge_tuner.engines.children.jobs import CancelledError
 from edge_tuner.engines.installing.table import ROUTES, STARTERS
 from edge_tuner.installers import source, store
 from edge_tuner.installers.tools import PermissionDeniedError
@@ -22,7 +21,7 @@ from edge_tuner.kinds.llamacpp.kind import TESTED_BUILD, LlamaCpp
 from edge_tuner.kinds.ollama.kind import TESTED_VERSION, Ollama
 from edge_tuner.kinds.vllm.kind import Vllm
 from edge_tuner.machine.local import LOCAL
-from edge_tuner.schema.errors import BadInputError, EdgeTunerError
+from edge_tuner.schema.errors import BadInputError, CancelledError, EdgeTunerError
 from edge_tuner.schema.units import GIB
 from tests.support.builders import cpu_device, gpu_device, jetson
 from tests.support.containers import ARM_DIGEST, Docker

@@ -3,7 +3,6 @@
 import queue
 import subprocess
 import sys
-from threading import Event
 
 import msgspec
 import psutil
@@ -134,24 +133,24 @@ def test_commands_and_ends_of_runs_reach_the_diagnostics():
 def test_a_jobs_error_keeps_its_type_and_exit_status(child_runs, error):
     child_runs(JOB.replace("BODY", f"raise {error.__name__}('No.')"))
     with pytest.raises(EdgeTunerError, match=r"^No\.$") as raised:
-        run_job("", "child", StopRun(), RunEnded, cancel=Event())
+        run_job("", "child", StopRun(), RunEnded, cancelled=lambda: False)
     assert (type(raised.value), raised.value.exit_status) == (error, error.exit_status)
 
 
 def test_a_jobs_stray_output_and_long_result_do_no_harm(child_runs):
     child_runs(JOB.replace("BODY", "print('stray', flush=True); return RunEnded(folder='x' * 200_000)"))
-    assert run_job("", "child", StopRun(), RunEnded, cancel=Event()).folder == "x" * 200_000
+    assert run_job("", "child", StopRun(), RunEnded, cancelled=lambda: False).folder == "x" * 200_000
 
 
 def test_a_job_and_its_tools_end_when_the_parent_dies():
     body = "on_progress(Progress(str(subprocess.Popen(['sleep', '600']).pid))); time.sleep(600)"
     parent_script = f"""
-import sys, threading
+import sys
 from edge_tuner.engines.children import jobs, protocol
 from edge_tuner.schema.worker_messages import RunEnded, StopRun
 protocol.own_program = lambda _: [sys.executable, "-c", {JOB.replace("BODY", body)!r}]
 report = lambda progress: print(progress, flush=True)
-jobs.run_job("", "child", StopRun(), RunEnded, cancel=threading.Event(), on_progress=report)
+jobs.run_job("", "child", StopRun(), RunEnded, cancelled=lambda: False, on_progress=report)
 """
     with subprocess.Popen([sys.executable, "-c", parent_script], stdout=subprocess.PIPE) as parent:
         tool = psutil.Process(int(parent.stdout.readline()))

@@ -10,14 +10,13 @@ from typing import NamedTuple
 from edge_tuner.app.device.facts import Fact
 from edge_tuner.app.installing.installed import installed_model, other_engine_warning
 from edge_tuner.app.project.sources import Host
-from edge_tuner.engines.children.jobs import CancelledError
 from edge_tuner.engines.installing.client import survey_source
 from edge_tuner.engines.installing.table import STARTERS
 from edge_tuner.installers.source import Source
 from edge_tuner.installers.store import private_folder, read_receipt
 from edge_tuner.kinds.route import Route
 from edge_tuner.schema.child_messages import OnProgress, Progress
-from edge_tuner.schema.errors import BadInputError, EdgeTunerError
+from edge_tuner.schema.errors import BadInputError, CancelledError, EdgeTunerError
 from edge_tuner.schema.installs.orders import InstallOrder
 from edge_tuner.schema.units import format_bytes
 

@@ -15,18 +15,12 @@ from msgspec import Struct
 
 from edge_tuner.engines.children.protocol import ChildGone, ChildProcess, ParentLink, kill_process_group
 from edge_tuner.schema.child_messages import Failure, OnProgress, Progress
-from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.schema.errors import CancelledError, EdgeTunerError
 
 Result = TypeVar("Result", bound=Struct)
 
 _REPORT_EVERY_S = 0.1
 _CHECK_CANCEL_EVERY_S = 0.05
-
-
-class CancelledError(EdgeTunerError):
-    """The user cancelled a job."""
-
-    exit_status = 130
 
 
 def run_job(
@@ -35,7 +29,7 @@ def run_job(
     request: Struct,
     result_type: type[Result],
     *,
-    cancel: threading.Event,
+    cancelled: Callable[[], bool],
     on_progress: OnProgress = lambda _: None,
     timeout_s: float | None = None,
 ) -> Result:
@@ -45,7 +39,7 @@ def run_job(
     began = time.monotonic()
     try:
         child.send(request)
-        while not cancel.is_set():
+        while not cancelled():
             if timeout_s and time.monotonic() - began > timeout_s:
                 raise EdgeTunerError(f"There was no answer within {timeout_s:g} s.")
             try:

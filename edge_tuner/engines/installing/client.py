@@ -43,7 +43,7 @@ def survey_source(source: Source, device: DeviceProfile, cancel: Event) -> Insta
     with tempfile.TemporaryDirectory(prefix="edge-tuner-", ignore_cleanup_errors=True) as scratch:
         request = SurveyRequest(source.name, device, scratch)
         return run_job(
-            _MODULE, NAME, request, Surveyed, cancel=cancel, timeout_s=source.survey_timeout_s
+            _MODULE, NAME, request, Surveyed, cancelled=cancel.is_set, timeout_s=source.survey_timeout_s
         ).order
 
 
@@ -57,4 +57,6 @@ def install_source(
 ) -> Path:
     """Returns the program or the model inside `folder`. For an image it returns the folder itself."""
     request = InstallRequest(source.name, device, order, str(folder))
-    return Path(run_job(_MODULE, NAME, request, Installed, cancel=cancel, on_progress=on_progress).path)
+    return Path(
+        run_job(_MODULE, NAME, request, Installed, cancelled=cancel.is_set, on_progress=on_progress).path
+    )
