@@ -13,7 +13,7 @@ import checks.archive
 import checks.arm64
 import checks.wheel
 import checks.windows.installing
-from bundle import wheels
+from bundle import device_wheels, wheels
 from bundle.programs import PackagingError, say
 from linux import archive, deb
 from linux.machines import AMD64, ARM64
@@ -42,6 +42,7 @@ def main() -> None:
     names = parser.parse_args(sys.argv[2:]).targets
     if "pins" in names:
         wheels.write_pins()
+        device_wheels.write_list()
     for name, target in TARGETS.items():
         if name in names or "all" in names:
             began = time.monotonic()

@@ -8,8 +8,9 @@ import sys
 
 import pytest
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import canonicalize_name, parse_wheel_filename
 
+from bundle import device_wheels
 from bundle.licences import third_party_licences
 from bundle.places import PACKAGING, ROOT
 from bundle.programs import PackagingError, run
@@ -34,9 +35,13 @@ def requirements(name):
     return [Requirement(line) for line in lines if line]
 
 
-def test_the_pins_satisfy_what_the_project_asks_for():
+def dependencies():
     listed = re.search(r"^dependencies = \[(.*?)^]", (ROOT / "pyproject.toml").read_text(), re.S | re.M)[1]
-    asked = [*map(Requirement, re.findall(r'^\s*"(.+?)",', listed, re.M)), *requirements("constraints.txt")]
+    return [*map(Requirement, re.findall(r'^\s*"(.+?)",', listed, re.M))]
+
+
+def test_the_pins_satisfy_what_the_project_asks_for():
+    asked = [*dependencies(), *requirements("constraints.txt")]
     pins = {
         requirement.name: str(requirement.specifier).removeprefix("==")
         for requirement in requirements("pins.txt")
@@ -46,6 +51,18 @@ def test_the_pins_satisfy_what_the_project_asks_for():
         assert pins.get(canonicalize_name(requirement.name), "0") in requirement.specifier, (
             "run: packaging/build pins"
         )
+
+
+def test_a_device_gets_every_dependency_but_the_laptops_own_at_its_pinned_version():
+    lines = device_wheels.LIST.read_text().splitlines()[1:]
+    listed = {
+        (name, str(version)) for name, version, *_ in (parse_wheel_filename(x.split()[0]) for x in lines)
+    }
+    sent = {name for name, _ in listed}
+    pins = {(pin.name, str(pin.specifier).removeprefix("==")) for pin in requirements("pins.txt")}
+    asked = {canonicalize_name(requirement.name) for requirement in dependencies()}
+    assert asked - sent == set(device_wheels.LAPTOP_ONLY), "run: packaging/build pins"
+    assert {name for name, _ in pins - listed} == {*device_wheels.LAPTOP_ONLY, "shiboken6"}
 
 
 def test_trimming_keeps_every_qt_module_that_the_app_imports(tmp_path):
