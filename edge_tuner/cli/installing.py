@@ -4,81 +4,74 @@ import signal
 import sys
 import threading
 import time
-from pathlib import Path
 
 import typer
 
-from edge_tuner.app.installing.changes import install, keep_own_model, remove_installation
-from edge_tuner.app.installing.installed import (
-    installed_model,
-    path_advice,
-    removable_receipts,
-    starter_copy_advice,
-)
-from edge_tuner.app.installing.offers import InstallOffer, make_offer
-from edge_tuner.app.installing.routes import (
-    RouteStatus,
-    next_best_route,
-    route_statuses,
-    routes_like,
-    routes_serving,
-)
-from edge_tuner.app.project.sources import Host, read_host
+from edge_tuner.app.installing.changes import install, keep_own_model, make_offer
+from edge_tuner.app.installing.facts import offer_facts, path_advice, starter_copy_advice
+from edge_tuner.app.installing.routes import next_best_route, read_catalogue, routes_like, routes_serving
+from edge_tuner.app.project.sources import Host
 from edge_tuner.cli.output import print_json, print_table, say, tell
 from edge_tuner.cli.own_command import own_command
-from edge_tuner.installers.store import Receipt, private_folder, read_receipt
-from edge_tuner.kinds.table import model_form
-from edge_tuner.machine.local import LOCAL
+from edge_tuner.kinds.table import KINDS, model_form
 from edge_tuner.schema.child_messages import Progress
-from edge_tuner.schema.errors import BadInputError, CancelledError, EdgeTunerError, suggest
+from edge_tuner.schema.errors import BadInputError, CancelledError, EdgeTunerError, UnreachableError, suggest
+from edge_tuner.schema.installs.offers import Catalogue, InstallOffer, RouteStatus
+from edge_tuner.schema.installs.receipts import Installed
 from edge_tuner.schema.plan.model import CHAT
 
 _REPORT_EVERY_S = 3
 
 
-def list_routes(route_name: str | None, *, as_json: bool) -> None:
-    statuses = _named_statuses(read_host(LOCAL), route_name)
+def list_routes(host: Host, route_name: str | None, *, as_json: bool) -> None:
+    catalogue = read_catalogue(host)
+    routes = _named_routes(catalogue, route_name)
     if as_json:
-        print_json({"folder": str(private_folder()), "routes": [_status_json(status) for status in statuses]})
+        print_json({"folder": catalogue.receipts.folder, "routes": [_route_json(route) for route in routes]})
         return
-    rows = [(status.route.name, status.route.label, _status_text(status)) for status in statuses]
-    print_table(rows, ("Route", "", "For this machine"))
+    rows = [(route.name, route.label, _status_text(route)) for route in routes]
+    print_table(rows, ("Route", "", f"For {host.machine.label}"))
 
 
-def remove_engines(route_name: str | None, *, yes: bool, as_json: bool) -> None:
+def remove_engines(host: Host, route_name: str | None, *, yes: bool, as_json: bool) -> None:
     """Removes what the named route installed, or with no name everything."""
-    statuses = _named_statuses(read_host(LOCAL), route_name)
+    catalogue = read_catalogue(host)
+    routes = _named_routes(catalogue, route_name)
     if route_name is not None:
-        statuses = [status for status in statuses if status.installed]
-    kinds = list(dict.fromkeys(status.route.kind for status in statuses))
-    titles = [receipt.title for kind in kinds for receipt in removable_receipts(kind)]
+        routes = [route for route in routes if route.installed]
+    kinds = list(dict.fromkeys(route.kind for route in routes))
+    titles = [installed.title for kind in kinds for installed in catalogue.receipts.removable(kind)]
     if titles:
         _confirm(f"Remove {' and '.join(titles)}?", yes=yes)
-    removed = [receipt for kind in kinds for receipt in remove_installation(kind)]
+    removed = [installed for kind in kinds for installed in host.machine.installs.remove(KINDS[kind])]
     if as_json:
-        print_json({"removed": [_receipt_json(receipt) for receipt in removed]})
+        print_json({"removed": [_installed_json(installed) for installed in removed]})
     else:
-        say("\n".join(f"Removed {receipt.title}." for receipt in removed) or "There was nothing to remove.")
+        lines = (f"Removed {installed.title}." for installed in removed)
+        say("\n".join(lines) or "There was nothing to remove.")
 
 
-def install_engine(route_name: str | None, own_model: Path | None, *, yes: bool, as_json: bool) -> None:
+def install_engine(host: Host, route_name: str | None, own_model: str, *, yes: bool, as_json: bool) -> None:
     """Installs by the named route, or with no name by the best one that answers."""
-    host = read_host(LOCAL)
-    offer = _ask_for_offer(host, route_name, own_model)
+    catalogue = read_catalogue(host)
+    offer = _ask_for_offer(host, catalogue, route_name, own_model)
     _show_and_confirm(offer, yes=yes)
     cancel = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: cancel.set())
     try:
-        model_problem = install(host, offer, _ProgressPrinter(), cancel)
+        model_problem = install(host, offer, _ProgressPrinter(), cancel.is_set)
+    except UnreachableError:
+        raise
     except EdgeTunerError as error:
-        message = f"{error} Nothing was changed."
-        if not cancel.is_set() and (other := next_best_route(host, offer.route)):
-            message += f"\nTo try {other.label} instead: {own_command('setup', other.name)}"
-        raise type(error)(message) from None
+        if not cancel.is_set() and (other := next_best_route(catalogue.routes, offer.route)):
+            error.args = (
+                f"{error}\nTo try {other.label} instead: {_command_for(host, 'setup', other.name)}",
+            )
+        raise
     if own_model:
-        keep_own_model(offer.route.kind, own_model)
-    _print_outcome(offer, model_problem, as_json=as_json)
+        keep_own_model(host.machine, offer.route, own_model)
+    _print_outcome(host, offer.route, model_problem, as_json=as_json)
     if cancel.is_set():
         raise typer.Exit(CancelledError.exit_status)
 
@@ -98,9 +91,9 @@ class _ProgressPrinter:
             tell(str(progress))
 
 
-def _named_statuses(host: Host, route_name: str | None) -> list[RouteStatus]:
+def _named_routes(catalogue: Catalogue, route_name: str | None) -> list[RouteStatus]:
     """Returns the named route alone, or with no name every route."""
-    by_name = {status.route.name: status for status in route_statuses(host)}
+    by_name = {route.name: route for route in catalogue.routes}
     if route_name is None:
         return list(by_name.values())
     if route_name not in by_name:
@@ -108,26 +101,25 @@ def _named_statuses(host: Host, route_name: str | None) -> list[RouteStatus]:
     return [by_name[route_name]]
 
 
-def _ask_for_offer(host: Host, route_name: str | None, own_model: Path | None) -> InstallOffer:
+def _ask_for_offer(host: Host, catalogue: Catalogue, route_name: str | None, own_model: str) -> InstallOffer:
     """A route that is named is installed again. Otherwise an engine that is installed already is kept."""
-    statuses = _named_statuses(host, route_name)
+    routes = _named_routes(catalogue, route_name)
     if own_model:
-        statuses = routes_serving(statuses, own_model)
+        routes = routes_serving(routes, host.machine.installs.read_own_model(own_model))
     elif route_name is None:
-        statuses = routes_like(statuses)
-    keeps_engine = route_name is None and any(status.installed for status in statuses)
+        routes = routes_like(routes)
+    keeps_engine = route_name is None and any(route.installed for route in routes)
     if keeps_engine:
-        statuses = [status for status in statuses if status.installed]
+        routes = [route for route in routes if route.installed]
     elif route_name is None:
-        statuses = [status for status in statuses if not status.obstacle]
-    routes = [status.route for status in statuses]
+        routes = [route for route in routes if not route.obstacle]
     return make_offer(
-        host, routes, _ProgressPrinter(), threading.Event(), engine=not keeps_engine, model=not own_model
+        host, routes, _ProgressPrinter(), lambda: False, engine=not keeps_engine, model=not own_model
     )
 
 
 def _show_and_confirm(offer: InstallOffer, *, yes: bool) -> None:
-    for name, fact in offer.facts():
+    for name, fact in offer_facts(offer):
         tell(f"{name + ':':8}{fact}")
     for note in offer.notes:
         tell(f"Note: {note}")
@@ -151,56 +143,66 @@ def _confirm(question: str, *, yes: bool) -> None:
         raise EdgeTunerError("Nothing was changed.")
 
 
-def _print_outcome(offer: InstallOffer, model_problem: str, *, as_json: bool) -> None:
-    kind = offer.route.kind
-    engine = read_receipt(kind.name)
-    model = installed_model(kind)
+def _command_for(host: Host, *arguments: str) -> str:
+    device = () if host.machine.is_local else ("--device", host.machine.address)
+    return own_command(*arguments, *device)
+
+
+def _print_outcome(host: Host, route: RouteStatus, model_problem: str, *, as_json: bool) -> None:
+    catalogue = read_catalogue(host)
+    kind = KINDS[route.kind]
+    engine = catalogue.receipts.engines.get(kind.name)
+    model = catalogue.receipts.models.get(kind.name)
     if model:
-        next_command = own_command("run", "--engine", kind.name, "--model", str(model.path))
+        next_command = _command_for(host, "run", "--engine", kind.name, "--model", model.path)
     else:
-        next_command = own_command("setup", "--model", "PATH")
+        next_command = _command_for(host, "setup", "--model", "PATH")
     if as_json:
         print_json(
             {
-                "route": offer.route.name,
-                "engine": _receipt_json(engine),
-                "model": _receipt_json(model),
+                "route": route.name,
+                "engine": _installed_json(engine),
+                "model": _installed_json(model),
                 "model_problem": model_problem,
                 "next_command": next_command,
             }
         )
         return
-    for receipt in (engine, model):
-        if receipt:
-            say(f"{receipt.title}: {receipt.image or receipt.path}")
-    if advice := path_advice(kind):
+    for installed in (engine, model):
+        if installed:
+            say(f"{installed.title}: {installed.image or installed.path}")
+    if advice := path_advice(catalogue.receipts, kind.name):
         say(advice)
     if model:
-        opening = "The window now opens on them. " if CHAT in kind.tasks else ""
+        opening = "The window now opens on them. " if CHAT in kind.tasks and host.machine.is_local else ""
         say(f"\n{opening}To measure from here:\n  {next_command}")
     else:
-        say(f"\n{model_problem}\n{starter_copy_advice(kind)}")
+        say(f"\n{model_problem}\n{starter_copy_advice(catalogue, kind.name)}")
         say(f"\nRun this command again later, or name {model_form(kind)} of your own:\n  {next_command}")
 
 
-def _status_text(status: RouteStatus) -> str:
-    if status.installed:
-        return f"Installed: {status.installed.title}"
-    return status.obstacle or "Yes"
+def _status_text(route: RouteStatus) -> str:
+    if route.installed:
+        return f"Installed: {route.installed.title}"
+    return route.obstacle or "Yes"
 
 
-def _status_json(status: RouteStatus) -> dict[str, object]:
+def _route_json(route: RouteStatus) -> dict[str, object]:
     return {
-        "route": status.route.name,
-        "engine": status.route.kind.name,
-        "label": status.route.label,
-        "obstacle": status.obstacle,
-        "installed": _receipt_json(status.installed),
+        "route": route.name,
+        "engine": route.kind,
+        "label": route.label,
+        "obstacle": route.obstacle,
+        "installed": _installed_json(route.installed),
     }
 
 
-def _receipt_json(receipt: Receipt | None) -> dict[str, object] | None:
-    if receipt is None:
+def _installed_json(installed: Installed | None) -> dict[str, object] | None:
+    if installed is None:
         return None
-    path = "" if receipt.image else str(receipt.path)
-    return {"title": receipt.title, "path": path, "image": receipt.image, "size_bytes": receipt.size_bytes}
+    return {
+        "title": installed.title,
+        "path": "" if installed.image else installed.path,
+        "image": installed.image,
+        "size_bytes": installed.size_bytes,
+    }

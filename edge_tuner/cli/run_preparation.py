@@ -1,6 +1,6 @@
 """Prepares a run for a command, and says what is about to happen."""
 
-from edge_tuner.app.installing.routes import proposed_routes, route_statuses
+from edge_tuner.app.installing.routes import proposed_routes, read_catalogue
 from edge_tuner.app.project.services.setup import AnySetup, ServicesSetup, with_each_engine_asked
 from edge_tuner.app.project.services.verdict import services_blocker
 from edge_tuner.app.project.setup import Setup, with_inspected_engine
@@ -70,8 +70,8 @@ def _announced_services_order(setup: ServicesSetup, *, force: bool, folder: str)
 def _tell_of_missing_engines(setup: ServicesSetup) -> None:
     for name, service in setup.services.items():
         if service.simulated and service.project.engine == AUTO and not service.resolved.other_device:
-            routes = proposed_routes(route_statuses(setup.host), service)
-            command = f"edge-tuner setup {routes[0].route.name}" if routes else "edge-tuner doctor"
+            routes = proposed_routes(read_catalogue(setup.host).routes, service)
+            command = f"edge-tuner setup {routes[0].name}" if routes else "edge-tuner doctor"
             tell(f"Note: {name} is simulated, since no engine for it can start here. Try: {command}")
 
 

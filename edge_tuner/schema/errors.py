@@ -29,6 +29,10 @@ class CancelledError(EdgeTunerError):
     exit_status = 130
 
 
+class UnreachableError(EdgeTunerError):
+    """A far machine cannot be reached, or the link to it was lost."""
+
+
 class NoInternetError(EdgeTunerError):
     """A machine cannot find any of the servers that it has to download from."""
 

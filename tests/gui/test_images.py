@@ -4,7 +4,7 @@ import pytest
 
 from edge_tuner.gui.dialogs.installing import InstallDialog, open_installer
 from edge_tuner.storage.devices import find_device, read_device
-from tests.gui.test_installing import advance, shown
+from tests.gui.test_installing import advance, shown, wait_until_offered
 from tests.support.builders import write_gguf
 from tests.support.containers import docker
 from tests.support.publisher import program, publisher
@@ -16,7 +16,7 @@ __all__ = ["docker", "publisher"]
 @pytest.fixture
 def on_orin_nano(publisher, docker, tmp_path, monkeypatch):
     board = read_device(find_device("orin-nano"))
-    monkeypatch.setattr("edge_tuner.app.project.sources.probe", lambda *_: board)
+    monkeypatch.setattr("edge_tuner.machine.parts.engines.probe", lambda *_: board)
     (tmp_path / "llama-server").write_bytes(program("fake_llama_server.py"))
     (tmp_path / "llama-server").chmod(0o755)
 
@@ -25,6 +25,7 @@ def test_the_dialog_puts_an_orin_nano_on_llamacpp_in_its_container(qtbot, on_ori
     window = open_app()
     open_installer(window, window.document)
     dialog = window.findChild(InstallDialog)
+    wait_until_offered(qtbot, dialog, "Look up sizes")
     assert "llama.cpp in a container for Jetsons: asks ghcr.io" in shown(dialog)
     advance(qtbot, dialog, "Install")
     advance(qtbot, dialog, "Done")

@@ -21,9 +21,11 @@ def window(publisher, open_app):
 
 
 @pytest.fixture
-def dialog(window):
+def dialog(qtbot, window):
     open_installer(window, window.document)
-    return window.findChild(InstallDialog)
+    dialog = window.findChild(InstallDialog)
+    wait_until_offered(qtbot, dialog, "Look up sizes")
+    return dialog
 
 
 def advance(qtbot, dialog, to):

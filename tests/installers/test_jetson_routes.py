@@ -6,11 +6,11 @@ import pytest
 from msgspec.structs import replace
 
 from edge_tuner.app.device.doctor import diagnose_engines, inspect_engines
-from edge_tuner.app.installing.changes import remove_installation
-from edge_tuner.app.installing.routes import route_statuses
+from edge_tuner.app.installing.routes import read_catalogue
 from edge_tuner.app.project.sources import read_host
 from edge_tuner.engines.installing.table import ROUTES
 from edge_tuner.kinds.table import KINDS
+from edge_tuner.machine.installing.changes import remove_installation
 from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.storage.devices import find_device, read_device
@@ -47,8 +47,8 @@ def on_jetpack_6(publisher, docker, tmp_path):
     ],
 )
 def test_llamacpp_comes_first_on_an_orin_nano_and_second_on_larger_boards(name, first_two):
-    statuses = route_statuses(read_host(LOCAL, board(name, "")))
-    assert [status.route.name for status in statuses[:2]] == first_two
+    statuses = read_catalogue(read_host(LOCAL, board(name, ""))).routes
+    assert [status.name for status in statuses[:2]] == first_two
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from edge_tuner.app.deploying.deployments import deployment_consents, export_deployment
-from edge_tuner.app.installing.routes import next_best_route, proposed_routes, route_statuses
+from edge_tuner.app.installing.routes import next_best_route, proposed_routes, read_catalogue
 from edge_tuner.app.project.consent import Consent, allow
 from edge_tuner.app.project.setup import set_up
 from edge_tuner.app.project.sources import ResolvedProject, read_host
@@ -202,7 +202,7 @@ def test_the_log_tells_a_taken_port_and_a_missing_cuda_library():
 def test_only_routes_for_the_projects_own_task_are_proposed(monkeypatch, device, model, routes):
     monkeypatch.setattr(source, "glibc_version", lambda: (2, 35))
     setup = setup_for(device, model)
-    assert [status.route.name for status in proposed_routes(route_statuses(setup.host), setup)] == routes
+    assert [status.name for status in proposed_routes(read_catalogue(setup.host).routes, setup)] == routes
 
 
 @pytest.mark.parametrize(("device", "has_cublas"), [(gpu_device(8 * GIB), True), (jetson(8 * GIB), False)])
@@ -214,4 +214,5 @@ def test_cublas_is_installed_only_where_the_wheel_can_use_it(monkeypatch, tmp_pa
 
 def test_a_speech_engine_is_never_the_fallback_for_a_language_models():
     host = read_host(LOCAL, LINUX)
-    assert next_best_route(host, ROUTES["ollama-conda"]) is None
+    routes = {route.name: route for route in read_catalogue(host).routes}
+    assert next_best_route(list(routes.values()), routes["ollama-conda"]) is None

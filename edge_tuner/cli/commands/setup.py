@@ -1,11 +1,13 @@
 """`edge-tuner setup`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from edge_tuner.app.project.sources import read_host
+from edge_tuner.cli import installing
 from edge_tuner.cli.options import Json
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.errors import BadInputError
 
 
@@ -21,21 +23,20 @@ def setup(
         bool, typer.Option("--remove", help="Remove what ROUTE installed, or everything.")
     ] = False,
     model: Annotated[
-        Path | None,
+        str,
         typer.Option(metavar="FOLDER|FILE", help="Your own model, in place of the starter model."),
-    ] = None,
+    ] = "",
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
     as_json: Json = False,
 ) -> None:
     """Install an engine and a starter model in a private folder, or remove them."""
-    from edge_tuner.cli import installing  # its imports would slow every other command
-
     actions = [given for given in (list_routes, remove, model) if given]
     if len(actions) > 1:
         raise BadInputError("Give only one of --list, --remove and --model.")
+    host = read_host(LOCAL)
     if list_routes:
-        installing.list_routes(route, as_json=as_json)
+        installing.list_routes(host, route, as_json=as_json)
     elif remove:
-        installing.remove_engines(route, yes=yes, as_json=as_json)
+        installing.remove_engines(host, route, yes=yes, as_json=as_json)
     else:
-        installing.install_engine(route, model, yes=yes, as_json=as_json)
+        installing.install_engine(host, route, model, yes=yes, as_json=as_json)

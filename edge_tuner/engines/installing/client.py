@@ -1,8 +1,8 @@
 """Has the installer, which is the program in `job`, survey or install a source. Both calls block."""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from threading import Event
 
 from msgspec import Struct
 
@@ -37,13 +37,13 @@ class Installed(Struct, frozen=True, tag=True):
     path: str
 
 
-def survey_source(source: Source, device: DeviceProfile, cancel: Event) -> InstallOrder:
+def survey_source(source: Source, device: DeviceProfile, cancelled: Callable[[], bool]) -> InstallOrder:
     """Asks the source's publisher what an installation would download."""
     # The folder is made on this side, since the installer may be killed before it could remove one.
     with tempfile.TemporaryDirectory(prefix="edge-tuner-", ignore_cleanup_errors=True) as scratch:
         request = SurveyRequest(source.name, device, scratch)
         return run_job(
-            _MODULE, NAME, request, Surveyed, cancelled=cancel.is_set, timeout_s=source.survey_timeout_s
+            _MODULE, NAME, request, Surveyed, cancelled=cancelled, timeout_s=source.survey_timeout_s
         ).order
 
 
@@ -53,10 +53,8 @@ def install_source(
     order: InstallOrder,
     folder: Path,
     on_progress: OnProgress,
-    cancel: Event,
+    cancelled: Callable[[], bool],
 ) -> Path:
     """Returns the program or the model inside `folder`. For an image it returns the folder itself."""
     request = InstallRequest(source.name, device, order, str(folder))
-    return Path(
-        run_job(_MODULE, NAME, request, Installed, cancelled=cancel.is_set, on_progress=on_progress).path
-    )
+    return Path(run_job(_MODULE, NAME, request, Installed, cancelled=cancelled, on_progress=on_progress).path)

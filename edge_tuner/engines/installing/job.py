@@ -43,7 +43,7 @@ def _require_engine_starts(kind: Kind, request: InstallRequest, program: Path | 
         installation = Installation(kind, *find_docker(read_settings()), image=request.order.image)
     report = inspect(installation, device=request.device, again=True)
     if report.problem or not report.version:
-        problem = f"{request.order.title} does not start on this machine. {report.problem}"
+        problem = f"{request.order.title} does not start. {report.problem}"
         raise EdgeTunerError(problem.strip())
 
 

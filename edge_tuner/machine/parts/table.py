@@ -4,6 +4,7 @@ from typing import get_type_hints
 
 from edge_tuner.machine.parts.engines import Engines
 from edge_tuner.machine.parts.hardware import Hardware
+from edge_tuner.machine.parts.installs import Installs
 from edge_tuner.machine.parts.models import Models
 
 
@@ -13,6 +14,7 @@ class Parts:
     hardware: Hardware
     engines: Engines
     models: Models
+    installs: Installs
 
 
 PARTS: dict[str, type] = get_type_hints(Parts)
