@@ -21,12 +21,28 @@ def _provide_streams() -> None:
             getattr(sys, name).reconfigure(encoding="utf-8")
 
 
+def _start() -> None:
+    """Loads only what was asked for. The two internal programs must start fast and stay small."""
+    from edge_tuner.machine.ssh import ASKPASS_VARIABLE
+
+    if ASKPASS_VARIABLE in os.environ:  # ssh on Windows has a question
+        from edge_tuner.machine.ssh import askpass
+
+        askpass.main()
+    elif sys.argv[1:2] == ["_link"]:
+        from edge_tuner.worker import far_entry
+
+        far_entry.main(sys.argv[2:])
+    else:
+        from edge_tuner.cli.main import dispatch
+
+        dispatch()
+
+
 def main() -> None:
     _provide_streams()
     try:
-        from edge_tuner.cli.main import dispatch  # here, so that an early Ctrl-C shows no traceback
-
-        dispatch()
+        _start()  # Its imports come this late so that an early Ctrl-C shows no traceback.
     except KeyboardInterrupt:
         sys.exit(130)
 

@@ -24,6 +24,8 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+pytest_plugins = ["tests.support.ssh"]
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 

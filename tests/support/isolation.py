@@ -5,7 +5,7 @@ def isolate_from_user(monkeypatch, folder, ollama_models):
     """Gives the app a home inside `folder`, and no engine. `ollama_models` is an empty folder."""
     missing = str(folder / "missing")
     monkeypatch.setenv("EDGE_TUNER_HOME", str(folder / "home"))
-    for program in ("VLLM", "LLAMACPP", "OLLAMA", "PIPER", "FASTER_WHISPER", "DOCKER"):
+    for program in ("VLLM", "LLAMACPP", "OLLAMA", "PIPER", "FASTER_WHISPER", "DOCKER", "SSH"):
         monkeypatch.setenv(f"EDGE_TUNER_{program}", missing)
     monkeypatch.setenv("EDGE_TUNER_SEARCH", missing)
     monkeypatch.setenv("OLLAMA_MODELS", str(ollama_models))

@@ -1,0 +1,116 @@
+"""The app's link to the worker of a far machine. It outlasts the connections that carry it."""
+
+import queue
+import threading
+from collections import deque
+from functools import partial
+from typing import NamedTuple
+
+from msgspec import Raw, Struct
+
+from edge_tuner.machine.far import messages
+from edge_tuner.machine.far.connection import Connection
+from edge_tuner.machine.far.link import Link, LinkState
+from edge_tuner.machine.far.messages import decode, encode
+from edge_tuner.machine.far.sockets import in_background
+from edge_tuner.machine.machine import ChildGone, OnEvent
+from edge_tuner.machine.ssh.failures import LinkDownError
+from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.schema.worker_messages import Event
+
+_DETACH_WAIT_S = 20
+
+
+class _Attachment(NamedTuple):
+    connection: Connection
+    id: int
+
+
+class FarWorkerLink:
+    """Attaches to the worker whenever the link comes up. Commands wait while it is down.
+
+    A command that was under way when the link broke may be lost. A broken link is no `ChildGone`.
+    """
+
+    def __init__(self, link: Link, on_event: OnEvent) -> None:
+        self._link = link
+        self._on_event = on_event
+        self._attachment: _Attachment | None = None
+        self._detached = threading.Event()
+        self._outgoing: queue.SimpleQueue[Struct | LinkState | None] = queue.SimpleQueue()
+        self._incoming: queue.SimpleQueue[Raw | ChildGone] = queue.SimpleQueue()
+        self._stop_listening = link.listen(self._outgoing.put)
+        self._outgoing.put(link.state)
+        self._threads = [
+            in_background("far commands", self._send_commands),
+            in_background("far events", self._deliver_events),
+        ]
+
+    def send(self, message: Struct) -> None:
+        """A signal handler may call this."""
+        self._outgoing.put(message)
+
+    def close(self) -> None:
+        """Sends what is waiting, if the link is up, and then detaches."""
+        self._outgoing.put(None)
+        for thread in self._threads:
+            if thread is not threading.current_thread():
+                thread.join()
+
+    def _send_commands(self) -> None:
+        unsent: deque[Struct] = deque()
+        error = None
+        try:
+            while (item := self._outgoing.get()) is not None:
+                if not isinstance(item, LinkState):
+                    unsent.append(item)
+                while (attachment := self._attach()) and unsent:
+                    attachment.connection.send(
+                        messages.ToWorker(attachment.id, Raw(encode(unsent.popleft())))
+                    )
+        except EdgeTunerError as unsendable:
+            error = unsendable
+        finally:
+            self._stop_listening()
+            if error:
+                self._incoming.put(ChildGone(error))
+            self._detach()
+            self._incoming.put(ChildGone(None))
+
+    def _attach(self) -> _Attachment | None:
+        """Returns the attachment on the present connection, or None while the link is down."""
+        try:
+            connection = self._link.connection()
+        except LinkDownError:
+            return None
+        if not self._attachment or self._attachment.connection is not connection:
+            self._detached = threading.Event()
+            self._attachment = _Attachment(connection, connection.expect(partial(self._take, self._detached)))
+            connection.send(messages.Attach(self._attachment.id))
+        return self._attachment
+
+    def _detach(self) -> None:
+        if self._attachment:
+            connection, attachment_id = self._attachment
+            connection.send(messages.Detach(attachment_id))
+            self._detached.wait(_DETACH_WAIT_S)
+            connection.forget(attachment_id)
+
+    def _take(self, detached: threading.Event, reply: messages.Reply | LinkDownError) -> None:
+        if isinstance(reply, messages.FromWorker):
+            self._incoming.put(reply.event)
+            return
+        if isinstance(reply, messages.WorkerGone) and reply.error:
+            self._incoming.put(ChildGone(reply.error.as_error()))
+        detached.set()
+
+    def _deliver_events(self) -> None:
+        """Has a thread to itself, so that `on_event` may call the machine."""
+        try:
+            while not isinstance(item := self._incoming.get(), ChildGone):
+                self._on_event(decode(item, Event))
+        except EdgeTunerError as error:
+            item = ChildGone(error)
+        finally:
+            self._outgoing.put(None)
+        self._on_event(item)
