@@ -3,7 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from edge_tuner.deploy.mounts import Mount, container_path, names_relative_file, paths_in, read_only_mounts
+from edge_tuner.deploy.mounts import (
+    Mount,
+    assumed_mounts,
+    container_path,
+    names_relative_file,
+    paths_in,
+    read_only_mounts,
+)
 from edge_tuner.installers.docker_engine import DockerEngine
 from edge_tuner.kinds.kind import Kind
 from edge_tuner.kinds.table import KINDS
@@ -30,6 +37,7 @@ class HostPaths(NamedTuple):
     config: str
     working_folder: str  # that relative paths in the extra flags start from
     hf_home: str = ""
+    read_disk: bool = True  # False if the host is a far machine, whose files this one's say nothing about
 
 
 def run_arguments(
@@ -76,7 +84,7 @@ def serve_arguments(
     arguments = spec.local_arguments(model=model, config=_CONFIG, host=address, port=port)
     return [
         *run_arguments(kind, spec.image, plan.device, docker, name=name, options=options),
-        *(word if word == model else _with_container_paths(word) for word in arguments),
+        *(word if word == model else _with_container_paths(word, paths) for word in arguments),
     ]
 
 
@@ -92,21 +100,22 @@ def _gpu_options(device: DeviceProfile, docker: DockerEngine) -> list[str]:
 
 
 def _file_options(spec: LaunchSpec, paths: HostPaths) -> list[str]:
-    named = [path for argument in spec.arguments for path in paths_in(argument)]
+    named = [path for argument in spec.arguments for path in paths_in(argument, read_disk=paths.read_disk)]
+    mounts_of = read_only_mounts if paths.read_disk else assumed_mounts
     if paths.hf_home:
-        mounts = [Mount(paths.hf_home, _HF_HOME, writable=True), *read_only_mounts(named)]
+        mounts = [Mount(paths.hf_home, _HF_HOME, writable=True), *mounts_of(named)]
     else:
-        mounts = read_only_mounts([paths.model, *named])
+        mounts = mounts_of([paths.model, *named])
     if CONFIG in spec.arguments:
         mounts.append(Mount(paths.config, _CONFIG))
     options = []
-    if any(map(names_relative_file, spec.arguments)):
+    if any(names_relative_file(argument, read_disk=paths.read_disk) for argument in spec.arguments):
         mounts.append(Mount(paths.working_folder, _WORKING_FOLDER))
         options = ["--workdir", _WORKING_FOLDER]
     return [*(word for mount in mounts for word in ("--mount", str(mount))), *options]
 
 
-def _with_container_paths(argument: str) -> str:
-    for path in paths_in(argument):
+def _with_container_paths(argument: str, paths: HostPaths) -> str:
+    for path in paths_in(argument, read_disk=paths.read_disk):
         argument = argument.replace(path, container_path(path))
     return argument

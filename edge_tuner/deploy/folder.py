@@ -4,6 +4,7 @@ With several services, each has the first three in `services/NAME`, and the top 
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -13,14 +14,14 @@ from msgspec.structs import replace
 
 from edge_tuner.kinds.kind import Kind
 from edge_tuner.kinds.table import ENGINE_LABELS, KINDS, image_problem
-from edge_tuner.schema.errors import BadInputError, suggest
+from edge_tuner.schema.errors import BadInputError, EdgeTunerError, suggest
 from edge_tuner.schema.plan.deployment import DeployedEngine, Deployment, ServicesDeployment
 from edge_tuner.schema.plan.plan import ARGUMENT_STAND_INS, CONFIG, LaunchSpec, Plan
 from edge_tuner.schema.project.project import Routing
 from edge_tuner.schema.project.services import check_service_name
 from edge_tuner.schema.run.running import Running
 from edge_tuner.schema.units import parse_cpus
-from edge_tuner.schema.worker_messages import ONLY_SERVICE
+from edge_tuner.schema.worker_messages import ONLY_SERVICE, with_service_name
 from edge_tuner.storage.files.document import FORMAT, SERVICES_FORMAT, Document, read_document, to_yaml
 from edge_tuner.storage.files.text import read_text
 from edge_tuner.storage.migrations import upgraded_plan
@@ -57,6 +58,16 @@ class DeploymentFolder(NamedTuple):
     folder: Path
     name: str
     services: dict[str, Deployed]
+
+
+@contextmanager
+def naming_service(service: str) -> Iterator[None]:
+    """Puts the service's name before any error's message, unless it is the only one."""
+    try:
+        yield
+    except EdgeTunerError as error:
+        error.args = (with_service_name(service, str(error)),)
+        raise
 
 
 def service_files(service: str, deployment: Deployment, plan: Plan, others: Files) -> Files:

@@ -56,7 +56,7 @@ def model_location(model: ModelProfile) -> str:
     return "/".join(filter(None, (_local_copy(model), model.file or model.subfolder)))
 
 
-def launch_words(plan: Plan, index: int, spec: LaunchSpec, config: str) -> list[str]:
+def launch_words(plan: Plan, index: int, spec: LaunchSpec, config: str, *, read_disk: bool) -> list[str]:
     """Returns the command that starts an engine, from the folder that holds its file `config`."""
     model = plan.model
     port = FIRST_PORT + index
@@ -67,6 +67,7 @@ def launch_words(plan: Plan, index: int, spec: LaunchSpec, config: str) -> list[
             config=f"{_HERE}/{config}",
             working_folder=_HERE,
             hf_home=_HF_HOME if _fetches_by_id(model) else "",
+            read_disk=read_disk,
         )
         return ["docker", *serve_arguments(plan, spec, paths, usual_engine(plan.device), port=port)]
     arguments = spec.local_arguments(model=location, config=_as_argument(config), port=port)

@@ -11,7 +11,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from pathlib import Path, PurePath, PureWindowsPath
+from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
 from edge_tuner.models.formats import files_of
@@ -50,22 +50,26 @@ def container_path(path: str) -> str:
     return f"/host{path}" if _IMAGE_FOLDERS.fullmatch(path) else path
 
 
-def paths_in(argument: str) -> list[str]:
+def paths_in(argument: str, *, read_disk: bool = True) -> list[str]:
     """Returns the absolute paths in one word of a launch line that an engine may want to read.
 
     A word may be a path, or hold some, as `--lora=/a.gguf,/b.gguf:0.5` and JSON do. A file that is not on
-    this machine counts if it is named like an input, since an export is for another machine.
+    this machine counts if it is named like an input, since an export may be for another machine. Without
+    `read_disk`, only those count.
     """
     for whole in (argument, argument.partition("=")[2]):
-        if _is_absolute(whole) and _is_on_host(whole):
+        if read_disk and _is_absolute(whole) and _is_on_host(whole):
             return [whole]
     pieces = re.findall(r"""(?:^|(?<=[=,:"']))((?:[A-Za-z]:\\|/(?!/))[^,:"']+)""", argument)
-    return [piece for piece in pieces if _is_on_host(piece) or piece.endswith(_INPUT_SUFFIXES)]
+    return [
+        piece for piece in pieces if piece.endswith(_INPUT_SUFFIXES) or (read_disk and _is_on_host(piece))
+    ]
 
 
-def names_relative_file(argument: str) -> bool:
+def names_relative_file(argument: str, *, read_disk: bool = True) -> bool:
     """Returns whether a word of a launch line looks like a file in the folder that the engine starts in."""
-    return argument.endswith(_INPUT_SUFFIXES) and "://" not in argument and not paths_in(argument)
+    is_input = argument.endswith(_INPUT_SUFFIXES) and "://" not in argument
+    return is_input and not paths_in(argument, read_disk=read_disk)
 
 
 def read_only_mounts(paths: Iterable[str]) -> list[Mount]:
@@ -77,6 +81,18 @@ def read_only_mounts(paths: Iterable[str]) -> list[Mount]:
         for part in files_of(path):
             view.show(os.path.normpath(part), part)
     return [Mount(source, container_path(place)) for place, source in view.sources.items()]
+
+
+def assumed_mounts(paths: Iterable[str]) -> list[Mount]:
+    """Returns the mounts for paths of a Linux or macOS machine whose disk cannot be read.
+
+    The only links that they allow for are those of Hugging Face's cache, which lead into their repository.
+    """
+    sources: list[str] = []
+    for path in paths:
+        repositories = [str(parent) for parent in PurePosixPath(path).parents if _is_repository(parent)]
+        sources += repositories[:1] or files_of(path)
+    return [Mount(source, container_path(source)) for source in dict.fromkeys(sources)]
 
 
 class _ContainerView:
@@ -132,7 +148,11 @@ def _cached_repository(path: str) -> str:
     if path.endswith((".gguf", ".onnx")):
         return ""
     pure = PureWindowsPath(path) if PureWindowsPath(path).drive else PurePath(path)
-    return next((str(parent) for parent in pure.parents if parent.name.startswith("models--")), "")
+    return next((str(parent) for parent in pure.parents if _is_repository(parent)), "")
+
+
+def _is_repository(folder: PurePath) -> bool:
+    return folder.name.startswith("models--")
 
 
 def _is_absolute(path: str) -> bool:

@@ -1,6 +1,6 @@
 """Each engine's native file, with its launch line and environment in a header comment."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from edge_tuner.deploy.batch import after_start_lines, batch_file, batch_line, start_lines
@@ -33,24 +33,42 @@ def file_name(plan: Plan, index: int) -> str:
     return f"engine-{index}{suffix_of(plan)}"
 
 
-def native_file(plan: Plan, index: int, spec: LaunchSpec, name: str = "") -> str:
-    """Returns an engine's file. `name` is what the file will be called, which its launch line repeats."""
+def native_file(plan: Plan, index: int, spec: LaunchSpec, name: str = "", *, read_disk: bool = True) -> str:
+    """Returns an engine's file. `name` is what the file will be called, which its launch line repeats.
+
+    A container's mounts follow the links on this machine's disk, unless `read_disk` is false.
+    """
     name = name or file_name(plan, index)
     if spec.config:
-        start, after_start = _commands(plan, index, spec, name)
+        start, after_start = _commands(plan, index, spec, name, read_disk=read_disk)
         config = KINDS[plan.kind].local_config(spec.config, model_location(plan.model))
         return _header(plan, index, start, after_start) + config
     if _uses_cmd(plan):
         return batch_file(plan, index, spec, _summary(plan, index))
     header = _header(plan, index, [shell_line(["sh", f"./{name}"])])
-    return f"#!/bin/sh\n{header}{_script(launch_words(plan, index, spec, name))}"
+    return f"#!/bin/sh\n{header}{_script(launch_words(plan, index, spec, name, read_disk=read_disk))}"
 
 
-def write_native(plan: Plan, specs: Sequence[LaunchSpec], target: Path) -> list[Path]:
+def native_files(
+    plan: Plan, specs: Sequence[LaunchSpec], names: Sequence[str], *, read_disk: bool = True
+) -> list[str]:
+    return [
+        native_file(plan, index, specs[index], name, read_disk=read_disk) for index, name in enumerate(names)
+    ]
+
+
+def write_native(
+    plan: Plan,
+    specs: Sequence[LaunchSpec],
+    target: Path,
+    render: Callable[[list[str]], list[str]] | None = None,
+) -> list[Path]:
+    """`render` turns the files' names into their texts, where those cannot be made on this machine."""
     paths = export_paths(target, len(specs), suffix_of(plan))
     _require_fitting_name(plan, paths[0], target)
-    files = {path: native_file(plan, index, specs[index], path.name) for index, path in enumerate(paths)}
-    write_files(files, mode=0o666 if specs[0].config else 0o777)
+    names = [path.name for path in paths]
+    texts = render(names) if render else native_files(plan, specs, names)
+    write_files(dict(zip(paths, texts, strict=True)), mode=0o666 if specs[0].config else 0o777)
     return paths
 
 
@@ -80,11 +98,15 @@ def _uses_cmd(plan: Plan) -> bool:
     return plan.device.host_os == "windows" and KINDS[plan.kind].runs_on_windows and not plan.image
 
 
-def _commands(plan: Plan, index: int, spec: LaunchSpec, name: str) -> tuple[list[str], list[str]]:
+def _commands(
+    plan: Plan, index: int, spec: LaunchSpec, name: str, *, read_disk: bool
+) -> tuple[list[str], list[str]]:
     """Returns the lines that start an engine, and those that follow once its port is open."""
     if _uses_cmd(plan):
         return start_lines(plan, index, spec, name), after_start_lines(index, spec, name)
-    start = shell_line(launch_words(plan, index, spec, name))  # on one line, to be copied whole
+    start = shell_line(
+        launch_words(plan, index, spec, name, read_disk=read_disk)
+    )  # on one line, to be copied whole
     before = [shell_line(words)] if (words := cache_words(plan, spec)) else []
     return [*before, start], list(map(shell_line, after_start_words(index, spec, name)))
 

@@ -1,12 +1,14 @@
 """The user's own settings. Programs, keys and consent live here, so that no shared file can carry them."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 
-from edge_tuner.schema.run.endpoints import Exposure
+from edge_tuner.schema.run.endpoints import Exposure, parse_endpoint
 from edge_tuner.schema.units import MIB
+from edge_tuner.schema.worker_messages import Endpoint
 from edge_tuner.storage.files.atomic import checking_targets
 from edge_tuner.storage.files.document import parse_document, read_document, read_document_text, to_yaml
 from edge_tuner.storage.files.locks import updating
@@ -38,6 +40,8 @@ class MachineSettings(msgspec.Struct, frozen=True, kw_only=True):
 
     programs: dict[str, str] = {}
     images: dict[str, str] = {}
+    gateway_tls_cert_file: str = ""
+    gateway_tls_key_file: str = ""
     memory_floor_bytes: int = Settings().memory_floor_bytes
 
     @classmethod
@@ -46,6 +50,12 @@ class MachineSettings(msgspec.Struct, frozen=True, kw_only=True):
 
     def applied_to(self, settings: Settings) -> Settings:
         return msgspec.structs.replace(settings, **msgspec.structs.asdict(self))
+
+
+def endpoints_of(urls: Iterable[str], settings: Settings) -> tuple[Endpoint, ...]:
+    """Returns each URL in its normal form, with the key that the user's settings hold for it."""
+    keys = {parse_endpoint(url): key for url, key in settings.api_keys.items()}
+    return tuple(Endpoint(url, keys.get(url, "")) for url in map(parse_endpoint, urls))
 
 
 def settings_path() -> Path:

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 import yaml
 
-from edge_tuner.app.deploying.deployments import deployment_order
 from edge_tuner.deploy.folder import read_folder, unusual
+from edge_tuner.machine.deployments.orders import deployment_order
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.units import GIB
 from edge_tuner.storage.settings import Settings

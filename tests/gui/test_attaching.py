@@ -9,9 +9,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QLineEdit
 
-from edge_tuner.app.runs.served_models import ServerListing
-from edge_tuner.gui.dialogs import attaching
+from edge_tuner.app.runs import served_models
 from edge_tuner.gui.dialogs.attaching import AttachDialog
+from edge_tuner.machine.parts.servers import ServerListing
 from edge_tuner.storage.settings import read_settings
 from tests.support.servers import ScriptedEngine
 from tests.support.window import PATIENCE_MS, click, click_text, pick, run_to_the_end, said, select
@@ -182,12 +182,12 @@ def test_the_listing_runs_off_the_windows_thread_and_an_edit_drops_it(qtbot, win
     may_answer = threading.Event()
     threads = []
 
-    def slow_listing(url, _key):
+    def slow_listing(_machine, url, _key):
         threads.append(threading.current_thread())
         may_answer.wait(PATIENCE_MS / 1000)
         return ServerListing([url], ())
 
-    monkeypatch.setattr(attaching, "list_server", slow_listing)
+    monkeypatch.setattr(served_models, "list_server", slow_listing)
     dialog = open_dialog(qtbot, window)
     for url in ("http://first", "http://second"):
         retype(dialog.urls, url)

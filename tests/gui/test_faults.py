@@ -76,6 +76,7 @@ def test_an_unexpected_error_is_shown_once_with_diagnostics(qtbot, window, watch
     qtbot.waitUntil(lambda: len(calls) == 2 and faults.dialog is not None)
     assert faults.dialog.text.text().startswith("ValueError: <b>[hidden]")
     click_text(faults.dialog, "Copy diagnostics")
+    qtbot.waitUntil(lambda: faults.dialog.copied.text() == "Copied")
     copied = QApplication.clipboard().text()
     for words in ("PySide6", "in fail", "[hidden] in ~/file", "2 × Simulated", "vLLM: not found"):
         assert words in copied

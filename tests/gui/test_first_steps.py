@@ -12,7 +12,7 @@ from edge_tuner.gui.shell.theme import TEXT_PX, colors, sized_font
 from edge_tuner.gui.widgets.notices import Notice
 from tests.support.builders import write_gguf
 from tests.support.processes import write_fake_vllm
-from tests.support.window import click, click_text, command, pick, run_to_the_end, said
+from tests.support.window import click_text, command, export, pick, run_to_the_end, said
 
 
 def offered(notices):
@@ -43,7 +43,9 @@ def test_a_simulated_run_offers_the_engine_that_is_here(qtbot, open_app, tmp_pat
     qtbot.waitUntil(lambda: not window.document.setup.needs_inspection, timeout=30_000)
 
 
-def test_an_export_says_where_an_engine_is_that_the_path_lacks(open_app, answers, tmp_path, monkeypatch):
+def test_an_export_says_where_an_engine_is_that_the_path_lacks(
+    qtbot, open_app, answers, tmp_path, monkeypatch
+):
     (folder := tmp_path / "private").mkdir()
     monkeypatch.setenv("EDGE_TUNER_VLLM", str(write_fake_vllm(folder)))
     window = open_app()
@@ -51,7 +53,7 @@ def test_an_export_says_where_an_engine_is_that_the_path_lacks(open_app, answers
     for path, needs_advice in ((tmp_path, True), (folder, False)):
         monkeypatch.setenv("PATH", str(path))
         answers.append(tmp_path / f"{path.name}.yaml")
-        click(window.top_bar.export)
+        export(qtbot, window)
         assert (f"add {folder} to that" in said(window.notice_area)) == needs_advice
 
 
@@ -63,7 +65,7 @@ def test_an_export_does_not_start_among_the_models(qtbot, window, answers, tmp_p
     exports.mkdir()
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *a: starts.append(a[2]) or str(exports))
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *a: starts.append(a[2]) or ("", ""))
-    click(window.top_bar.export)
+    export(qtbot, window)
     command(window, "Save as")
     assert starts[0] != str(models)
     assert starts[1] == str(exports / "project.edgetuner")

@@ -7,7 +7,7 @@ import pytest
 
 from edge_tuner.gui.commands.fixes import real_engine_actions
 from tests.support.builders import write_gguf
-from tests.support.window import click, pick, select
+from tests.support.window import export, pick, select
 
 
 def write_blob(store, content, layer_type):
@@ -115,10 +115,10 @@ def test_the_simulated_engine_imitates_the_kind_that_was_chosen(qtbot, on_ollama
     assert on_ollama.document.setup.kind.name == "ollama"
 
 
-def test_the_export_button_writes_the_kinds_own_file(on_ollama, answers, tmp_path):
+def test_the_export_button_writes_the_kinds_own_file(qtbot, on_ollama, answers, tmp_path):
     window = on_ollama
     window.document.edit(engines=1)
     assert "Modelfile" in window.top_bar.export.text()
     answers.append(tmp_path / "engine-0.Modelfile")
-    click(window.top_bar.export)
+    export(qtbot, window)
     assert (tmp_path / "engine-0.Modelfile").read_text() == window.plan_page.export_preview.toPlainText()

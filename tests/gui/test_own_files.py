@@ -3,7 +3,7 @@ import pytest
 from edge_tuner.app.project.services.composition import with_added_service, without_service
 from edge_tuner.storage.devices import find_device, own_devices
 from tests.support.builders import SPEECH, TEXT
-from tests.support.window import command, said
+from tests.support.window import command, export, said
 
 KIOSK = f"# For the lobby\ndevice: agx-orin\nengine: simulated\nmodel: {TEXT}  # approved\n"
 
@@ -40,7 +40,7 @@ def test_save_as_takes_the_comments_along_and_an_export_spares_both(qtbot, open_
     assert window.document.project.workload.input_tokens == 16
     answers += [tmp_path / "copy.yaml", tmp_path / "p.yaml"]
     command(window, "Save as")
-    window.files.export("class-table")
+    export(qtbot, window, lambda: window.files.export("class-table"))
     assert "is a project" in said(window.notice_area)
     assert (tmp_path / "copy.yaml").read_text() == KIOSK.replace(TEXT, SPEECH)
     assert (tmp_path / "p.yaml").read_text() == KIOSK.replace(TEXT, SPEECH)

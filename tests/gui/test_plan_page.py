@@ -23,7 +23,7 @@ from edge_tuner.schema.units import GIB
 from edge_tuner.storage.projects import read_project
 from tests.support.builders import hybrid_laptop, write_checkpoint, write_device, write_gguf
 from tests.support.processes import cli
-from tests.support.window import click, click_text, command, pick, said, select, type_into
+from tests.support.window import click, click_text, command, export, pick, said, select, type_into
 
 
 @pytest.fixture
@@ -148,10 +148,10 @@ def test_a_remedy_button_makes_the_plan_fit(window, page):
     assert window.document.setup.plan.fits
 
 
-def test_the_export_button_writes_what_the_command_writes(window, page, answers, tmp_path):
+def test_the_export_button_writes_what_the_command_writes(qtbot, window, page, answers, tmp_path):
     answers += [tmp_path / "p.yaml", tmp_path / "window"]
     command(window, "^Save$")
-    click(window.top_bar.export)
+    export(qtbot, window)
     cli("export", tmp_path / "p.yaml", "-o", tmp_path / "command")
     select(page.files, "engine-1.yaml")
     assert (
@@ -161,14 +161,14 @@ def test_the_export_button_writes_what_the_command_writes(window, page, answers,
     )
     (tmp_path / "window/engine-0.yaml").write_text("mine")
     answers += [tmp_path / "window", None]
-    click(window.top_bar.export)
+    export(qtbot, window)
     assert (tmp_path / "window/engine-0.yaml").read_text() == "mine"
 
 
 def test_a_speech_export_asks_about_remote_code_for_that_model_only(qtbot, window, page, answers, tmp_path):
     pick(qtbot, window, window.top_bar.model, "Qwen3-TTS 0.6B")
     answers += ["Allow", tmp_path]
-    click(window.top_bar.export)
+    export(qtbot, window)
     assert yaml.safe_load((tmp_path / "engine-1.yaml").read_text())["stages"][0]["trust_remote_code"] is True
     pick(qtbot, window, window.top_bar.model, "Qwen3-0.6B")
     assert (window.document.project.trust_remote_code, window.document.setup.missing_consents) == (False, ())
@@ -242,10 +242,10 @@ def test_typed_flags_reach_the_file_and_a_forbidden_one_is_refused(window, page)
     assert window.document.project.tuning.extra_flags == "--seed 1"
 
 
-def test_the_other_exports_are_in_the_buttons_menu(window, answers, tmp_path):
+def test_the_other_exports_are_in_the_buttons_menu(qtbot, window, answers, tmp_path):
     answers += [tmp_path, tmp_path, tmp_path / "table"]
     for action in window.top_bar.other_exports.menu().actions()[1:]:
-        action.trigger()
+        export(qtbot, window, action.trigger)
     assert {"deployment.yaml", "engine-0.json", "engine-1.json", "table.yaml"} <= {
         path.name for path in tmp_path.iterdir()
     }

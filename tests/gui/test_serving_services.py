@@ -13,7 +13,7 @@ from edge_tuner.results.stored import open_run
 from tests.support.gateway import HELLO
 from tests.support.pipelines import scripted_assistant
 from tests.support.processes import cli, cli_json
-from tests.support.window import PATIENCE_MS, click, click_text, said
+from tests.support.window import PATIENCE_MS, click, click_text, export, said
 from tests.support.wyoming_client import audio_of, exchange
 
 
@@ -26,10 +26,10 @@ def window(qtbot, open_app, tmp_path):
         yield window
 
 
-def test_the_export_button_writes_all_services(window, answers, tmp_path):
+def test_the_export_button_writes_all_services(qtbot, window, answers, tmp_path):
     assert window.top_bar.export.text() == "Export deployment"
     answers.append(tmp_path / "out")
-    click(window.top_bar.export)
+    export(qtbot, window)
     assert list(read_deployment(tmp_path / "out").services) == ["llm", "tts"]
 
 

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from edge_tuner.app.runs.served_models import list_server
+from edge_tuner.machine.local import LOCAL
 from tests.support.processes import cli, cli_json, descendants, json_lines, wait_for
 
 pytestmark = [pytest.mark.engines, pytest.mark.shares_cores, pytest.mark.timeout(600)]
@@ -76,7 +77,7 @@ def run_kiosk(url):
 
 
 def test_the_models_are_listed(url):
-    assert sorted(list_server(url).models) == ["kiosk:latest", "other:latest"]
+    assert sorted(list_server(LOCAL, url).models) == ["kiosk:latest", "other:latest"]
 
 
 def test_an_unknown_model_is_refused_with_the_list(url):

@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from edge_tuner.app.runs.served_models import list_server
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.protocols.protocol import ServedModel
 from edge_tuner.schema.errors import BadInputError, KeyRefusedError
 from edge_tuner.session.engines.attaching import choose_model
@@ -173,14 +174,14 @@ def test_replies_that_come_shorter_than_asked_are_counted(server):
 
 def test_a_servers_models_are_listed_with_its_key(server):
     server.models = [{"id": "a"}, {"id": "b"}]
-    assert list_server(f"{server.url}/v1", "secret").models == ["a", "b"]
+    assert list_server(LOCAL, f"{server.url}/v1", "secret").models == ["a", "b"]
     assert server.keys == {"Bearer secret"}
 
 
 def test_a_refused_key_has_an_error_of_its_own(server):
     server.handle = lambda handler: handler.reply(401)
     with pytest.raises(KeyRefusedError):
-        list_server(server.url, "wrong")
+        list_server(LOCAL, server.url, "wrong")
 
 
 def test_an_error_that_quotes_a_prompt_stays_out_of_the_log(server, home):

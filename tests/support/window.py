@@ -83,6 +83,12 @@ def click(button):
     QTest.mouseClick(button, Qt.MouseButton.LeftButton)
 
 
+def export(qtbot, window, start=None):
+    """Presses the export button, or calls `start`, and waits until the files have been written."""
+    start() if start else click(window.top_bar.export)
+    qtbot.waitUntil(lambda: not window.files.exporting, timeout=PATIENCE_MS)
+
+
 def run_to_the_end(qtbot, window):
     click(window.top_bar.run)
     qtbot.waitUntil(lambda: not window.runner.running, timeout=PATIENCE_MS)

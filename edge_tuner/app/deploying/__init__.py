@@ -1,1 +1,1 @@
-"""Exports a set-up, and prepares an exported folder for serving."""
+"""Exports a set-up, and decides how a gateway is exposed."""

@@ -1,18 +1,20 @@
-"""Every form in which a set-up can be exported."""
+"""Every form in which a set-up can be exported. Files are written here, and asking their machine blocks."""
 
 import os
-import shutil
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from edge_tuner.app.deploying.deployments import deployment_hint, export_deployment, naming_service
+from edge_tuner.app.deploying.deployments import deployment_hint, export_deployment
+from edge_tuner.app.deploying.device_files import engine_files, folder_to_add_to_path
 from edge_tuner.app.project.edits import constants_of
 from edge_tuner.app.project.services.setup import AnySetup, ServicesSetup
 from edge_tuner.app.project.setup import Setup
 from edge_tuner.app.project.user_files.protection import Content, protecting
+from edge_tuner.deploy.folder import naming_service
 from edge_tuner.deploy.native import suffix_of, write_native
 from edge_tuner.deploy.overrides import write_overrides
 from edge_tuner.deploy.paths import left_over, names_a_file
@@ -63,6 +65,10 @@ def _hints_of(hint: Callable[[Setup], Iterable[str]]) -> Callable[[AnySetup], st
     return join
 
 
+def _write_native(setup: Setup, target: Path) -> list[Path]:
+    return write_native(setup.plan, setup.specs(), target, partial(engine_files, setup))
+
+
 def _write_class_table(setup: AnySetup, target: Path) -> list[Path]:
     """Writes every hardware class with the project's edits, in the form of the bundled table."""
     path = target if names_a_file(target) else target / "class-table.yaml"
@@ -76,18 +82,17 @@ def _write_class_table(setup: AnySetup, target: Path) -> list[Path]:
 def _native_hint(setup: Setup) -> Iterator[str]:
     """Says how to start the file. It names the program without a folder, so that it suits other machines."""
     yield "Each header has its launch line."
-    installation = setup.installation
-    is_local_program = installation.program and not installation.image and not setup.resolved.other_device
-    on_path = shutil.which(setup.kind.program)
-    if is_local_program and not (on_path and Path(on_path).resolve() == Path(installation.program).resolve()):
-        folder = Path(installation.program).parent
+    machine = setup.host.machine
+    if not machine.is_local:
+        yield f"Its paths are those of {machine.label}, so start it there."
+    if folder := folder_to_add_to_path(setup):
         yield f"It looks for {setup.kind.program} on the PATH, so add {folder} to that first."
 
 
 EXPORTS = {
     "native": Export(
         label="The engine's own file",
-        writer=_for_each_service(lambda setup, target: write_native(setup.plan, setup.specs(), target)),
+        writer=_for_each_service(_write_native),
         suffix=lambda setup: suffix_of(setup.plan),
         writes_engine_files=True,
         hint=_hints_of(_native_hint),

@@ -1,46 +1,50 @@
 """What a report of a fault should say. It holds no key and no prompt, and the home folder is `~`."""
 
-import platform
 import re
 from contextlib import suppress
-from importlib import metadata
-from pathlib import Path
 
-from edge_tuner import __version__
 from edge_tuner.app.device.doctor import diagnose_engines
 from edge_tuner.app.device.facts import accelerator_facts, memory_facts, processor_facts
 from edge_tuner.app.project.setup import Setup
 from edge_tuner.app.project.verdict import verdict
-from edge_tuner.storage.log import log_tail, session_log_path, without_keys
+from edge_tuner.machine.local import LOCAL
+from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.storage.log import without_keys
 
-_LIBRARIES = ("PySide6-Essentials", "pyqtgraph", "numpy", "msgspec", "psutil")
 _LOG_LINES = 150
 
 
-def versions() -> str:
-    found = [f"Python {platform.python_version()}"]
-    for name in _LIBRARIES:
-        with suppress(metadata.PackageNotFoundError):
-            found.append(f"{name} {metadata.version(name)}")
-    return ", ".join(found)
-
-
 def diagnostics(setup: Setup | None, fault: str = "") -> str:
-    sections = [f"Edge Tuner {__version__} on {platform.platform()}\n{versions()}", fault.strip()]
+    """Blocks while a far machine is asked for its logs."""
+    here = LOCAL.logs.ends(_LOG_LINES)
+    sections = [here.system, fault.strip()]
     if setup:
         with suppress(Exception):  # the fault that is being reported may lie in there
             sections.append(_describe(setup))
-    sections.append(f"The end of the log:\n{log_tail(_LOG_LINES)}")
-    if session_log := log_tail(_LOG_LINES, session_log_path()):
-        sections.append(f"The end of the session log:\n{session_log}")
+    sections.append(f"The end of the log:\n{here.own_log}")
+    if here.session_log:
+        sections.append(f"The end of the session log:\n{here.session_log}")
+    homes = [here.home]
+    if setup and not (machine := setup.host.machine).is_local:
+        try:
+            there = machine.logs.ends(_LOG_LINES)
+        except EdgeTunerError as error:
+            sections.append(f"The log of {machine.label} cannot be had. {error}")
+        else:
+            sections.append(f"{machine.label} has {there.system}")
+            sections.append(f"The end of the session log of {machine.label}:\n{there.session_log}")
+            homes.append(there.home)
     text = without_keys("\n\n".join(filter(None, sections)))
-    home = Path.home()
-    return re.sub(rf"(?<![\w.]){re.escape(str(home))}\b", "~", text) if home.name else text
+    for home in filter(None, homes):
+        text = re.sub(rf"(?<![\w.]){re.escape(home)}\b", "~", text)
+    return text
 
 
 def _describe(setup: Setup) -> str:
     device = setup.host.device
-    facts = [*processor_facts(device), *memory_facts(device), *accelerator_facts(device)]
+    machine = setup.host.machine
+    facts = [("Machine", machine.label if machine.is_local else f"{machine.label}, over SSH")]
+    facts += [*processor_facts(device), *memory_facts(device), *accelerator_facts(device)]
     for engine in diagnose_engines(setup.host):
         found = f"{engine.version or 'version unknown'}, {engine.image or engine.program}"
         facts.append((engine.label, " ".join((found, *engine.problems)) if engine.program else "not found"))

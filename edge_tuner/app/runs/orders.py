@@ -13,18 +13,11 @@ from edge_tuner.app.project.verdict import blocker, misfit_message
 from edge_tuner.app.runs.speaker import speaker_setup
 from edge_tuner.app.runs.workloads import load_workload, workload_of
 from edge_tuner.schema.errors import DoesNotFitError, EdgeTunerError
-from edge_tuner.schema.run.endpoints import parse_endpoint
 from edge_tuner.schema.run.running import Running
 from edge_tuner.schema.run.workload import Workload
-from edge_tuner.schema.worker_messages import Endpoint, ServiceOrder, SessionOrder, StartRun
-from edge_tuner.storage.settings import Settings
+from edge_tuner.schema.worker_messages import ServiceOrder, SessionOrder, StartRun
+from edge_tuner.storage.settings import endpoints_of
 from edge_tuner.tasks.table import TASKS
-
-
-def endpoints_of(urls: Iterable[str], settings: Settings) -> tuple[Endpoint, ...]:
-    """Returns each URL in its normal form, with the key that the user's settings hold for it."""
-    keys = {parse_endpoint(url): key for url, key in settings.api_keys.items()}
-    return tuple(Endpoint(url, keys.get(url, "")) for url in map(parse_endpoint, urls))
 
 
 def planned_order(setup: Setup) -> SessionOrder:

@@ -1,50 +1,56 @@
-"""Asks a running server what it serves, so that its model and its task are known before attaching."""
+"""Asks a running server what it serves, so that its model and its task are known before attaching.
 
-from collections.abc import Sequence
-from contextlib import closing
-from typing import NamedTuple
+The project's machine does the asking, since it will send the requests: `localhost` is that machine.
+"""
+
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from edge_tuner.kinds.table import protocol_of
-from edge_tuner.protocols.protocol import EngineClient, NoModelListError
+from edge_tuner.machine.local import LOCAL
+from edge_tuner.machine.machine import Machine
+from edge_tuner.machine.parts.servers import ServerListing
+from edge_tuner.schema.errors import EdgeTunerError, KeyRefusedError, UnreachableError
 from edge_tuner.schema.plan.model import CHAT
 from edge_tuner.schema.project.project import Project
 from edge_tuner.schema.run.endpoints import parse_endpoint
 from edge_tuner.schema.worker_messages import Endpoint
 
 
-class ServerListing(NamedTuple):
-    models: Sequence[str]  # none for a server that has no list, as many speech servers have not
-    tasks: Sequence[str]  # none for one that does not say
-
-
-def list_server(url: str, api_key: str = "") -> ServerListing:
+def list_server(machine: Machine, url: str, api_key: str = "") -> ServerListing:
     """Blocks until the server has answered, and raises `EdgeTunerError` if it does not."""
-    import asyncio  # which the window does not otherwise load
+    return machine.servers.listing(Endpoint(parse_endpoint(url), api_key))
 
-    async def ask(client: EngineClient) -> ServerListing:
+
+def common_listing(machine: Machine, keys_by_url: Mapping[str, str]) -> ServerListing:
+    """Returns what all of the servers list. An error's text ends with what to do in the attach dialog."""
+    listings = []
+    for url, key in keys_by_url.items():
         try:
-            models = [model.name for model in await client.list_models()]
-        except NoModelListError:
-            models = []
-        return ServerListing(models, await client.tasks())
+            listings.append(list_server(machine, url, key))
+        except UnreachableError:
+            raise
+        except KeyRefusedError:
+            problem = "refused this key. Check" if key else "asks for a key. Type"
+            raise EdgeTunerError(f"{url} {problem} it under API key.") from None
+        except EdgeTunerError as error:
+            seen_from = "" if machine.is_local else f" as {machine.label} sees it"
+            advice = f"Check the URL{seen_from}, and that the server is running and has a model."
+            raise EdgeTunerError(f"{str(error).rstrip('.')}. {advice}") from None
+    models = _in_all([listing.models for listing in listings])
+    if not models and any(listing.models for listing in listings):
+        raise EdgeTunerError("These servers have no model in common. Attach to them one at a time.")
+    return ServerListing(models, _in_all([listing.tasks for listing in listings]))
 
-    with closing(_client_for(Endpoint(parse_endpoint(url), api_key))) as client:
-        return asyncio.run(ask(client))
 
-
-def with_served_task(project: Project, endpoint: Endpoint) -> Project:
+def with_served_task(project: Project, endpoint: Endpoint, machine: Machine = LOCAL) -> Project:
     """Returns the project with the task of its server, if that shows one speech task alone. This blocks.
 
     A server that cannot be asked leaves it as it is, and the run then says why.
     """
-    import asyncio
-
-    with closing(_client_for(endpoint)) as client:
-        tasks = asyncio.run(client.tasks())
+    tasks = machine.servers.tasks(endpoint)
     return replace(project, task=tasks[0]) if len(tasks) == 1 and CHAT not in tasks else project
 
 
-def _client_for(endpoint: Endpoint) -> EngineClient:
-    return protocol_of(endpoint.url).connect(endpoint)
+def _in_all(lists: Sequence[Sequence[str]]) -> list[str]:
+    return [name for name in dict.fromkeys(lists[0]) if all(name in names for names in lists)]

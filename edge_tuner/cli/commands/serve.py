@@ -7,12 +7,7 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from edge_tuner.app.deploying.deployments import (
-    deployed_running,
-    deployment_consents,
-    deployment_order,
-    naming_service,
-)
+from edge_tuner.app.deploying.deployments import deployed_running, deployment_consents
 from edge_tuner.app.deploying.exposure import exposure_of, with_wyoming, wyoming_warning
 from edge_tuner.app.project.consent import Consent, store_consents
 from edge_tuner.app.project.services.setup import AnySetup
@@ -24,7 +19,8 @@ from edge_tuner.cli.options import Force, PlanOptions
 from edge_tuner.cli.output import say, tell
 from edge_tuner.cli.typed_setup import build_setup
 from edge_tuner.cli.unattended import telling_in_background
-from edge_tuner.deploy.folder import DEPLOYMENT_FILE, DeploymentFolder, read_deployment
+from edge_tuner.deploy.folder import DEPLOYMENT_FILE, DeploymentFolder, naming_service, read_deployment
+from edge_tuner.machine.deployments.orders import deployment_order
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 from edge_tuner.schema.plan.plan import Plan
 from edge_tuner.schema.run.endpoints import Exposure
@@ -112,7 +108,7 @@ def serve(
         if warning := wyoming_warning(wyoming_host):
             tell(f"Warning: {warning}")
     if prepare and isinstance(source, DeploymentFolder):
-        from edge_tuner.app.deploying.preparing import prepare_deployment  # here, since it loads asyncio
+        from edge_tuner.machine.deployments.preparing import prepare_deployment  # which loads asyncio
 
         say(prepare_deployment(source, read_settings(), _unit_options(exposure, key_file, force=force), tell))
     else:
@@ -148,19 +144,16 @@ def _require_consents(noun: str, asked: Iterable[Consent], *, allow: bool) -> No
 
 
 def _serve(source: DeploymentFolder | AnySetup, exposure: Exposure, *, logs: bool, force: bool) -> None:
-    # These imports are late because they load asyncio and aiohttp, which other commands do not need.
-    from edge_tuner.gateway.deployment_server import DeploymentServer
-    from edge_tuner.gateway.http.listener import listening
-    from edge_tuner.session.loop import run_loop
+    from edge_tuner.machine.deployments.serving import serve_until_signal  # here, since it loads aiohttp
+
+    def find_services() -> Sequence[ServiceToServe]:
+        if isinstance(source, DeploymentFolder):
+            return _services_of_deployment(source, tell_later, force=force)
+        return _services_of_project(source, tell_later, force=force)
 
     hide_in_log(exposure.api_key)
-    with logging_to_file("serve"), listening(exposure) as listeners, telling_in_background() as tell_later:
-        if isinstance(source, DeploymentFolder):
-            services = _services_of_deployment(source, tell_later, force=force)
-        else:
-            services = _services_of_project(source, tell_later, force=force)
-        exposure = replace(exposure, stall_s=max(service.stall_s for service in services))
-        run_loop(DeploymentServer(services, exposure, listeners, tell_later, with_logs=logs).execute())
+    with logging_to_file("serve"), telling_in_background() as tell_later:
+        serve_until_signal(find_services, exposure, tell_later, with_logs=logs)
 
 
 def _services_of_deployment(whole: DeploymentFolder, warn: _Tell, *, force: bool) -> Sequence[ServiceToServe]:

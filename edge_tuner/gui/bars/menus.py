@@ -15,6 +15,7 @@ from edge_tuner.gui.dialogs.help import copy_diagnostics, show_about, show_log
 from edge_tuner.gui.dialogs.installing import open_installer
 from edge_tuner.gui.dialogs.reserving import open_reserve_dialog
 from edge_tuner.gui.pages.table import PAGES
+from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.widgets.building_blocks import no_mnemonic
 from edge_tuner.gui.widgets.notices import Notice
 from edge_tuner.results.folder import runs_folder
@@ -34,6 +35,7 @@ class MenuBar(QMenuBar):
     def __init__(self, window: "MainWindow") -> None:
         super().__init__(window)
         self._window = window
+        self._background = Background(self)
         self.manual: ManualDialog | None = None
         self.setAccessibleName("Menu bar")
         self._fill_file(self._add_menu("&File"))
@@ -206,5 +208,5 @@ class MenuBar(QMenuBar):
         self.manual.activateWindow()
 
     def _copy_diagnostics(self) -> None:
-        copy_diagnostics(self._window.document.setup)
-        self._window.report(Notice("good", "The diagnostics are on the clipboard. They hold no key."))
+        copied = Notice("good", "The diagnostics are on the clipboard. They hold no key.")
+        copy_diagnostics(self._background, self._window.document.setup, lambda: self._window.report(copied))

@@ -12,11 +12,13 @@ from edge_tuner.app.project.verdict import consent_blocker, misfit_message, remo
 from edge_tuner.deploy.folder import DEPLOYMENT_FILE
 from edge_tuner.deploy.paths import export_paths
 from edge_tuner.gui.dialogs import questions
+from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.widgets.notices import Notice
-from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.worker_messages import with_service_name
 from edge_tuner.storage.projects import PROJECT_SUFFIXES
+
+_EXPORTING = "exporting"
 
 
 class FileCommands:
@@ -26,6 +28,11 @@ class FileCommands:
         self._parent = parent
         self._document = document
         self._report = report
+        self._background = Background(parent)
+
+    @property
+    def exporting(self) -> bool:
+        return self._background.busy(_EXPORTING)
 
     def new(self) -> None:
         if self.may_discard():
@@ -58,12 +65,12 @@ class FileCommands:
         if not self._confirm_export(format_name) or not (target := self._choose_target(export)):
             return
         setup = self._exported(format_name)
-        try:
-            written = export.write(setup, target)
-        except EdgeTunerError as error:
-            self._report(Notice("bad", str(error)))
-        else:
-            self._report(Notice("good", export_summary(export, setup, target, written)))
+        self._background.start(
+            _EXPORTING,
+            lambda: export_summary(export, setup, target, export.write(setup, target)),
+            lambda summary: self._report(Notice("good", summary)),
+            lambda problem: self._report(Notice("bad", problem)),
+        )
 
     def _exported(self, format_name: str) -> AnySetup:
         """A deployment folder holds all services. Any other export is the selected one's."""

@@ -1,13 +1,11 @@
 """The dialog that attaches the project to servers which are already running."""
 
-from collections.abc import Mapping, Sequence
 from functools import partial
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QLineEdit, QListWidget, QWidget
 
-from edge_tuner.app.runs.orders import endpoints_of
-from edge_tuner.app.runs.served_models import ServerListing, list_server
+from edge_tuner.app.runs.served_models import common_listing
 from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.widgets.building_blocks import (
@@ -21,8 +19,10 @@ from edge_tuner.gui.widgets.building_blocks import (
 )
 from edge_tuner.gui.widgets.editors import ChoiceEditor
 from edge_tuner.gui.widgets.notices import Notice, NoticeAction, NoticeArea
-from edge_tuner.schema.errors import BadInputError, EdgeTunerError, KeyRefusedError
+from edge_tuner.machine.parts.servers import ServerListing
+from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.run.endpoints import parse_endpoint
+from edge_tuner.storage.settings import endpoints_of
 from edge_tuner.tasks.table import TASKS
 
 _TOPIC = "listing"
@@ -31,6 +31,9 @@ _EXAMPLE_URL = "http://127.0.0.1:8000"
 _ABOUT = (
     "Measure servers that are already running and speak OpenAI's API or Wyoming. "
     "Edge Tuner sends them requests, and neither starts nor stops them."
+)
+_FROM_DEVICE = (
+    "The requests come from {machine}, so give each URL as that sees it: 127.0.0.1 is {machine} itself."
 )
 _URL_TIP = (
     "One URL, or several with spaces between them to share the requests. "
@@ -45,28 +48,6 @@ _INVITATION = Notice("plain", "Give the server's URL, and press List models.")
 
 def open_attach_dialog(parent: QWidget, document: ProjectDocument) -> None:
     AttachDialog(parent.window(), document).open()
-
-
-def _common_listing(keys_by_url: Mapping[str, str]) -> ServerListing:
-    """Returns what all of the servers list. An error's text ends with what to do in the dialog."""
-    listings = []
-    for url, key in keys_by_url.items():
-        try:
-            listings.append(list_server(url, key))
-        except KeyRefusedError:
-            problem = "refused this key. Check" if key else "asks for a key. Type"
-            raise EdgeTunerError(f"{url} {problem} it under API key.") from None
-        except EdgeTunerError as error:
-            advice = "Check the URL, and that the server is running and has a model."
-            raise EdgeTunerError(f"{str(error).rstrip('.')}. {advice}") from None
-    models = _in_all([listing.models for listing in listings])
-    if not models and any(listing.models for listing in listings):
-        raise EdgeTunerError("These servers have no model in common. Attach to them one at a time.")
-    return ServerListing(models, _in_all([listing.tasks for listing in listings]))
-
-
-def _in_all(lists: Sequence[Sequence[str]]) -> list[str]:
-    return [name for name in dict.fromkeys(lists[0]) if all(name in names for names in lists)]
 
 
 class AttachDialog(QDialog):
@@ -133,7 +114,9 @@ class AttachDialog(QDialog):
         form.addRow("Model", self.models)
         form.addRow("Task", self.task)
         buttons = row(None, self.cancel, self.attach)
-        layout = column(label(_ABOUT, "muted", wrap=True), fields, self.notice_area, None, buttons)
+        machine = self._document.setup.host.machine
+        about = _ABOUT if machine.is_local else f"{_ABOUT} {_FROM_DEVICE.format(machine=machine.label)}"
+        layout = column(label(about, "muted", wrap=True), fields, self.notice_area, None, buttons)
         layout.setContentsMargins(18, 16, 18, 14)
         self.setLayout(layout)
         self.setMinimumWidth(540)
@@ -197,9 +180,8 @@ class AttachDialog(QDialog):
             self._show_notice(Notice("bad", str(error)))
             return
         self._show_notice(Notice("plain", f"Asking {', '.join(self._asked)}…"))
-        self._background.start(
-            _TOPIC, partial(_common_listing, self._asked), self._show_models, self._show_failure
-        )
+        work = partial(common_listing, self._document.setup.host.machine, self._asked)
+        self._background.start(_TOPIC, work, self._show_models, self._show_failure)
 
     def _show_models(self, listing: ServerListing) -> None:
         self._has_list = bool(listing.models)

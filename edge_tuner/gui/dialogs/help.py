@@ -1,13 +1,19 @@
 """The Help menu's dialogs: about, the log, and diagnostics."""
 
+from collections.abc import Callable
+from functools import partial
+
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QIcon, QTextCursor
 from PySide6.QtWidgets import QApplication, QDialog, QDialogButtonBox, QPlainTextEdit, QWidget
 
 import edge_tuner
+from edge_tuner.app.faults.diagnostics import diagnostics
 from edge_tuner.app.project.setup import Setup
 from edge_tuner.gui.shell.theme import code_font
+from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.widgets.building_blocks import GAP, button, column, label, row
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.storage.log import log_path, log_tail
 from edge_tuner.storage.places import bundled
 
@@ -15,10 +21,16 @@ _LOG_LINES = 2000
 _ICON_PX = 64
 
 
-def copy_diagnostics(setup: Setup | None, fault: str = "") -> None:
-    from edge_tuner.app.faults.diagnostics import diagnostics  # which loads importlib.metadata
+def copy_diagnostics(
+    background: Background, setup: Setup | None, on_copied: Callable[[], object], fault: str = ""
+) -> None:
+    """Gathers them in the background, since a far machine is asked for its log."""
 
-    QApplication.clipboard().setText(diagnostics(setup, fault))
+    def copy(text: str) -> None:
+        QApplication.clipboard().setText(text)
+        on_copied()
+
+    background.start("diagnostics", partial(diagnostics, setup, fault), copy, copy)
 
 
 class _HelpDialog(QDialog):
@@ -30,6 +42,7 @@ class _HelpDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._setup = setup
         self._fault = fault
+        self._background = Background(self)
         self.copied = label(role="muted")
         copy = button(
             "Copy diagnostics", "Copy the versions, the device and the end of the log. No key is.", self._copy
@@ -44,8 +57,8 @@ class _HelpDialog(QDialog):
         buttons.setFocus()
 
     def _copy(self) -> None:
-        copy_diagnostics(self._setup, self._fault)
-        self.copied.setText("Copied")
+        self.copied.setText("Copying…")
+        copy_diagnostics(self._background, self._setup, lambda: self.copied.setText("Copied"), self._fault)
 
 
 class DetailsDialog(_HelpDialog):
@@ -74,15 +87,15 @@ def show_log(parent: QWidget, setup: Setup) -> None:
 
 
 def show_about(parent: QWidget, setup: Setup) -> None:
-    from edge_tuner.app.faults.diagnostics import versions
-
     dialog = _HelpDialog(parent, "About Edge Tuner", setup)
     icon = label()
     icon.setPixmap(QIcon(str(bundled("resources/icons/edge-tuner.svg"))).pixmap(_ICON_PX))
     words = column(
         label(f"Edge Tuner {edge_tuner.__version__}", "figure"),
         label(edge_tuner.__doc__ or "", wrap=True),
-        label(f"{versions()}. Qt and PySide6 are used under the LGPL, version 3.", "small", wrap=True),
+        label(
+            f"{LOCAL.logs.versions()}. Qt and PySide6 are used under the LGPL, version 3.", "small", wrap=True
+        ),
         spacing=6,
     )
     top = row(column(icon, None), words, spacing=18)

@@ -3,9 +3,12 @@
 from typing import get_type_hints
 
 from edge_tuner.machine.parts.engines import Engines
+from edge_tuner.machine.parts.exports import Exports
 from edge_tuner.machine.parts.hardware import Hardware
 from edge_tuner.machine.parts.installs import Installs
+from edge_tuner.machine.parts.logs import Logs
 from edge_tuner.machine.parts.models import Models
+from edge_tuner.machine.parts.servers import Servers
 
 
 class Parts:
@@ -15,6 +18,9 @@ class Parts:
     engines: Engines
     models: Models
     installs: Installs
+    exports: Exports
+    servers: Servers
+    logs: Logs
 
 
 PARTS: dict[str, type] = get_type_hints(Parts)

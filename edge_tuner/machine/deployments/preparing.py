@@ -9,19 +9,18 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from edge_tuner.app.deploying.deployments import (
-    MODEL_COPY,
-    find_deployed_model,
-    installation_for,
-    naming_service,
-    require_cores,
-)
-from edge_tuner.deploy.folder import Deployed, DeploymentFolder
+from edge_tuner.deploy.folder import Deployed, DeploymentFolder, naming_service
 from edge_tuner.deploy.unit import local_unit, unit_name
 from edge_tuner.engines.inspection import inspect
 from edge_tuner.hardware.probe import probe
 from edge_tuner.installers.programs import DOCKER_VARIABLE
 from edge_tuner.kinds.extra_flags import flag_names
+from edge_tuner.machine.deployments.orders import (
+    MODEL_COPY,
+    find_deployed_model,
+    installation_for,
+    require_cores,
+)
 from edge_tuner.models.copies import copy_model, whole_copy
 from edge_tuner.models.hub import current_revision
 from edge_tuner.planning.gpu_warnings import planned_gpu_problem

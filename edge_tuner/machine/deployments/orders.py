@@ -1,0 +1,97 @@
+"""Gets from a deployment folder to the engines that it describes, on this machine."""
+
+import os
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from edge_tuner.deploy.folder import Deployed
+from edge_tuner.engines.inspection import Installation
+from edge_tuner.engines.programs import find_installation
+from edge_tuner.hardware.cpus.affinity import pinnable_cpus
+from edge_tuner.models.cache import local_path
+from edge_tuner.models.copies import whole_copy
+from edge_tuner.schema.errors import BadInputError, EdgeTunerError
+from edge_tuner.schema.plan.model import ModelProfile
+from edge_tuner.schema.run.running import Running
+from edge_tuner.schema.units import format_cpus
+from edge_tuner.schema.worker_messages import SessionOrder
+from edge_tuner.storage.settings import Settings, endpoints_of
+from edge_tuner.tasks.speak import AUDIO_FILE, voice_of
+
+MODEL_COPY = "prepared/model"  # in a deployment folder
+
+
+def installation_for(deployed: Deployed, settings: Settings) -> Installation:
+    """Returns the engine that serves a deployment here, and raises EdgeTunerError if there is none.
+
+    The deployment decides whether a container is used, whatever image the user has named or installed.
+    """
+    image = deployed.deployment.image
+    installation = find_installation(deployed.kind, settings, image, any_image=False)
+    if installation.program:
+        return installation
+    if not image and (image_here := find_installation(deployed.kind, settings).image):
+        raise EdgeTunerError(f"It was exported without an image. Export it again with --image {image_here}")
+    raise EdgeTunerError(installation.note)
+
+
+def find_deployed_model(deployed: Deployed) -> ModelProfile | None:
+    """Returns the model with its place on this machine, or None if it has yet to be downloaded."""
+    model = deployed.plan.model
+    revision = deployed.deployment.model.revision
+    if model.folder:
+        if not os.path.exists(Path(model.folder, model.file)):  # noqa: PTH110
+            raise BadInputError(
+                f"The model is not at {model.location}. Copy it there, or change deployment.yaml."
+            )
+        return model
+    if copy := whole_copy(model, revision, deployed.folder / MODEL_COPY):
+        return copy
+    cached = local_path(model, revision)
+    if not cached:
+        return None
+    if model.file:
+        return replace(model, folder=str(cached.parent), file=cached.name)
+    return replace(model, folder=str(cached))
+
+
+def require_cores(deployed: Deployed) -> None:
+    """Raises EdgeTunerError if an engine is to be pinned to a CPU that this machine does not offer."""
+    available = pinnable_cpus()
+    if not available:
+        return
+    planned = {cpu for spec in deployed.specs for cpu in spec.cpus}
+    if missing := planned - available:
+        raise EdgeTunerError(
+            f"It was planned for {deployed.plan.device.title}. "
+            f"CPUs {format_cpus(missing)} are not available here. "
+            "Check the power mode, or export it again for this device."
+        )
+
+
+def deployment_order(deployed: Deployed, settings: Settings, *, force: bool) -> SessionOrder:
+    """Returns the order that starts a deployment's engines. It raises if what they need is not here."""
+    deployment = deployed.deployment
+    plan = deployed.plan
+    speech = deployment.speech
+    if speech and speech.ref_audio:
+        speech = replace(speech, ref_audio=str(deployed.folder / AUDIO_FILE))
+    order = SessionOrder(
+        running=deployment.running,
+        plan=plan,
+        specs=deployed.specs,
+        endpoints=endpoints_of(deployment.endpoints, settings),
+        model_names=(*deployment.model.served_as, plan.model.hub_id) if deployment.endpoints else (),
+        voice=voice_of(speech) if speech else None,
+        memory_floor_bytes=settings.memory_floor_bytes,
+        force=force,
+    )
+    if deployment.running is not Running.STARTED:
+        return order
+    require_cores(deployed)
+    model = find_deployed_model(deployed)
+    if not model:
+        raise EdgeTunerError(f"{plan.model.location} is not on this machine. Run this once with --prepare.")
+    installation = installation_for(deployed, settings)
+    return replace(order, plan=replace(plan, model=model), program=installation.program)
