@@ -6,6 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from edge_tuner.machine.local import LOCAL
+from edge_tuner.machine.machine import Machine
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.model import SPEAK, TRANSCRIBE
 from edge_tuner.schema.run.endpoints import Exposure, is_loopback
@@ -28,15 +30,23 @@ def exposure_of(
     tls_cert_file: str = "",
     tls_key_file: str = "",
     record_text: bool = False,
+    machine: Machine = LOCAL,
+    forward: bool | None = None,
 ) -> Exposure:
-    """Returns how a gateway is exposed. An address that other machines can reach is refused without a key."""
+    """Returns how a gateway is exposed. An address that other machines can reach is refused without a key.
+
+    The key's file is on this machine, like the user's other keys. The TLS files are on the `machine` that
+    serves, which is asked about them, so that a private key never travels.
+    """
     host = host.strip().strip("[]")
     key = _read_key(key_file) if key_file else ""
     if not key and not _is_loopback_host(host):
         raise BadInputError(
             f"{host or 'Every address'} can be reached from other machines, so it needs an API key file."
         )
-    exposure = Exposure(
+    if tls_cert_file or tls_key_file:  # It raises now, and not after the engines have started.
+        tls_cert_file, tls_key_file = _checked_tls_files(machine, tls_cert_file, tls_key_file)
+    return Exposure(
         host=host,
         port=port,
         api_key=key,
@@ -45,12 +55,13 @@ def exposure_of(
         tls_key_file=tls_key_file,
         stall_s=stall_s,
         record_text=record_text,
+        forward=not machine.is_local and (is_usually_forwarded(host) if forward is None else forward),
     )
-    if tls_cert_file or tls_key_file:
-        from edge_tuner.gateway.http.tls import server_context  # here, since it loads OpenSSL
 
-        server_context(exposure)  # It raises now, and not after the engines have started.
-    return exposure
+
+def is_usually_forwarded(host: str) -> bool:
+    """A far gateway on its machine's loopback can be reached from here in no other way."""
+    return _is_loopback_host(host.strip().strip("[]"))
 
 
 def wyoming_ports(tasks: Mapping[str, str], first_port: int) -> dict[str, int]:
@@ -77,6 +88,14 @@ def wyoming_warning(host: str) -> str:
     if not host.strip() or _is_loopback_host(host.strip().strip("[]")):
         return ""
     return "Wyoming has no keys and no encryption. Anyone who can reach its ports can use the speech engines."
+
+
+def _checked_tls_files(machine: Machine, cert_file: str, key_file: str) -> tuple[str, str]:
+    try:
+        return machine.servers.check_tls(cert_file, key_file)
+    except BadInputError as error:
+        where = "" if machine.is_local else f"On {machine.label}: "
+        raise BadInputError(f"{where}{error}") from None
 
 
 def _is_loopback_host(host: str) -> bool:

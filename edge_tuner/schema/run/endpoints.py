@@ -23,6 +23,7 @@ class Exposure(Struct, frozen=True, kw_only=True):
     wyoming_ports: dict[str, int] = {}  # by service
     stall_s: float = 120.0
     record_text: bool = False
+    forward: bool = False  # a client on another machine opens the same ports on its own loopback
 
 
 def is_loopback(url: str) -> bool:
