@@ -3,8 +3,8 @@
 `fetch_weights` starts it.
 """
 
+from collections.abc import Callable
 from pathlib import Path
-from threading import Event
 
 from msgspec import Struct
 
@@ -31,9 +31,11 @@ class Downloaded(Struct, frozen=True, tag=True):
     """Every file of the model is in its place."""
 
 
-def run_downloader(request: DownloadRequest | ConvertRequest, on_progress: OnProgress, cancel: Event) -> None:
+def run_downloader(
+    request: DownloadRequest | ConvertRequest, on_progress: OnProgress, cancelled: Callable[[], bool]
+) -> None:
     """Blocks until the job has ended."""
-    run_job(__name__, _NAME, request, Downloaded, cancelled=cancel.is_set, on_progress=on_progress)
+    run_job(__name__, _NAME, request, Downloaded, cancelled=cancelled, on_progress=on_progress)
 
 
 def _serve(request: DownloadRequest | ConvertRequest, on_progress: OnProgress) -> Downloaded:

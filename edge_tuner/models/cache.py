@@ -24,9 +24,13 @@ def cache_folder() -> Path:
     return Path(os.path.expandvars(cache)).expanduser().absolute()
 
 
+def repository_folder(hub_id: str) -> Path:
+    return cache_folder() / f"models--{hub_id.replace('/', '--')}"
+
+
 def snapshot_of(hub_id: str, revision: str = "") -> Path | None:
     """Of that commit, or else of the main branch."""
-    repository = cache_folder() / f"models--{hub_id.replace('/', '--')}"
+    repository = repository_folder(hub_id)
     try:
         return repository / "snapshots" / (revision or (repository / "refs/main").read_text().strip())
     except (OSError, ValueError):
@@ -103,7 +107,7 @@ def local_path(model: ModelProfile, revision: str = "") -> Path | None:
         return _ctranslate2_path(model, revision)
     if model.folder:
         return Path(model.folder, model.file)
-    return _cached_path(model, revision) or _starter_path(model, revision)
+    return path_in_cache(model, revision) or _starter_path(model, revision)
 
 
 def _starter_path(model: ModelProfile, revision: str) -> Path | None:
@@ -111,7 +115,10 @@ def _starter_path(model: ModelProfile, revision: str) -> Path | None:
     return None if revision or model.subfolder else installed_starter(model.hub_id, model.file)
 
 
-def _cached_path(model: ModelProfile, revision: str) -> Path | None:
+def path_in_cache(model: ModelProfile, revision: str = "") -> Path | None:
+    """Returns the model as it was downloaded, which for one that is converted here is its safetensors."""
+    if model.weights_format == CTRANSLATE2 and not model.is_converted:
+        return cached_ctranslate2(model.hub_id, revision)
     if model.weights_format == PIPER_VOICE:
         return cached_voice(model.hub_id, model.file, revision)
     if model.file:

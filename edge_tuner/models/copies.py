@@ -7,14 +7,12 @@ from pathlib import Path
 
 import msgspec
 
-from edge_tuner.models.formats import files_of
-from edge_tuner.models.speech.ctranslate2 import ctranslate2_files_in
+from edge_tuner.models.formats import files_in_model_folder, files_of
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.plan.model import ModelProfile
 from edge_tuner.storage.files.atomic import write_files
 
 _LIST = "copied.json"
-_OTHER_FORMATS = (".gguf", ".onnx", ".bin", ".h5", ".msgpack")
 
 
 class _Copied(msgspec.Struct):
@@ -40,11 +38,8 @@ def copy_model(model: ModelProfile, source: Path, revision: str, folder: Path) -
     """`source` is its place in the cache. Files are linked where that is possible, and take no more room."""
     if model.file:
         files = {Path(part).name: source.with_name(Path(part).name) for part in files_of(model.file)}
-    elif converted := ctranslate2_files_in(source):
-        files = {name: source / name for name in converted}
     else:
-        every = (path for path in source.rglob("*") if path.is_file() and path.suffix not in _OTHER_FORMATS)
-        files = {path.relative_to(source).as_posix(): path for path in every}
+        files = {path.relative_to(source).as_posix(): path for path in files_in_model_folder(source)}
     try:
         if (folder / _LIST).exists():  # an earlier copy of ours, whose files must not mix with these
             shutil.rmtree(folder)

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from edge_tuner.models.cache import cache_folder
+from edge_tuner.models.cache import cache_folder, repository_folder
 from edge_tuner.models.hub import HubCheckpoint, hub_errors
 from edge_tuner.schema.child_messages import OnProgress, Progress
 from edge_tuner.schema.errors import EdgeTunerError
@@ -111,15 +111,9 @@ def _missing_from_cache(hub_id: str, sizes: dict[str, int], revision: str) -> di
     }
 
 
-def _repository_folder(hub_id: str) -> Path:
-    from huggingface_hub.file_download import repo_folder_name
-
-    return cache_folder() / repo_folder_name(repo_id=hub_id, repo_type="model")
-
-
 def _require_room(hub_id: str, total_bytes: int) -> None:
     cache_folder().mkdir(parents=True, exist_ok=True)
-    partials = _repository_folder(hub_id).glob(f"blobs/{'?' * 64}.incomplete")
+    partials = repository_folder(hub_id).glob(f"blobs/{'?' * 64}.incomplete")
     needed_bytes = total_bytes - sum(map(_size_of, partials))
     free_bytes = shutil.disk_usage(cache_folder()).free
     if needed_bytes > free_bytes:
@@ -150,7 +144,7 @@ def _fetch_blob(hub_id: str, name: str, revision: str | None, on_bytes: _OnBytes
     metadata = get_hf_file_metadata(url)
     if not (metadata.size and metadata.etag and re.fullmatch(r"[0-9a-f]{64}", metadata.etag)):
         return None
-    repository = _repository_folder(hub_id)
+    repository = repository_folder(hub_id)
     blob = repository / "blobs" / metadata.etag
     library_lock = cache_folder() / ".locks" / repository.name / f"{metadata.etag}.lock"
     library_lock.parent.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,5 @@
 import json
 import signal
-from threading import Event
 
 import pytest
 
@@ -161,7 +160,7 @@ def test_downloaded_models_are_listed_and_read_offline(hub, folder, monkeypatch)
     write_checkpoint(folder, {**CONFIG, "architectures": ["LlamaForCausalLM"]})
     write_gguf(folder / "tiny-Q4_K_M.gguf")
     for file in ("", "tiny-Q4_K_M.gguf"):
-        run_downloader(DownloadRequest(hub_id="acme/tiny", file=file), lambda _: None, Event())
+        run_downloader(DownloadRequest(hub_id="acme/tiny", file=file), lambda _: None, lambda: False)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     names = ["acme/tiny:tiny-Q4_K_M.gguf", "acme/tiny"]
     assert [model["reference"] for model in cli_json("models")["models"][-2:]] == names

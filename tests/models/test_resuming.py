@@ -38,7 +38,7 @@ def hub_home(publisher, tmp_path, monkeypatch):
 
 
 def into_cache(cancel, on_progress=lambda _: None):
-    run_downloader(DownloadRequest(hub_id=STARTER.hub_id, file=GGUF), on_progress, cancel)
+    run_downloader(DownloadRequest(hub_id=STARTER.hub_id, file=GGUF), on_progress, cancel.is_set)
     return cached_ggufs(STARTER.hub_id)[GGUF][0]
 
 

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-from threading import Event
 from types import SimpleNamespace
 from urllib.parse import unquote, urlsplit
 
@@ -69,7 +68,7 @@ def repository(tmp_path, monkeypatch, home):
 
 
 def download(**wanted):
-    run_downloader(DownloadRequest(hub_id="acme/tiny", **wanted), lambda _: None, Event())
+    run_downloader(DownloadRequest(hub_id="acme/tiny", **wanted), lambda _: None, lambda: False)
 
 
 def test_a_deployment_is_prepared_with_the_files_of_its_own_revision(repository, tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ from typing import get_type_hints
 
 from edge_tuner.machine.parts.engines import Engines
 from edge_tuner.machine.parts.exports import Exports
+from edge_tuner.machine.parts.files import Files
 from edge_tuner.machine.parts.hardware import Hardware
 from edge_tuner.machine.parts.installs import Installs
 from edge_tuner.machine.parts.logs import Logs
@@ -17,6 +18,7 @@ class Parts:
     hardware: Hardware
     engines: Engines
     models: Models
+    files: Files
     installs: Installs
     exports: Exports
     servers: Servers

@@ -57,7 +57,7 @@ async def _run_job(request: DownloadRequest | ConvertRequest, on_progress: OnPro
     def report_on_loop(progress: Progress) -> None:
         loop.call_soon_threadsafe(on_progress, progress)
 
-    download = loop.run_in_executor(None, run_downloader, request, report_on_loop, cancel)
+    download = loop.run_in_executor(None, run_downloader, request, report_on_loop, cancel.is_set)
     try:
         await asyncio.shield(download)
     except BadInputError as refusal:  # The model was accepted when it was planned, so this is a failed start.

@@ -1,0 +1,33 @@
+"""Asks for a path of a machine: in the system's own dialog for this one, and in ours for a far one."""
+
+import posixpath
+
+from PySide6.QtWidgets import QWidget
+
+from edge_tuner.gui.dialogs import questions
+from edge_tuner.gui.dialogs.browsing.browser import FolderBrowser
+from edge_tuner.machine.machine import Machine
+
+_last_folders: dict[str, str] = {}  # by the machine's address
+
+
+def choose_file_on(parent: QWidget, machine: Machine, title: str, filters: str = "") -> str | None:
+    """`filters` are in Qt's form, such as "GGUF files (*.gguf);;All files (*)"."""
+    if machine.is_local:
+        return str(questions.choose_file(parent, title, filters) or "") or None
+    return _browse(FolderBrowser(parent, machine, title, filters=filters), machine)
+
+
+def choose_folder_on(parent: QWidget, machine: Machine, title: str) -> str | None:
+    if machine.is_local:
+        return str(questions.choose_folder(parent, title) or "") or None
+    return _browse(FolderBrowser(parent, machine, title, wants_folder=True), machine)
+
+
+def _browse(browser: FolderBrowser, machine: Machine) -> str | None:
+    browser.begin_at(_last_folders.get(machine.address, "~"))
+    browser.exec()
+    browser.deleteLater()
+    if browser.chosen:
+        _last_folders[machine.address] = posixpath.dirname(browser.chosen)
+    return browser.chosen
