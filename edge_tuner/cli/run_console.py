@@ -59,7 +59,7 @@ class RunConsole(RunListener):
         self._reported_at = -math.inf
         self._told_phases.clear()
         if self._controller.repeating:
-            tell(f"Run {len(self.folders) + 1} of {len(self._controller.orders)}")
+            tell(f"Run {len(self.folders) + 1} of {self._controller.runs_asked}")
 
     def progressed(self, event: Event) -> None:
         run = self._controller.live

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -10,7 +10,15 @@ from edge_tuner.engines.children.protocol import ChildGone as ChildGone
 from edge_tuner.machine.parts.table import Parts
 from edge_tuner.schema.worker_messages import Event
 
-OnEvent = Callable[[Event | ChildGone], object]
+
+class LinkChanged(NamedTuple):
+    """The link to a far worker reports this among the events: first of all, and then at each change."""
+
+    problem: str = ""  # why it is down. It is empty when the link is up
+    is_retrying: bool = False
+
+
+OnEvent = Callable[[Event | ChildGone | LinkChanged], object]
 
 
 class WorkerLink(Protocol):

@@ -31,6 +31,10 @@ def runs_folder() -> Path:
     return data_folder() / "runs"
 
 
+def log_file(engine: int) -> str:
+    return f"engine-{engine}.log"
+
+
 def service_folder(run_folder: Path, service: str) -> Path:
     """Returns where a run of several services keeps the ordinary run's folder of one of them."""
     return run_folder / SERVICES_FOLDER / service
@@ -91,7 +95,7 @@ class RunWriter:
         self._pending.put((SAMPLES_FILE, msgspec.json.encode(sample)))
 
     def add_log_line(self, engine: int, line: str) -> None:
-        self._pending.put((f"engine-{engine}.log", line.encode(errors="replace")))
+        self._pending.put((log_file(engine), line.encode(errors="replace")))
 
     def close(self, info: RunInfo) -> None:
         self._pending.put(None)

@@ -7,7 +7,7 @@ from msgspec import Struct
 from edge_tuner.schema.errors import BadInputError, DoesNotFitError, EdgeTunerError
 from edge_tuner.schema.units import format_bytes
 
-VERSION = 2  # It rises whenever a message of any child changes.
+VERSION = 3  # It rises whenever a message of any child changes.
 
 _ERROR_CLASSES = {error.exit_status: error for error in (BadInputError, DoesNotFitError)}
 

@@ -3,7 +3,8 @@
 Nothing here assumes a shared disk. A workload travels whole, and paths are the worker's own.
 """
 
-from typing import Literal
+from datetime import datetime
+from typing import ClassVar, Literal
 
 import msgspec
 from msgspec import Struct
@@ -16,6 +17,7 @@ from edge_tuner.schema.project.speech import Voice
 from edge_tuner.schema.project.what_if import WhatIf
 from edge_tuner.schema.run.audio import Recording
 from edge_tuner.schema.run.endpoints import Exposure
+from edge_tuner.schema.run.jobs import JobPosition, OpenJob
 from edge_tuner.schema.run.records import RequestRecord, RunInfo, Sample
 from edge_tuner.schema.run.running import Running, engine_name
 from edge_tuner.schema.run.workload import Message, Workload
@@ -99,7 +101,7 @@ class ProjectOrder(Struct, frozen=True, kw_only=True):
         return tuple(service.session for service in self.services)
 
 
-class StartRun(ProjectOrder, frozen=True, kw_only=True, tag=True):
+class StartRun(ProjectOrder, frozen=True, kw_only=True):
     """Replays `turns` through the project's pipeline, or else each service's own workload side by side."""
 
     turns: Workload | None = None
@@ -107,14 +109,52 @@ class StartRun(ProjectOrder, frozen=True, kw_only=True, tag=True):
     folder: str = ""  # empty for a new folder among the user's runs
 
 
+class StartSeries(Struct, frozen=True, tag=True):
+    """Makes the runs one after another, `rounds` times over. A run that does not finish ends that."""
+
+    orders: tuple[StartRun, ...]
+    rounds: int = 1
+
+    @property
+    def kind(self) -> str:
+        return "series" if self.runs > 1 else "run"
+
+    @property
+    def runs(self) -> int:
+        return len(self.orders) * self.rounds
+
+    @property
+    def project(self) -> Project:
+        return self.orders[0].project
+
+
 class StartServing(ProjectOrder, frozen=True, kw_only=True, tag=True):
     """A run whose requests come through the gateway, until it is stopped."""
+
+    kind: ClassVar[str] = "serving"
+    runs: ClassVar[int] = 1
 
     exposure: Exposure
 
 
+# Each has a `project`, a `kind`, and a number of `runs`, which is 0 where that is not known beforehand.
+JobOrder = StartSeries | StartServing
+
+
+class StartJob(Struct, frozen=True, tag=True):
+    """Starts a job, which its sender then follows. The client makes the id, so a repeat starts nothing."""
+
+    id: str
+    order: JobOrder
+
+    def as_open_job(self, now: datetime) -> OpenJob:
+        order = self.order
+        started = now.isoformat(timespec="seconds")
+        return OpenJob(id=self.id, kind=order.kind, project=order.project, started=started, runs=order.runs)
+
+
 class Ask(Struct, frozen=True, kw_only=True, tag=True):
-    """The playground's prompts. They join a run that is serving, and end any other."""
+    """The playground's prompts. They join a run that is serving, and are refused during any other job."""
 
     session: SessionOrder
     routing: Routing
@@ -143,14 +183,26 @@ class StopAsking(Struct, frozen=True, tag=True):
 
 
 class StopRun(Struct, frozen=True, tag=True):
-    """Ends the replay, or the start that leads to it. Engines that are serving stay warm."""
+    """Ends the job that its sender follows. Engines that are serving stay warm."""
 
 
 class StopEngines(Struct, frozen=True, tag=True):
-    """Ends any run, and then the engines."""
+    """Ends the job that its sender follows, and then the engines."""
 
 
-Command = StartRun | StartServing | Ask | AskTurn | StopAsking | StopRun | StopEngines
+class Attach(Struct, frozen=True, tag=True):
+    """The first command on each connection to a resident worker. It is sent again to follow another job."""
+
+    client: str  # the same across reconnects
+    number: int  # which `Attached` repeats
+    following: JobPosition | None = None
+
+
+class Release(Struct, frozen=True, tag=True):
+    """The last command of a resident worker's client. Engines that nothing else needs are stopped."""
+
+
+Command = StartJob | Ask | AskTurn | StopAsking | StopRun | StopEngines | Attach | Release
 
 
 class EngineStatus(Struct, frozen=True, kw_only=True, tag=True):
@@ -168,6 +220,22 @@ class ReplayStarted(Struct, frozen=True, kw_only=True, tag=True):
     url: str = ""  # of the gateway, when requests come through that
     served_model: str = ""  # the name under which the engines answer
     served_models: dict[str, str] = {}  # the same for each of several services
+    wyoming_urls: dict[str, str] = {}  # by service
+    forward: bool = False  # whether a far client opens these ports on its own machine
+    about_reach: str = ""  # for whom the addresses work. A far client fills it in
+
+
+class JobBegan(Struct, frozen=True, tag=True):
+    job: OpenJob
+
+
+class RunBegan(Struct, frozen=True, kw_only=True, tag=True):
+    """One of a job's runs has begun. Its services come without their workloads and keys."""
+
+    number: int  # how many of the job's runs came before it
+    project: Project
+    services: tuple[ServiceOrder, ...]
+    folder: str  # empty if it could not be made
 
 
 class LogLine(Struct, frozen=True, array_like=True):
@@ -176,7 +244,7 @@ class LogLine(Struct, frozen=True, array_like=True):
 
 
 class RunUpdate(Struct, frozen=True, kw_only=True, tag=True):
-    """What has changed in a run since the last update. A client that reads too slowly misses some of it."""
+    """What has changed in a run since the last update."""
 
     now_s: float | None = None
     records: tuple[RequestRecord, ...] = ()
@@ -190,6 +258,35 @@ class RunEnded(Struct, frozen=True, kw_only=True, tag=True):
     folder: str = ""
     error: str = ""
     exit_status: int = 0
+    learned: bool = False  # the memory that it measured has been kept for later plans
+    learning_error: str = ""
+
+
+class JobEnded(Struct, frozen=True, kw_only=True, tag=True):
+    """A job's last event. It is the only one of a job that was refused."""
+
+    id: str
+    stopped: bool = False
+    error: str = ""  # of the job itself. A run's own is in its `RunEnded`
+    exit_status: int = 0
+
+
+class Attached(Struct, frozen=True, tag=True):
+    """The answer to `Attach`. The catching up follows it, and then a `WorkerState`."""
+
+    number: int
+
+
+class WorkerState(Struct, frozen=True, kw_only=True, tag=True):
+    """A client gets this once it has attached, and when another client's job begins or ends."""
+
+    job: OpenJob | None = None
+    engines: tuple[EngineStatus, ...] = ()  # of those that are up, the ones that this client uses
+    has_engines: bool = False  # whoever uses them
+
+
+class Released(Struct, frozen=True, tag=True):
+    """The answer to `Release`, once any engines that it stopped have gone."""
 
 
 class Replied(Struct, frozen=True, kw_only=True, tag=True):
@@ -215,10 +312,16 @@ class AskEnded(Struct, frozen=True, kw_only=True, tag=True):
 
 Event = (
     child_messages.Progress
+    | Attached
+    | WorkerState
+    | Released
+    | JobBegan
+    | RunBegan
     | EngineStatus
     | ReplayStarted
     | RunUpdate
     | RunEnded
+    | JobEnded
     | Replied
     | TurnReplied
     | AskEnded

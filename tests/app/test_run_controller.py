@@ -5,7 +5,6 @@ import sys
 
 import pytest
 
-from edge_tuner.app.runs import controller as controller_module
 from edge_tuner.app.runs.controller import RunController
 from edge_tuner.app.runs.executor import SynchronousExecutor
 from edge_tuner.app.runs.listener import RunListener
@@ -13,6 +12,7 @@ from edge_tuner.app.runs.orders import run_order
 from edge_tuner.app.runs.progress import RunProgress
 from edge_tuner.app.runs.workloads import workload_of
 from edge_tuner.app.tuning.rig import StopFlag
+from edge_tuner.engines.children import protocol
 from edge_tuner.hardware.probe import probe
 from edge_tuner.results.stored import open_run
 from edge_tuner.schema.errors import EdgeTunerError
@@ -118,14 +118,6 @@ def test_a_stop_ends_the_run_and_its_repeats_and_keeps_the_engines(controller, h
     assert (heard.repeats, controller.stopping, controller.has_engines) == ([], False, True)
 
 
-def test_a_stop_that_comes_too_late_for_a_run_still_ends_its_repeats(controller, heard, finish, monkeypatch):
-    heard.on_replay = controller.stop
-    controller.start(short(), rounds=3)
-    monkeypatch.setattr(controller._worker, "send", lambda _: None)
-    finish()
-    assert [run.state for run in heard.runs] == ["finished"]
-
-
 def test_a_plan_that_does_not_fit_is_refused_and_starts_no_worker(controller, heard):
     controller.start(setup_for(cpu_device(ram=64 * MIB)))
     assert len(heard.refusals) == 1
@@ -156,7 +148,7 @@ def test_a_lost_worker_ends_the_run_and_the_next_run_gets_a_new_one(controller, 
 
 def test_a_lost_worker_ends_the_prompts(controller, heard, finish):
     controller.ask(short(), PROMPT)
-    controller._worker._process.kill()
+    controller._worker._worker._process.kill()
     finish()
     assert "The worker ended unexpectedly" in heard.answers[0].error
 
@@ -178,7 +170,7 @@ def test_a_search_holds_the_worker_between_trials_and_is_stopped_through_its_fla
     run_trial = controller.lend(stop)
     assert run_trial(order_of(short())).run.state == "finished"
     controller.start(short())
-    assert (controller.running, controller.orders) == (True, [])
+    assert (controller.running, controller.job) == (True, None)
     controller.stop()
     assert stop.is_set
     assert run_trial(order_of(short())).run is None
@@ -192,17 +184,33 @@ def test_a_lost_worker_ends_a_search_with_an_error(controller, heard):
         controller.lend(StopFlag())(order_of(endless()))
 
 
+def worker_with(monkeypatch, change):
+    script = f"from edge_tuner.worker import __main__, jobs\njob = jobs.job\n{change}\n__main__.main()"
+    monkeypatch.setattr(protocol, "own_program", lambda _: [sys.executable, "-c", script])
+
+
+def test_a_stop_that_comes_too_late_for_a_run_still_ends_its_repeats(controller, heard, finish, monkeypatch):
+    worker_with(monkeypatch, "job.ReplayRun.stop = lambda _: None")
+    controller.start(short(), rounds=3)
+    controller.stop()
+    finish()
+    assert [run.state for run in heard.runs] == ["finished"]
+
+
+LEARNING = """
+outcomes = [True, job.EdgeTunerError("The disk is full."), False]
+def learn_from(_run):
+    if isinstance(outcome := outcomes.pop(0), Exception):
+        raise outcome
+    return outcome
+job.learn_from = learn_from
+"""
+
+
 def test_every_stored_run_is_learned_from_and_a_failure_ends_no_repeat(
     controller, heard, finish, monkeypatch
 ):
-    outcomes = [True, EdgeTunerError("The disk is full."), False]
-
-    def learn_from(_run):
-        if isinstance(outcome := outcomes.pop(0), Exception):
-            raise outcome
-        return outcome
-
-    monkeypatch.setattr(controller_module, "learn_from", learn_from)
+    worker_with(monkeypatch, LEARNING)
     controller.start(short(), rounds=3)
     finish()
-    assert (heard.learning, outcomes) == (["learned", "The disk is full."], [])
+    assert (heard.learning, len(heard.runs)) == (["learned", "The disk is full."], 3)

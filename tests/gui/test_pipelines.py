@@ -8,6 +8,7 @@ from PySide6.QtTest import QTest
 
 from edge_tuner.gui.shell.theme import colors
 from edge_tuner.gui.state import player
+from edge_tuner.results.stored import read_listed_run
 from tests.support.audio import write_recordings, write_tone
 from tests.support.pipelines import scripted_assistant
 from tests.support.window import PATIENCE_MS, click, click_text, run_to_the_end, said, select, type_into
@@ -110,7 +111,8 @@ def test_failed_turns_name_their_cause_and_stored_runs_are_compared_opened_and_r
     assert window.runner.live.about.project.assistant.max_reply_tokens == 64
     with qtbot.waitSignal(window.runner.repeated, timeout=PATIENCE_MS):
         window.stored.repeat_in_turn([side.runs[0].folder for side in compare.comparison.sides])
-    assert [order.project.assistant.max_reply_tokens for order in window.runner.orders] == [64, 9] * 3
+    repeats = map(read_listed_run, window.runner.folders)
+    assert [run.info.project.assistant.max_reply_tokens for run in repeats] == [64, 9] * 3
 
 
 def test_services_without_a_pipeline_show_their_own_figures(qtbot, window, page):

@@ -1,12 +1,12 @@
 import pytest
 from msgspec.structs import replace
 
-from edge_tuner.app.project.models.learned_memory import learn_from
 from edge_tuner.app.project.verdict import measured_message, verdict
 from edge_tuner.schema.plan.device import Reading
 from edge_tuner.schema.run.records import Counts, RunInfo
 from edge_tuner.schema.units import GIB
 from edge_tuner.session.runs.sampler import pool_used_bytes
+from edge_tuner.worker.learning import learn_from
 from tests.support.builders import cpu_device, gpu_device, jetson, plan_for, setup_for
 from tests.support.runs import summarize
 

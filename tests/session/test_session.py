@@ -18,8 +18,9 @@ from edge_tuner.machine.worker_client import WorkerClient
 from edge_tuner.models.folder import read_folder
 from edge_tuner.results.stored import open_run
 from edge_tuner.schema.plan.weights import Weights
+from edge_tuner.schema.run.jobs import new_id
 from edge_tuner.schema.units import GIB
-from edge_tuner.schema.worker_messages import EngineStatus
+from edge_tuner.schema.worker_messages import EngineStatus, StartJob, StartSeries
 from tests.support.builders import setup_for, write_checkpoint
 from tests.support.processes import (
     alive,
@@ -165,7 +166,7 @@ def worker(vllm):
 
     def run(setup):
         order = run_order(setup, load_workload(setup.project.workload))
-        client.send(order)
+        client.send(StartJob(new_id(), StartSeries((order,))))
         live, phases = LiveRun(RunDescription.of(order.project, order.services)), []
         while not live.ended:
             live.take(event := events.get(timeout=30))
@@ -207,9 +208,8 @@ def test_a_client_that_never_reads_loses_no_record(vllm, model, home):
     with subprocess.Popen(
         own_program("edge_tuner.worker"), stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as worker:
-        worker.stdin.write(
-            msgspec.json.encode(run_order(setup, load_workload(setup.project.workload))) + b"\n"
-        )
+        order = run_order(setup, load_workload(setup.project.workload))
+        worker.stdin.write(msgspec.json.encode(StartJob(new_id(), StartSeries((order,)))) + b"\n")
         worker.stdin.flush()
         wait_for(lambda: [path for path in home.glob("runs/*/requests.jsonl") if len(json_lines(path)) == 50])
         worker.stdin.close()

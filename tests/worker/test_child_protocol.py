@@ -4,7 +4,6 @@ import queue
 import subprocess
 import sys
 
-import msgspec
 import psutil
 import pytest
 
@@ -18,7 +17,8 @@ from edge_tuner.hardware.probe import probe
 from edge_tuner.machine.worker_client import WorkerClient
 from edge_tuner.schema.child_messages import Hello
 from edge_tuner.schema.errors import BadInputError, DoesNotFitError, EdgeTunerError
-from edge_tuner.schema.worker_messages import RunEnded, StopRun
+from edge_tuner.schema.run.jobs import new_id
+from edge_tuner.schema.worker_messages import RunEnded, StartJob, StartSeries, StopRun
 from edge_tuner.storage.log import log_tail, session_log_path
 from tests.support.builders import setup_for
 from tests.support.processes import alive, wait_for
@@ -58,9 +58,9 @@ def events_after(*commands):
         client.close()
 
 
-def short_run():
+def short_run(folder=""):
     setup = setup_for(probe(), requests=1, output_tokens=2)
-    return run_order(setup, workload_of(setup))
+    return StartJob(new_id(), StartSeries((run_order(setup, workload_of(setup), folder=folder),)))
 
 
 @pytest.mark.parametrize(
@@ -93,26 +93,26 @@ def test_a_command_that_the_worker_cannot_read_is_an_error_and_is_logged():
 
 @pytest.mark.parametrize(
     ("folder", "message"),
-    [("\udc80", "is not valid UTF-8"), (object(), "StartRun cannot be sent to the worker")],
+    [("\udc80", "is not valid UTF-8"), (object(), "StartJob cannot be sent to the worker")],
 )
 def test_a_command_that_cannot_be_encoded_is_an_error(folder, message):
-    (gone,) = events_after(msgspec.structs.replace(short_run(), folder=folder))
+    (gone,) = events_after(short_run(folder))
     assert message in str(gone.error)
 
 
 @pytest.mark.parametrize(
     ("fault", "said"),
     [
-        ("worker.ReplayRun = lambda *_: 1 / 0", "ZeroDivisionError"),
-        ("async def execute(_): 1 / 0\nworker.ReplayRun.execute = execute", "ZeroDivisionError"),
+        ("job.ReplayRun = lambda *_: 1 / 0", "ZeroDivisionError"),
+        ("async def execute(_): 1 / 0\njob.ReplayRun.execute = execute", "ZeroDivisionError"),
         (
-            "async def execute(_): return worker.RunEnded(folder=_)\nworker.ReplayRun.execute = execute",
+            "async def execute(_): return job.RunEnded(folder=_)\njob.ReplayRun.execute = execute",
             "RunEnded cannot be sent to the app",
         ),
     ],
 )
 def test_a_bug_in_the_worker_ends_the_wait_and_is_logged(child_runs, fault, said):
-    child_runs(f"import edge_tuner.worker.__main__ as worker\n{fault}\nworker.main()")
+    child_runs(f"from edge_tuner.worker import __main__, jobs\njob = jobs.job\n{fault}\n__main__.main()")
     assert said in str(events_after(short_run())[-1].error)
     log = log_tail(99, session_log_path())
     assert said in log

@@ -2,90 +2,58 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from edge_tuner.app.project.models.learned_memory import learn_from
 from edge_tuner.app.project.services.setup import AnySetup, ServicesSetup, with_each_engine_asked
 from edge_tuner.app.project.setup import with_inspected_engine
-from edge_tuner.app.runs.executor import Executor
-from edge_tuner.app.runs.listener import RunListener
+from edge_tuner.app.runs.job_follower import JobFollower, Tracker
 from edge_tuner.app.runs.orders import planned_identity, run_order, service_orders
+from edge_tuner.app.runs.playground_commands import ask_command, turn_command
 from edge_tuner.app.runs.progress import RunDescription, RunProgress
 from edge_tuner.app.tuning.rig import StopFlag
-from edge_tuner.machine.local import LOCAL
-from edge_tuner.machine.machine import ChildGone, WorkerLink
-from edge_tuner.schema.child_messages import Progress
-from edge_tuner.schema.errors import BadInputError, EdgeTunerError
-from edge_tuner.schema.plan.model import TRANSCRIBE
+from edge_tuner.machine.machine import Machine
+from edge_tuner.schema.child_messages import Failure
+from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.run.audio import Recording
 from edge_tuner.schema.run.endpoints import Exposure
-from edge_tuner.schema.run.records import RunInfo
+from edge_tuner.schema.run.jobs import OpenJob
 from edge_tuner.schema.run.running import Running
 from edge_tuner.schema.run.workload import Message
 from edge_tuner.schema.worker_messages import (
     ONLY_SERVICE,
-    Ask,
     AskEnded,
-    AskTurn,
     Command,
-    EngineStatus,
-    Event,
-    Replied,
+    JobEnded,
+    JobOrder,
     RunEnded,
     ServiceOrder,
     StartRun,
+    StartSeries,
     StartServing,
     StopAsking,
     StopEngines,
     StopRun,
-    TurnReplied,
 )
 
 T = TypeVar("T")
-Tracker = TypeVar("Tracker", bound=RunProgress)
 
 _PREPARING = "preparing"
-_LEARNING = "learning"
-_SERVING_ANOTHER = "The engines that are serving belong to another project. Stop them first."
 
 
-@dataclass
-class _Loan:
-    """A search's hold on the worker."""
-
-    stop: StopFlag
-    trial: Future[RunEnded] | None = None  # the end of the run that the search is waiting for
-
-
-class RunController(Generic[Tracker]):
-    """Owns the worker, and does one thing with it at a time: runs in turn, serving, prompts or a search.
+class RunController(JobFollower[Tracker]):
+    """Has a machine's worker do one thing at a time: runs in turn, serving, prompts or a search.
 
     The window's `Runner` and the command line's `RunConsole` each make one, and call it on the executor's
     thread only. `track` makes the record of each run: the window's keeps every request, and a command's
     keeps none.
     """
 
-    def __init__(
-        self, executor: Executor, listener: RunListener, track: Callable[[RunDescription], Tracker]
-    ) -> None:
-        self.live: Tracker | None = None  # the run that is going on, or else the last one
-        self.session: RunProgress | None = None  # that run, or else the playground's start of engines
-        self.stopping = False
-        self.asking = False
-        self.orders: list[StartRun] = []  # of the runs that were last asked for together
-        self.folders: list[Path] = []  # of those that have ended
-        self._executor = executor
-        self._listener = listener
-        self._track = track
-        self._worker: WorkerLink | None = None
-        self._services: Sequence[ServiceOrder] = ()  # those that the worker was last told to use
-        self._loan: _Loan | None = None
-        self._prompts_are_unsent = False
+    _started_job = ""  # the id of the last job that this client started itself
+    _loan: StopFlag | None = None
+    _trial: Future[RunEnded] | None = None
 
     @property
     def preparing(self) -> bool:
@@ -95,12 +63,7 @@ class RunController(Generic[Tracker]):
     def running(self) -> bool:
         """A run that is being prepared counts, and so does a search between its trials. Prompts do not."""
         preparing_run = self.preparing and not self._prompts_are_unsent
-        run_is_open = self.live is not None and not self.live.ended
-        return preparing_run or run_is_open or self._loan is not None
-
-    @property
-    def repeating(self) -> bool:
-        return len(self.orders) > 1
+        return preparing_run or self.job is not None or self._loan is not None
 
     @property
     def can_be_asked(self) -> bool:
@@ -108,9 +71,14 @@ class RunController(Generic[Tracker]):
         return not self.asking and (is_serving or not self.running)
 
     @property
-    def has_engines(self) -> bool:
-        statuses = self.session.statuses if self.session else ()
-        return any(status.state in ("starting", "serving", "stopping") for status in statuses)
+    def outlives_window(self) -> bool:
+        """Tells whether there is a job that can go on without this client."""
+        return self.job is not None and not self.machine.is_local
+
+    @property
+    def stop_is_unsent(self) -> bool:
+        """Tells whether the job is going on in spite of a stop, which waits for the link."""
+        return self.stopping and bool(self.link_down)
 
     def is_stale(self, setup: AnySetup) -> bool:
         """Tells whether any engines that are up were started from another plan."""
@@ -120,9 +88,22 @@ class RunController(Generic[Tracker]):
         planned = planned_identity(setup)
         return any(service.session.identity != planned.get(service.name) for service in ours)
 
+    def use(self, machine: Machine) -> bool:
+        """Turns to a machine, and stops its engines on the last one. Returns False while it has a job."""
+        if machine is not self.machine:
+            if self.job:
+                return False
+            self._drop_unsent_prompts()
+            self._let_go("The device was changed.")
+            self.machine = machine
+            self._listener.changed()
+        if not machine.is_local:
+            self._connection()  # It finds any job that is open there.
+        return True
+
     def start_worker(self) -> None:
         """Lets the worker load ahead of its first use, which would otherwise start it."""
-        self._client()
+        self._connection()
 
     def start(self, *setups: AnySetup, force: bool = False, rounds: int = 1) -> None:
         """Plans each set-up once, whatever its earlier runs teach, and then runs them in turn."""
@@ -132,8 +113,8 @@ class RunController(Generic[Tracker]):
 
     def run_in_turn(self, orders: Sequence[StartRun], rounds: int = 1) -> None:
         """Runs the orders one after another, `rounds` times over. A run that does not finish ends that."""
-        self._queue_up(list(orders) * rounds)
-        self._begin(self.orders[0])
+        self.start_job(StartSeries(tuple(orders), rounds))
+        self._begin_run(0, orders[0].project, orders[0].services)
 
     def serve(self, setup: AnySetup, exposure: Exposure, *, force: bool = False) -> None:
         def order_for(ready: AnySetup) -> StartServing:
@@ -142,10 +123,36 @@ class RunController(Generic[Tracker]):
             project = replace(ready.project, pipeline=())
             return StartServing(project=project, services=services, exposure=exposure)
 
+        def send(orders: list[StartServing]) -> None:
+            self.start_job(orders[0])
+            self._begin_run(0, orders[0].project, orders[0].services)
+
         if not self.running:
             self._drop_unsent_prompts()
-            self._queue_up([])
-            self._prepare([setup], order_for, lambda orders: self._begin(orders[0]))
+            self._prepare([setup], order_for, send)
+
+    def start_job(self, order: JobOrder) -> None:
+        """Starts a job on the machine that is in use. The caller has made sure that none is `running`."""
+        self._drop_unsent_prompts()
+        job = self._connection().start(order)
+        self._started_job = job.id
+        self._begin_job(job)
+        self._listener.changed()
+
+    def follow(self) -> None:
+        """Makes the job that was `found` this client's own to show and to stop, from its beginning."""
+        if job := self.found:
+            self._drop_unsent_prompts()
+            self._executor.cancel(_PREPARING)
+            self._connection().follow(job)
+            self._begin_job(job)
+            self._listener.changed()
+
+    def stop_found(self) -> None:
+        """Stops another client's job and its engines, and follows it to its end."""
+        if self.found:
+            self.follow()
+            self.stop_engines()
 
     def ask(
         self,
@@ -156,58 +163,26 @@ class RunController(Generic[Tracker]):
         recordings: tuple[Recording, ...] = (),
     ) -> None:
         """Sends the playground's prompts to one service. A transcriber takes a recording for each prompt."""
-        project = setup.services[service].project
-
-        def command_for(services: Sequence[ServiceOrder]) -> Ask:
-            sessions = {order.name: order.session for order in services}
-            if service not in sessions:
-                raise EdgeTunerError(_SERVING_ANOTHER)
-            return Ask(
-                session=sessions.pop(service),
-                routing=project.routing,
-                sampling=project.playground,
-                api=project.workload.api,
-                prompts=prompts,
-                count_as=count_as,
-                recordings=recordings,
-                spoken_language=project.workload.spoken_language,
-                beside=tuple(sessions.values()),
-            )
-
-        self._ask(setup, command_for)
+        self._ask(setup, partial(ask_command, setup, service, prompts, count_as, recordings))
 
     def ask_turn(
         self, setup: ServicesSetup, said: Recording | str, earlier: Sequence[tuple[str, str]] = ()
     ) -> None:
         """Takes a recording or a text through the pipeline. `earlier` pairs what was said with replies."""
-
-        def command_for(services: Sequence[ServiceOrder]) -> AskTurn:
-            tasks = {order.name: order.session.plan.model.task for order in services}
-            pipeline = setup.project.pipeline
-            if not pipeline:
-                raise BadInputError("These services form no pipeline.")
-            if any(tasks.get(name) != setup.services[name].task for name in pipeline):
-                raise EdgeTunerError(_SERVING_ANOTHER)
-            if isinstance(said, Recording) and tasks[pipeline[0]] != TRANSCRIBE:
-                raise BadInputError("This pipeline has no service that transcribes. Type the words instead.")
-            return AskTurn(project=setup.project, services=tuple(services), said=said, earlier=tuple(earlier))
-
-        self._ask(setup, command_for)
+        self._ask(setup, partial(turn_command, setup, said, earlier))
 
     def lend(self, stop: StopFlag) -> Callable[[StartRun], RunEnded]:
         """Gives the worker to a search until `take_back`. Stopping then also sets the search's flag.
 
         The search calls the returned function for each trial. It blocks, and raises if the worker is lost.
         """
-        loan = _Loan(stop)
 
         def begin_trial(order: StartRun, trial: Future[RunEnded]) -> None:
             if stop.is_set:
                 trial.set_result(RunEnded())
                 return
-            loan.trial = trial
-            self._begin(order)
-            self._listener.changed()
+            self._trial = trial
+            self.run_in_turn([order])
 
         def run_trial(order: StartRun) -> RunEnded:
             trial = Future[RunEnded]()
@@ -215,8 +190,7 @@ class RunController(Generic[Tracker]):
             return self._executor.wait_for(trial)
 
         self._drop_unsent_prompts()
-        self._queue_up([])
-        self._loan = loan
+        self._loan = stop
         self._listener.changed()
         return run_trial
 
@@ -225,8 +199,17 @@ class RunController(Generic[Tracker]):
         self.stopping = False
         self._listener.changed()
 
+    def _end_job(self, job: OpenJob, ended: JobEnded) -> None:
+        super()._end_job(job, ended)
+        trial = self._trial
+        self._trial = None
+        if trial and ended.error:
+            trial.set_exception(Failure(ended.error, ended.exit_status).as_error())
+        elif trial:
+            trial.set_result((self.live and self.live.ended) or RunEnded())
+
     def stop(self) -> None:
-        """Ends the run, its repeats or the search. Engines that are serving stay warm."""
+        """Ends the job. Engines that are serving stay warm."""
         self._stop_work(StopRun())
 
     def stop_engines(self) -> None:
@@ -238,25 +221,35 @@ class RunController(Generic[Tracker]):
             self._worker.send(StopAsking())
         self._listener.changed()
 
+    def leave(self) -> None:
+        """Lets a far job go on without this client, which then finds it again as another's."""
+        if self.outlives_window:
+            self._let_go(f"It goes on, on {self.machine.label}.")
+            self._listener.changed()
+
     def shut_down(self) -> None:
-        """Returns when the worker and every engine have gone."""
+        """Returns when this client's own job and engines have gone, unless the link to them is down.
+
+        A job that it only follows goes on.
+        """
         self._executor.cancel(_PREPARING)
         if self._loan:
-            self._loan.stop.set()
-        if trial := self._take_trial():
-            trial.set_result(RunEnded())
+            self._loan.set()
+        if self._trial:
+            self._trial.set_result(RunEnded())
+            self._trial = None
         if self._worker:
+            if self.job and self.job.id == self._started_job and not self.machine.is_local:
+                self._worker.stop(StopRun())
             self._worker.close()
             self._worker = None
 
-    def _client(self) -> WorkerLink:
-        if not self._worker:
-            self._worker = LOCAL.open_worker(lambda event: self._executor.post(partial(self._receive, event)))
-        return self._worker
-
-    def _queue_up(self, orders: list[StartRun]) -> None:
-        self.orders = orders
-        self.folders = []
+    def _let_go(self, why: str) -> None:
+        self._executor.cancel(_PREPARING)
+        if self._worker:
+            self._worker.close_in_background()
+            self._worker = None
+        self._end_all(EdgeTunerError(why))
 
     def _ask(self, setup: AnySetup, command_for: Callable[[Sequence[ServiceOrder]], Command]) -> None:
         """A run that is serving gets the command, whatever the plan has become."""
@@ -267,14 +260,19 @@ class RunController(Generic[Tracker]):
             except EdgeTunerError as error:
                 self._refuse(str(error))
                 return
+            if self.link_down:
+                self._refuse(self.link_down)
+                return
             self._prompts_are_unsent = False
             if not self.running:
                 self._services = services
                 self.session = RunProgress(RunDescription.of(setup.project, services))
-            self._client().send(command)
+            self._connection().send(command)
 
         if not self.can_be_asked:
             return
+        if not self.running:
+            self.use(setup.host.machine)
         self.asking = True
         self._prompts_are_unsent = True
         if self.running and self._services:
@@ -298,8 +296,14 @@ class RunController(Generic[Tracker]):
             send([order for _, order in prepared])
             self._listener.changed()
 
-        self._executor.start(_PREPARING, work, done, self._refuse)
-        self._listener.changed()
+        self.use(setups[0].host.machine)
+        if self.link_down:
+            self._refuse(self.link_down)
+        elif self.found:
+            self._refuse(f"{self.machine.label} is busy with {self.found.description}.")
+        else:
+            self._executor.start(_PREPARING, work, done, self._refuse)
+            self._listener.changed()
 
     def _refuse(self, message: str) -> None:
         if self._prompts_are_unsent:
@@ -307,13 +311,6 @@ class RunController(Generic[Tracker]):
         else:
             self._listener.changed()
             self._listener.refused(message)
-
-    def _begin(self, order: StartRun | StartServing) -> None:
-        self._client().send(order)
-        self._services = order.services
-        self.live = self._track(RunDescription.of(order.project, order.services))
-        self.session = self.live
-        self._listener.began()
 
     def _drop_unsent_prompts(self) -> None:
         if self._prompts_are_unsent:
@@ -324,77 +321,8 @@ class RunController(Generic[Tracker]):
         self._drop_unsent_prompts()
         self._executor.cancel(_PREPARING)
         if self._loan:
-            self._loan.stop.set()
+            self._loan.set()
         if self._worker:
-            self._worker.send(command)
+            self._worker.stop(command)
         self.stopping = self.running
         self._listener.changed()
-
-    def _take_trial(self) -> Future[RunEnded] | None:
-        """Returns the trial that a search is waiting for, which the caller must then settle."""
-        if not self._loan:
-            return None
-        trial = self._loan.trial
-        self._loan.trial = None
-        return trial
-
-    def _receive(self, event: Event | ChildGone) -> None:
-        if isinstance(event, ChildGone):
-            self._lose_worker(event.error)
-        elif isinstance(event, Replied):
-            self._listener.replied(event)
-        elif isinstance(event, TurnReplied):
-            self._listener.turn_replied(event)
-        elif isinstance(event, AskEnded):
-            self.asking = False
-            self._prompts_are_unsent = False
-            self._listener.answered(event)
-        elif self.session and (self.session is self.live or isinstance(event, EngineStatus | Progress)):
-            self.session.take(event)
-            self._listener.progressed(event)
-        if isinstance(event, RunEnded):
-            self._end_run(event)
-        self.stopping = self.stopping and self.running
-        self._listener.changed()
-
-    def _end_run(self, ended: RunEnded) -> None:
-        if ended.run:
-            self._learn_memory(ended.run)
-            self._listener.stored(ended.run)
-            self.folders.append(Path(ended.folder))
-            if self.repeating and not (ended.run.partial or ended.error):
-                self._begin_next_repeat()
-        if trial := self._take_trial():
-            trial.set_result(ended)
-
-    def _begin_next_repeat(self) -> None:
-        if len(self.folders) == len(self.orders):
-            self._listener.repeated(self.folders)
-        elif not self.stopping:
-            self._begin(self.orders[len(self.folders)])
-
-    def _learn_memory(self, run: RunInfo) -> None:
-        def done(taught_something: bool) -> None:
-            if taught_something:
-                self._listener.learned()
-
-        def learn() -> bool:
-            lessons = [learn_from(service) for service in run.services.values() or [run]]
-            return any(lessons)
-
-        self._executor.start(_LEARNING, learn, done, self._listener.learning_failed)
-
-    def _lose_worker(self, error: EdgeTunerError | None) -> None:
-        """Ends all that was waiting for the worker. The next command starts a new one."""
-        if error is None:  # It went because of `shut_down`, which has already let go of it.
-            return
-        self._worker = None
-        statuses = self.session.statuses if self.session else []
-        for status in statuses:  # The engines' guardians have ended them.
-            self._receive(replace(status, state="stopped", phase="Stopped"))
-        if self.live and not self.live.ended:
-            self.live.take(RunEnded(error=str(error), exit_status=error.exit_status))
-        if trial := self._take_trial():
-            trial.set_exception(error)
-        if self.asking and not self._prompts_are_unsent:
-            self._receive(AskEnded(error=str(error)))

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from edge_tuner.app.project.services.setup import AnySetup
+from edge_tuner.schema.run.jobs import OpenJob
 from edge_tuner.schema.run.records import RunInfo
-from edge_tuner.schema.worker_messages import AskEnded, Event, Replied, TurnReplied
+from edge_tuner.schema.worker_messages import AskEnded, Event, JobEnded, Replied, TurnReplied
 
 
 class RunListener:
@@ -19,8 +20,20 @@ class RunListener:
     def refused(self, message: str) -> None:
         """A set-up could not be prepared, so there is no run to show."""
 
+    def job_found(self, job: OpenJob) -> None:
+        """The machine is busy with another client's job, which is now the controller's `found`."""
+
+    def job_began(self, job: OpenJob) -> None:
+        """A job has been sent to the worker, or is now being followed."""
+
+    def job_event(self, event: Event) -> None:
+        """The job has told of its own state. After a reconnect, the latest event of each type comes again."""
+
+    def job_ended(self, job: OpenJob, ended: JobEnded) -> None:
+        """The job has ended or was refused, or its worker has been lost."""
+
     def began(self) -> None:
-        """A run has been sent to the worker. The controller's `live` now tells of it."""
+        """One of the job's runs has begun. The controller's `live` now tells of it."""
 
     def progressed(self, event: Event) -> None:
         """The controller's `session` has taken in this event."""
@@ -30,6 +43,9 @@ class RunListener:
 
     def repeated(self, folders: list[Path]) -> None:
         """All of several runs that were asked for together have finished."""
+
+    def mirrored(self) -> None:
+        """Runs that ended on a far machine while no client was there have been copied to this one."""
 
     def learned(self) -> None:
         """The memory that a run measured has been kept for later plans."""

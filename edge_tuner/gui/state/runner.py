@@ -11,6 +11,7 @@ from edge_tuner.app.runs.controller import RunController
 from edge_tuner.app.runs.listener import RunListener
 from edge_tuner.app.runs.live import LiveRun
 from edge_tuner.gui.state.background import Background
+from edge_tuner.schema.run.jobs import OpenJob
 from edge_tuner.schema.run.records import RunInfo
 from edge_tuner.schema.worker_messages import AskEnded, Replied, TurnReplied
 
@@ -29,7 +30,9 @@ class _Signals(QObject):
     changed = Signal()
     started = Signal(object)
     failed = Signal(str)
+    job_found = Signal(object)
     began = Signal()
+    mirrored = Signal()
     ended = Signal(object)
     repeated = Signal(object)
     learned = Signal()
@@ -51,6 +54,12 @@ class _SignalEmitter(RunListener):
 
     def refused(self, message: str) -> None:
         self._signals.failed.emit(message)
+
+    def job_found(self, job: OpenJob) -> None:
+        self._signals.job_found.emit(job)
+
+    def mirrored(self) -> None:
+        self._signals.mirrored.emit()
 
     def began(self) -> None:
         self._signals.began.emit()
@@ -86,6 +95,8 @@ class Runner(RunController[LiveRun]):
         self.changed = signals.changed
         self.started = signals.started
         self.failed = signals.failed
+        self.job_found = signals.job_found
+        self.mirrored = signals.mirrored
         self.began = signals.began
         self.ended = signals.ended
         self.repeated = signals.repeated

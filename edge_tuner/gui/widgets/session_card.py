@@ -128,7 +128,7 @@ class SessionCard(Card):
             return "Playground", "answering" if runner.asking else "idle", 0
         activity, words, share = session.progress()
         if runner.repeating and runner.running:
-            activity = f"Run {len(runner.folders) + 1} of {len(runner.orders)}"
+            activity = f"Run {len(runner.folders) + 1} of {runner.runs_asked}"
         return activity, words, share
 
 

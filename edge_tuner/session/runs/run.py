@@ -3,7 +3,7 @@
 import asyncio
 import time
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -29,7 +29,7 @@ from edge_tuner.session.stoppable import Stoppable, Work, run_until_one_ends
 
 
 class Run(Stoppable[RunEnded]):
-    """The worker makes one for each order to run or to serve, and sends its client the result.
+    """A job of the worker's makes one for each order to run or to serve.
 
     All its services share one clock. A project with one model has one service, whose log is the run's.
     """
@@ -43,6 +43,7 @@ class Run(Stoppable[RunEnded]):
         recorders: Recorders,
     ) -> None:
         super().__init__()
+        self.on_open: Callable[[str], object] = lambda _folder: None  # called before anything is recorded
         self._folder = folder
         self._sessions = sessions
         self._started = datetime.now().astimezone()
@@ -82,6 +83,7 @@ class Run(Stoppable[RunEnded]):
             await asyncio.to_thread(self._open_folders)
         except EdgeTunerError as error:
             return RunEnded(error=str(error), exit_status=error.exit_status)
+        self.on_open(str(self._log.writer.folder))
         for log in self._logs:
             log.recorder.begin(log.writer, log.tally)
         stopped, failure = await self._run_stoppably(self._start_and_go())

@@ -1,0 +1,14 @@
+"""The kinds of job. A new one has an order in `JobOrder`, a subclass of `Job`, and a line here."""
+
+from collections.abc import Callable
+from typing import Any
+
+from edge_tuner.schema.worker_messages import StartSeries, StartServing
+from edge_tuner.worker.jobs.job import Job, Workbench
+from edge_tuner.worker.jobs.series import SeriesJob
+from edge_tuner.worker.jobs.serving import ServingJob
+
+JOB_KINDS: dict[type, Callable[[Any, Workbench], Job]] = {
+    StartSeries: SeriesJob,
+    StartServing: ServingJob,
+}
