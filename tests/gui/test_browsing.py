@@ -80,7 +80,7 @@ def test_the_keyboard_finds_a_file_of_the_device_across_a_cut(qtbot, browse, fak
     browser.filter.setCurrentIndex(1)
     settle(qtbot, browser)
     assert "notes.txt" in shown(browser)
-    press(qtbot, browser, Qt.Key.Key_Down, Qt.Key.Key_Up, Qt.Key.Key_Return)
+    press(qtbot, browser, Qt.Key.Key_Return)
     assert browser.chosen == str(fake_ssh.user_home / "models/<b>big & odd.gguf")
     assert not browser.isVisible()
 

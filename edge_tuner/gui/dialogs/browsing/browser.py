@@ -23,6 +23,7 @@ from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.widgets.building_blocks import ElidedLabel, button, column, row, set_tip
 from edge_tuner.gui.widgets.notices import Notice, NoticeAction, NoticeArea
 from edge_tuner.gui.widgets.tables import style_table
+from edge_tuner.gui.widgets.tunable_form import CONTROL_HEIGHT
 from edge_tuner.machine.folders import FolderEntry, FolderListing
 from edge_tuner.machine.machine import Machine
 from edge_tuner.schema.units import count_of, format_bytes
@@ -64,6 +65,8 @@ class FolderBrowser(QDialog):
         cancel = button("Cancel", "Choose nothing.", self.reject, "large")
         for control in (self.up, self.home, self.choose, cancel):
             control.setAutoDefault(False)  # Enter belongs to the path and to the list.
+        for field in (self.path, self.filter):
+            field.setFixedHeight(CONTROL_HEIGHT)
 
         layout = column(
             row(self.up, self.home, self.path),
@@ -191,7 +194,8 @@ class FolderBrowser(QDialog):
             size = QTableWidgetItem("" if entry.is_folder else format_bytes(entry.size_bytes))
             self.table.setItem(place, 0, name)
             self.table.setItem(place, 1, size)
-            if entry.name == select:
+            # Where a folder is wanted, nothing is selected at first, so that Choose takes the open one.
+            if entry.name == select or (place == 0 and not self._wants_folder):
                 self.table.setCurrentCell(place, 0)
         self.path.setText(listing.folder)
         self.status.setText(_summary(listing))
