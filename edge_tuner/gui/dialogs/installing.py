@@ -12,6 +12,7 @@ from edge_tuner.app.project.example import after_removal, on_installed_engine
 from edge_tuner.app.project.setup import Setup
 from edge_tuner.app.project.sources import Host, read_host
 from edge_tuner.gui.dialogs import questions
+from edge_tuner.gui.dialogs.browsing.choosing import choose_model_on
 from edge_tuner.gui.dialogs.stepwise import StepwiseDialog
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.widgets.building_blocks import button, set_tip
@@ -211,16 +212,10 @@ class InstallDialog(StepwiseDialog):
 
     def _choose_model(self) -> None:
         route = self._route
-        if GGUF in self._kind.formats:
-            path = questions.choose_gguf_file(self)
-        elif PIPER_VOICE in self._kind.formats:
-            path = questions.choose_voice_file(self)
-        else:
-            path = questions.choose_folder(self, "Choose the folder with the model's config.json")
-        if path:
+        if path := choose_model_on(self, self._machine, self._kind.formats):
             self.start_work(
                 "Reading the model…",
-                lambda *_: keep_own_model(self._machine, route, str(path)),
+                lambda *_: keep_own_model(self._machine, route, path),
                 lambda _: self._use_engine(),
                 self._show_installed,
             )

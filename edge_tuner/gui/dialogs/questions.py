@@ -37,15 +37,6 @@ def choose_file(parent: QWidget, title: str, filters: str = "") -> Path | None:
     )
 
 
-def choose_gguf_file(parent: QWidget) -> Path | None:
-    """Also offers all files, since an engine's own store keeps GGUF files without a suffix."""
-    return choose_file(parent, "Choose a GGUF file", "GGUF files (*.gguf);;All files (*)")
-
-
-def choose_voice_file(parent: QWidget) -> Path | None:
-    return choose_file(parent, "Choose a Piper voice", "Piper voices (*.onnx)")
-
-
 def choose_folder(parent: QWidget, title: str) -> Path | None:
     return _remember_choice(title, QFileDialog.getExistingDirectory(parent, title, str(_start_folder(title))))
 

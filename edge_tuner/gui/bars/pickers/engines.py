@@ -56,4 +56,4 @@ def _add_engine_with_its_models(models: ModelMenu, picker: Picker, kind: Kind) -
     """Leads to an engine that is installed but cannot load the current model, through one that it can."""
     submenu = picker.add_submenu(f"{kind.label}, with another model", enabled=True)
     models.add_stored_models(picker, submenu, kind, engine=kind.name)
-    picker.add("From a GGUF file…", partial(models.choose_gguf, kind.name), under=submenu)
+    picker.add("From a GGUF file…", partial(models.browse, GGUF, kind.name), under=submenu)

@@ -1,11 +1,13 @@
 """The menu of models."""
 
 from functools import partial
+from pathlib import PurePath
 
 from PySide6.QtWidgets import QMenu, QWidget
 
 from edge_tuner.app.project.sources import stored_models
 from edge_tuner.gui.dialogs import questions
+from edge_tuner.gui.dialogs.browsing.choosing import choose_model_on
 from edge_tuner.gui.dialogs.variants import choose_variant
 from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.state.document import ProjectDocument
@@ -13,7 +15,7 @@ from edge_tuner.gui.widgets.picker import Picker
 from edge_tuner.kinds.kind import Kind, StoredModel
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.models.cache import cached_models
-from edge_tuner.schema.plan.model import CTRANSLATE2, PIPER_VOICE, ModelProfile
+from edge_tuner.schema.plan.model import CTRANSLATE2, GGUF, PIPER_VOICE, SAFETENSORS, ModelProfile
 from edge_tuner.schema.units import format_bytes
 from edge_tuner.storage.profiles import bundled_models
 from edge_tuner.tasks.table import TASKS
@@ -53,9 +55,9 @@ class ModelMenu:
             partial(choose_variant, self._parent, document),
             why_disabled=no_variants,
         )
-        picker.add("From a folder…", self._choose_folder)
-        picker.add("From a GGUF file…", self.choose_gguf)
-        picker.add("From a voice file…", self._choose_voice)
+        picker.add("From a folder…", partial(self.browse, SAFETENSORS))
+        picker.add("From a GGUF file…", partial(self.browse, GGUF))
+        picker.add("From a voice file…", partial(self.browse, PIPER_VOICE))
         picker.add("From Hugging Face…", self._choose_hub_model)
         self.read_lists()
 
@@ -105,17 +107,10 @@ class ModelMenu:
         self._background.start("cache", cached_models, partial(setattr, self, "cached_sizes"), on_error)
         self._background.start("stores", stored_models, partial(setattr, self, "stored"), on_error)
 
-    def _choose_folder(self) -> None:
-        if path := questions.choose_folder(self._parent, "Choose the folder with the model's config.json"):
-            self._document.choose_model(path.name, str(path))
-
-    def choose_gguf(self, engine: str = "") -> None:
-        if path := questions.choose_gguf_file(self._parent):
-            self._document.choose_model(path.name, str(path), engine)
-
-    def _choose_voice(self) -> None:
-        if path := questions.choose_voice_file(self._parent):
-            self._document.choose_model(path.name, str(path))
+    def browse(self, weights_format: str, engine: str = "") -> None:
+        """Has the user choose a model among the files of the project's machine."""
+        if path := choose_model_on(self._parent, self._document.setup.host.machine, [weights_format]):
+            self._document.choose_model(PurePath(path).name, path, engine)
 
     def _choose_hub_model(self) -> None:
         question = "The model's id, such as Qwen/Qwen3-0.6B. Only its config and headers are read now."
