@@ -71,7 +71,8 @@ def run(*command: str | Path) -> "subprocess.CompletedProcess[str]":
 @contextlib.contextmanager
 def changing(folder: Path, data_folders: list[str]) -> Iterator[None]:
     """Keeps other installations out, and clears away what is not used, before and after."""
-    found = [path for name in data_folders if Path(name).is_dir() for path in (name, *Path(name).iterdir())]
+    existing = [Path(name) for name in data_folders if Path(name).is_dir()]
+    found = [path for parent in existing for path in (parent, *parent.iterdir())]
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         try:
