@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
+from edge_tuner.storage.fingerprint import STAMP
 from edge_tuner.storage.places import PACKAGE
 
 # `python -m` would import from the current folder, which may be a stranger's.
@@ -20,3 +22,11 @@ def own_program(module: str) -> list[str]:
     utf8 = ["-X", "utf8"] if sys.platform == "win32" else []  # where a pipe would get a legacy code page
     isolated = ["-I"] if sys.flags.isolated else []  # an installed app ignores the user's PYTHONPATH
     return [sys.executable, *isolated, *utf8, "-c", _RUN_MODULE, str(PACKAGE.parent), module]
+
+
+def lasting_command() -> list[str]:
+    """The command that starts the app, also after an update, which moves the private copy on a device."""
+    current = Path(sys.prefix).parent / "current"
+    if (PACKAGE / STAMP).exists() and current.is_symlink():
+        return [str(current / "bin/edge-tuner")]
+    return [sys.executable, "-m", "edge_tuner"]

@@ -4,7 +4,6 @@ import asyncio
 import getpass
 import os
 import shlex
-import sys
 from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 from edge_tuner.deploy.folder import Deployed, DeploymentFolder, naming_service
 from edge_tuner.deploy.unit import local_unit, unit_name
 from edge_tuner.engines.inspection import inspect
+from edge_tuner.engines.own import lasting_command
 from edge_tuner.hardware.probe import probe
 from edge_tuner.installers.programs import DOCKER_VARIABLE
 from edge_tuner.kinds.extra_flags import flag_names
@@ -62,7 +62,7 @@ def prepare_deployment(
     if missing := _missing_bytes([deployed.plan for deployed in started.values()], settings):
         tell(f"Warning: the engines need {format_bytes(missing)} more memory than is free now.")
     name = unit_name(whole.name)
-    command = [sys.executable, "-m", "edge_tuner", "serve", str(whole.folder), *options]
+    command = [*lasting_command(), "serve", str(whole.folder), *options]
     unit = local_unit(
         whole.name,
         command,
