@@ -27,7 +27,10 @@ from tests.support.processes import alive, wait_for
 from tests.support.slow_link import SlowLink
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-SSHD = shutil.which("sshd", path="/usr/sbin:/usr/local/sbin:/usr/bin")
+# scripts/test unpacks a server where the system has none.
+SSHD = os.environ.get("EDGE_TUNER_TEST_SSHD") or shutil.which(
+    "sshd", path="/usr/sbin:/usr/local/sbin:/usr/bin"
+)
 PASSWORD = "a pass'word$ ü"
 
 _DEVICE_VARIABLE = "EDGE_TUNER_TEST_DEVICE"  # marks every process of one device
@@ -137,7 +140,7 @@ cd {folder}
 echo "$*" >>logins
 [ -e failure ] && cat failure >&2 && exit 255
 echo $$ >>sessions
-echo 'debug1: Entering interactive session.' >&2
+echo 'debug1: Sending command: sh' >&2
 for command; do :; done
 exec env -i {login} "$command"
 """
@@ -197,6 +200,11 @@ PasswordAuthentication no
 KbdInteractiveAuthentication no
 SetEnv HOME={user_home}
 ForceCommand exec {login} "$SSH_ORIGINAL_COMMAND"
+"""
+_PAM_RULES = """\
+auth required pam_unix.so nodelay
+account required pam_permit.so
+session required pam_permit.so
 """
 _CLIENT_CONFIG = """\
 Host board
@@ -274,7 +282,9 @@ class Sshd(Device):
     def _start_server(self, first_lines, hidden, wrapper):
         config = self.folder / "sshd-config"
         names = {"folder": self.folder, "user_home": self.user_home, "login": self._login}
-        config.write_text(f"{first_lines}\n{_SERVER_CONFIG.format(port=self.server_port, **names)}")
+        config.write_text(
+            f"{first_lines}\n{_helper_programs()}{_SERVER_CONFIG.format(port=self.server_port, **names)}"
+        )
         command = [*map(str, wrapper), SSHD, "-D", "-e", "-f", str(config)]
         if can_make_namespaces():
             steps = [*self._mounts(hidden), f"exec {shlex.join(command)}"]
@@ -287,21 +297,24 @@ class Sshd(Device):
     def _mounts(self, hidden):
         shadow = self.folder / "shadow"
         shadow.write_text(f"{self.user}:{_password_hash()}:19000:0:99999:7:::\n")
+        accounts = self.folder / "passwd"  # sshd takes the first line for each name.
+        accounts.write_text(f"{Path('/etc/passwd').read_text()}sshd:x:65533:65534::/run/sshd:/bin/false\n")
         pam = self.folder / "pam"
         pam.mkdir()
-        rules = (
-            "auth required pam_unix.so nodelay",
-            *(f"{step} required pam_permit.so" for step in _PAM_STEPS),
-        )
-        (pam / "sshd").write_text("\n".join(rules) + "\n")
+        (pam / "sshd").write_text(_PAM_RULES)
         yield "mount -t tmpfs -o mode=755 none /run && mkdir /run/sshd"
         yield f"mount --bind {shadow} /etc/shadow && mount --bind {pam} /etc/pam.d"
+        yield f"mount --bind {accounts} /etc/passwd"
         for folder in hidden:
             Path(folder).mkdir(parents=True, exist_ok=True)
             yield f"mount -t tmpfs none {shlex.quote(str(folder))}"
 
 
-_PAM_STEPS = ("account", "session")
+def _helper_programs():
+    """From 9.8 on, sshd starts further programs, which an unpacked one must be shown."""
+    folder = Path(SSHD).parents[1] / "lib" / "openssh"
+    programs = {"SshdSessionPath": folder / "sshd-session", "SshdAuthPath": folder / "sshd-auth"}
+    return "".join(f"{option} {path}\n" for option, path in programs.items() if path.exists())
 
 
 @cache

@@ -2,10 +2,8 @@
 
 import itertools
 import queue
-import secrets
-import shlex
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -15,12 +13,11 @@ from edge_tuner.machine.far.messages import decode, encode
 from edge_tuner.machine.far.signatures import CANCELLED, ON_PROGRESS, Signature
 from edge_tuner.machine.far.sockets import in_background
 from edge_tuner.machine.far.tunnels import Tunnels
-from edge_tuner.machine.far.wire import FAR_COMMAND, Frame, FrameType, GarbledError, Greeting, Wire
-from edge_tuner.machine.ssh.failures import FarProgramError, LinkDownError, last_words
+from edge_tuner.machine.far.wire import Frame, FrameType, GarbledError, Wire
+from edge_tuner.machine.ssh.failures import LinkDownError
 from edge_tuner.machine.ssh.shell import Shell
 
 PATIENCE_BEATS = 6
-_GREETING_WITHIN_S = 60
 _CHECK_CANCEL_EVERY_S = 0.05
 
 # It is given each reply that has its id, or else the error that ended the link. It must not block.
@@ -28,13 +25,10 @@ OnReply = Callable[[messages.Reply | LinkDownError], object]
 
 
 class Connection:
-    """`SshMachine` makes one for each login. Any thread may use it."""
+    """Each successful `Attempt` makes one. Any thread may use it."""
 
-    def __init__(self, shell: Shell, program: Sequence[str]) -> None:
-        """Starts the device's Edge Tuner in the shell, and waits for its greeting."""
-        self.greeting = _start_far_program(shell, program)
+    def __init__(self, shell: Shell) -> None:
         self.error: LinkDownError | None = None  # why it ended
-        self.ended = threading.Event()
         self.fell_silent = False
         self._shell = shell
         self._host = shell.address.host
@@ -43,6 +37,11 @@ class Connection:
         self._ids = itertools.count(1)
         self._receivers: dict[int, OnReply] = {}
         self._lock = threading.Lock()
+        self._on_end: Callable[[LinkDownError], object] = lambda _: None
+
+    def start(self, on_end: Callable[[LinkDownError], object]) -> None:
+        """Begins to read. `on_end` is called once, before the calls that are under way fail."""
+        self._on_end = on_end
         self._wire.keep_alive(PATIENCE_BEATS, self._give_up)
         in_background("link", self._read)
 
@@ -97,14 +96,18 @@ class Connection:
     def close(self, reason: str) -> None:
         """Ends ssh, and fails all that is waiting. The first reason stands."""
         with self._lock:
+            is_first = self.error is None
             self.error = self.error or LinkDownError(reason)
             receivers = list(self._receivers.values())
             self._receivers.clear()
-        self._shell.close()
-        self.tunnels.close()
-        self.ended.set()
-        for on_reply in receivers:
-            on_reply(self.error)
+        try:
+            if is_first:
+                self._on_end(self.error)
+        finally:
+            self._shell.close()
+            self.tunnels.close()
+            for on_reply in receivers:
+                on_reply(self.error)
 
     def _give_up(self) -> None:
         self.fell_silent = True
@@ -136,29 +139,3 @@ class Connection:
         reply = decode(frame.payload, messages.Reply)
         if on_reply := self._receivers.get(reply.id):
             on_reply(reply)
-
-
-def _start_far_program(shell: Shell, program: Sequence[str]) -> Greeting:
-    host = shell.address.host
-    giving_up = threading.Timer(_GREETING_WITHIN_S, shell.close)
-    giving_up.daemon = True
-    giving_up.start()
-
-    marker = secrets.token_hex(8)  # It tells a program that failed from a link that broke.
-    command = shlex.join([*program, FAR_COMMAND])
-    printed = b""
-    try:
-        shell.write(f"{command} || echo {marker}; exit\n".encode())
-        while not (greeting := Greeting.parse(line := shell.read_line())):
-            if marker.encode() in line:
-                words = shell.last_words() or last_words(printed.decode(errors="replace"))
-                raise FarProgramError(f"Edge Tuner did not start on {host}. {words}".strip())
-            printed = line
-    finally:
-        giving_up.cancel()
-    if greeting != Greeting.ours():
-        raise FarProgramError(
-            f"{host} has another version of Edge Tuner: {greeting.release}, build {greeting.fingerprint}. "
-            f"Update it with `edge-tuner connect {shell.address}`."
-        )
-    return greeting

@@ -2,27 +2,26 @@
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from edge_tuner.machine.far.attempt import Attempt
+from edge_tuner.machine.far.attempt import FindProgram as FindProgram
 from edge_tuner.machine.far.connection import Connection
 from edge_tuner.machine.far.sockets import in_background
 from edge_tuner.machine.ssh.address import Address
 from edge_tuner.machine.ssh.failures import (
     LinkDownError,
-    LoginCancelledError,
     UnreachableError,
     UserNeededError,
+    login_cancelled,
 )
-from edge_tuner.machine.ssh.login import log_in
-from edge_tuner.machine.ssh.prompts import OnPrompt, Prompt
+from edge_tuner.machine.ssh.prompts import OnPrompt
 from edge_tuner.machine.ssh.shell import Shell
 from edge_tuner.schema.errors import EdgeTunerError
-
-# Returns the words that start Edge Tuner in this shell. Its second argument says whether it may ask the user.
-FindProgram = Callable[[Shell, bool], Sequence[str]]
 
 RETRY_AFTER_S = (0.2, 1.0, 2.0, 4.0, 8.0, 15.0)  # The last one repeats.
 _SOUND_AFTER_S = 10  # A link that breaks sooner goes on with the longer waits.
@@ -52,14 +51,11 @@ class Link:
         self._on_prompt = on_prompt
         self._find_program = find_program
         self._connection: Connection | None = None  # the latest, which may have ended
-        self._shell: Shell | None = None  # of the latest attempt
-        self._prompt: Prompt | None = None
+        self._up_since = 0.0
+        self._retries = 0
+        self._attempt: Attempt | None = None  # the one that is under way
         self._listeners: list[Callable[[LinkState], object]] = []
-        self._changing = threading.RLock()  # It keeps the states in order for the listeners.
-        self._attempting = threading.Lock()
-        self._user_is_waiting = threading.Event()
-        self._closed = threading.Event()
-        self._keeper: threading.Thread | None = None
+        self._changed = threading.Condition()  # It guards all of the above, and keeps the states in order.
 
     def connection(self) -> Connection:
         """Raises at once while the link is down."""
@@ -74,123 +70,123 @@ class Link:
         self._listeners.append(listener)
 
         def stop_listening() -> None:
-            with self._changing:
-                if listener in self._listeners:
-                    self._listeners.remove(listener)
+            with self._changed, suppress(ValueError):
+                self._listeners.remove(listener)
 
         return stop_listening
 
     def connect(self) -> None:
-        """Returns when the link is up, or raises why it is not. It cuts short an automatic attempt."""
-        self._user_is_waiting.set()
-        with self._attempting:
-            self._user_is_waiting.clear()
-            self._attempt(attended=True)
+        """Returns when the link is up, or raises why it is not.
+
+        It takes the place of an automatic attempt, and shares the outcome of one that the user asked for.
+        """
+        with self._changed:
+            if self.state.status == "gone":
+                raise login_cancelled(self._address)
+            if self.state.status == "up":
+                return
+            earlier = self._attempt
+            is_joining = earlier is not None and earlier.attended
+            attempt = earlier if earlier and is_joining else self._begin(attended=True)
+        if not is_joining:
+            if earlier:
+                earlier.abort()
+            self._carry_out(attempt)
+        attempt.outcome.result()
 
     def reconnect(self) -> None:
         """Does as `connect` in the background, and leaves the outcome to the listeners."""
 
         def connect_quietly() -> None:
-            try:
+            with suppress(EdgeTunerError):
                 self.connect()
-            except EdgeTunerError as error:
-                _log.info("Connecting to %s failed: %s", self._address, type(error).__name__)
 
         in_background("reconnect", connect_quietly)
 
     def close(self) -> None:
-        self._set_state(LinkState("gone"))
-        self._closed.set()
-        if self._prompt:
-            self._prompt.withdrawn.set()
+        with self._changed:
+            self._set_state(LinkState("gone"))
+            attempt = self._attempt
+            self._attempt = None
+        if attempt:
+            attempt.abort()
         if self._connection:
             self._connection.close("It was closed.")
-        if self._shell:
-            self._shell.close()
 
-    def _attempt(self, *, attended: bool) -> None:
-        if self._connection and not self._connection.error:
-            return
-        self._raise_if_closed()
-        was_up_before = self._connection is not None
-        self._set_state(LinkState("down", self.state.error, connecting=True, retrying=was_up_before))
+    def _begin(self, *, attended: bool) -> Attempt:
+        self._attempt = attempt = Attempt(self._address, attended)
+        self._set_state(replace(self.state, connecting=True))
+        return attempt
+
+    def _carry_out(self, attempt: Attempt) -> None:
+        share_connection = not (self._connection and self._connection.fell_silent)
         try:
-            connection = self._open(attended)
+            connection = attempt.open(self._on_prompt, self._find_program, share_connection)
+            self._come_up(attempt, connection)
         except BaseException as error:
-            known = error if isinstance(error, EdgeTunerError) else LinkDownError(f"It failed: {error!r}")
-            may_pass = isinstance(error, UnreachableError) and not isinstance(error, UserNeededError)
-            gave_way = not attended and isinstance(error, LoginCancelledError)
-            if not gave_way:
-                self._set_state(LinkState("down", known, retrying=was_up_before and may_pass))
-            raise
-        with self._changing:
+            self._stay_down(attempt, error)
+            attempt.outcome.set_exception(error)
+        else:
+            attempt.outcome.set_result(None)
+
+    def _come_up(self, attempt: Attempt, connection: Connection) -> None:
+        with self._changed:
+            if self._attempt is not attempt:
+                connection.close("It was closed.")
+                raise login_cancelled(self._address)
+            if not self._connection:
+                in_background("link keeper", self._keep_up)
+            self._attempt = None
             self._connection = connection
+            self._up_since = time.monotonic()
+            self.login_text = attempt.login_text
+            _log.info("The link to %s is up", self._address)
+            connection.start(self._go_down)
             self._set_state(LinkState("up"))
-        _log.info("The link to %s is up", self._address)
-        if not self._keeper:
-            self._keeper = in_background("link keeper", self._keep_up)
 
-    def _open(self, attended: bool) -> Connection:
-        def cancelled() -> bool:
-            return self._closed.is_set() or (not attended and self._user_is_waiting.is_set())
+    def _stay_down(self, attempt: Attempt, error: BaseException) -> None:
+        if isinstance(error, EdgeTunerError):
+            _log.info("Connecting to %s failed: %s", self._address, type(error).__name__)
+            reason = error
+        elif isinstance(error, Exception):
+            _log.error("An unexpected error in connecting to %s", self._address, exc_info=error)
+            reason = EdgeTunerError(f"There was an unexpected error. {type(error).__name__}: {error}")
+        else:  # Ctrl-C
+            reason = login_cancelled(self._address)
+        may_pass = isinstance(reason, UnreachableError) and not isinstance(reason, UserNeededError)
+        with self._changed:
+            if self._attempt is attempt:
+                self._attempt = None
+                self._set_state(LinkState("down", reason, retrying=may_pass and self._connection is not None))
 
-        self._shell = shell = log_in(
-            self._address,
-            partial(self._ask, self._on_prompt) if attended and self._on_prompt else None,
-            cancelled=cancelled,
-            share_connection=not (self._connection and self._connection.fell_silent),
-        )
-        try:
-            self._raise_if_closed()
-            self.login_text = shell.login_text
-            return Connection(shell, self._find_program(shell, attended))
-        except BaseException:
-            shell.close()
-            raise
-
-    def _ask(self, on_prompt: OnPrompt, prompt: Prompt) -> str | None:
-        self._prompt = prompt
-        answer = None if self._closed.is_set() else on_prompt(prompt)
-        return None if self._closed.is_set() else answer
-
-    def _raise_if_closed(self) -> None:
-        if self._closed.is_set():
-            raise LoginCancelledError(f"Connecting to {self._address.host} was cancelled.")
+    def _go_down(self, error: LinkDownError) -> None:
+        with self._changed:
+            if self.state.status == "up":
+                _log.warning("%s", error)
+                if time.monotonic() - self._up_since > _SOUND_AFTER_S:
+                    self._retries = 0
+                self._set_state(LinkState("down", error, retrying=True))
 
     def _keep_up(self) -> None:
-        failures = 0
-        while not self._closed.is_set():
-            connection = self._connection
-            assert connection is not None
-            if not connection.ended.wait(_SOUND_AFTER_S):
-                failures = 0
-                continue
-            self._note_end(connection)
-            if self._closed.wait(RETRY_AFTER_S[min(failures, len(RETRY_AFTER_S) - 1)]):
-                return
-            if self.state.retrying:
-                failures += 1
-                self._retry()
-            else:
-                failures = 0
+        while attempt := self._wait_to_retry():
+            self._carry_out(attempt)
 
-    def _note_end(self, connection: Connection) -> None:
-        with self._changing:
-            if self.state.status == "up" and self._connection is connection:
-                _log.warning("%s", connection.error)
-                self._set_state(LinkState("down", connection.error, retrying=True))
-
-    def _retry(self) -> None:
-        with self._attempting:
-            try:
-                if self.state.retrying:  # The user's own attempt may have ended that meanwhile.
-                    self._attempt(attended=False)
-            except EdgeTunerError as error:
-                _log.info("Reconnecting to %s failed: %s", self._address, type(error).__name__)
+    def _wait_to_retry(self) -> Attempt | None:
+        """Begins the next automatic attempt when it is due. Returns None once the link is gone."""
+        with self._changed:
+            while self.state.status != "gone":
+                is_wanted = self.state.retrying and not self.state.connecting
+                delay_s = RETRY_AFTER_S[min(self._retries, len(RETRY_AFTER_S) - 1)]
+                state = self.state
+                self._changed.wait(delay_s if is_wanted else None)
+                if is_wanted and self.state is state:
+                    self._retries += 1
+                    return self._begin(attended=False)
+        return None
 
     def _set_state(self, state: LinkState) -> None:
-        with self._changing:
-            if self.state.status != "gone":
-                self.state = state
-                for listener in list(self._listeners):
-                    listener(state)
+        if self.state.status != "gone":
+            self.state = state
+            self._changed.notify_all()
+            for listener in list(self._listeners):
+                listener(state)

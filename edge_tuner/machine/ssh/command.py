@@ -7,6 +7,7 @@ import subprocess
 import sys
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from edge_tuner.engines.own import NO_CONSOLE
 from edge_tuner.machine.ssh.address import Address
@@ -32,19 +33,29 @@ _OPTIONS_SINCE_8_7 = ("SessionType=default", "StdinNull=no", "ForkAfterAuthentic
 _CAN_FORCE_ASKPASS = (8, 4)
 
 
-def ssh_command(address: Address, *, share_connection: bool = True) -> list[str]:
+class SshCommand(NamedTuple):
+    words: list[str]
+    environment: dict[str, str]  # beyond the app's own
+
+
+def ssh_command(address: Address, *, share_connection: bool = True) -> SshCommand:
     """Returns the command that starts `sh` on the device. Every login shell can read that one word."""
     program = _find_program()
     version = _version_of(program)
     options = list(_OPTIONS)
     if version >= (8, 7):
         options += _OPTIONS_SINCE_8_7
-    if sys.platform == "win32" and version < _CAN_FORCE_ASKPASS:
-        options.append("BatchMode=yes")  # It would ask in a console that no one sees.
+    environment = {}
+    if version < _CAN_FORCE_ASKPASS:
+        if sys.platform == "win32":
+            options.append("BatchMode=yes")  # It would ask in a console that no one sees.
+        else:  # It uses SSH_ASKPASS only where it has a display, and no terminal.
+            environment["DISPLAY"] = os.environ.get("DISPLAY") or "none"
     if not share_connection:
         options.append("ControlPath=none")
     *flags, host = address.ssh_words
-    return [program, *(f"-o{option}" for option in options), *flags, "--", host, "sh"]
+    words = [program, *(f"-o{option}" for option in options), *flags, "--", host, "sh"]
+    return SshCommand(words, environment)
 
 
 def _find_program() -> str:

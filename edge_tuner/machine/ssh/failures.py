@@ -112,6 +112,10 @@ def unknown_host_key(address: Address) -> UnknownHostKeyError:
     )
 
 
+def login_cancelled(address: Address) -> LoginCancelledError:
+    return LoginCancelledError(f"Connecting to {address.host} was cancelled.")
+
+
 def timed_out(address: Address, printed: str) -> TimedOutError:
     said = f" ssh said: {words}" if (words := last_words(printed)) else ""
     return TimedOutError(
@@ -142,14 +146,20 @@ def failure_of(address: Address, printed: str, answered: Prompt | None) -> Unrea
 
 
 def _host_key_failure(address: Address, said: str) -> UnreachableError | None:
-    if "HOST IDENTIFICATION HAS CHANGED" in said or "REVOKED HOST KEY" in said:
-        named = re.search(r"Host key for (\S+) has changed", said)
-        host = plain(named[1]) if named else address.host
-        place = re.search(r"Offending .*key in (.+):(\d+)", said)
-        old_key = f"line {place[2]} of {plain(place[1])}" if place else "its line from your known_hosts file"
+    if "REVOKED HOST KEY" in said:
+        return ChangedHostKeyError(
+            f"The host key of {address.host} is marked as revoked, so another machine may be posing as it."
+        )
+    if "HOST IDENTIFICATION HAS CHANGED" in said:
+        named = re.search(r"Host key for ([\w.:%+\[\]-]+) has changed", said)
+        host = named[1] if named else address.host
+        # A host has a line for each type of key, so deleting the one line that ssh names is not enough.
+        file = re.search(r"Offending .*key in ([^\"$`\n]+):\d+", said)
+        in_file = f' -f "{plain(file[1])}"' if file else ""
         return ChangedHostKeyError(
             f"The host key of {host} has changed, so another machine may be posing as it. If you have "
-            f"reinstalled the device, delete {old_key}, and connect again."
+            f'reinstalled the device, forget its old key with `ssh-keygen{in_file} -R "{host}"`, '
+            "and connect again."
         )
     return unknown_host_key(address) if "Host key verification failed" in said else None
 

@@ -12,7 +12,7 @@ _TIMEOUT_S = 5
 
 def host_name_of(address: Address) -> str:
     """Returns the HostName in the user's SSH config, or else the host as typed. It connects nothing."""
-    program, *arguments = ssh_command(address)
+    program, *arguments = ssh_command(address).words
     try:
         config = subprocess.run(
             [program, "-G", *arguments],

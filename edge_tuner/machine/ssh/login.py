@@ -23,7 +23,7 @@ LOGIN_SCRIPTS_S = 30.0
 _TICK_S = 0.02
 _REACHED = re.compile(r"^debug1: Remote protocol version", re.MULTILINE)
 _LOGGED_IN = re.compile(
-    r"^debug1: (Entering interactive session|mux_client_request_session: master session id)", re.MULTILINE
+    r"^debug1: (Sending command|mux_client_request_session: master session id)", re.MULTILINE
 )
 
 
@@ -40,7 +40,7 @@ def log_in(
     """
     command = ssh_command(address, share_connection=share_connection)
     with closing(Questions(address.host)) as questions:
-        process = SshProcess(command, questions.environment)
+        process = SshProcess(command.words, command.environment | questions.environment)
         try:
             return _Login(address, process, on_prompt).wait_for_shell(questions, cancelled)
         except BaseException:
@@ -65,7 +65,7 @@ class _Login:
         waited_s = 0.0
         while not self._ended.wait(_TICK_S):
             if cancelled():
-                raise self._cancelled()
+                raise failures.login_cancelled(self._address)
             waited_s += _TICK_S
             with suppress(queue.Empty):
                 self._answer(questions.waiting.get_nowait())
@@ -76,6 +76,7 @@ class _Login:
                 raise self._out_of_time()
         if not self._has_shell:
             raise self._failure()
+        self._process.forget_printed()  # What the login printed explains no later failure.
         return self._shell
 
     def _call_shell(self) -> None:
@@ -111,8 +112,10 @@ class _Login:
         answer = on_prompt(prompt)
         if prompt.withdrawn.is_set():
             return
+        if answer is None and prompt.kind == "host_key":
+            raise failures.unknown_host_key(self._address)
         if answer is None:
-            raise failures.unknown_host_key(self._address) if prompt.kind == "host_key" else self._cancelled()
+            raise failures.login_cancelled(self._address)
         if prompt.secret:
             self._last_secret = prompt
         question.answer(answer)
@@ -125,9 +128,6 @@ class _Login:
     def _is_logged_in(self) -> bool:
         return bool(_LOGGED_IN.search(self._process.printed))
 
-    def _cancelled(self) -> failures.UnreachableError:
-        return failures.LoginCancelledError(f"Connecting to {self._address.host} was cancelled.")
-
     def _out_of_time(self) -> failures.UnreachableError:
         if self._is_logged_in():
             return self._no_shell()
@@ -139,7 +139,7 @@ class _Login:
     def _failure(self) -> failures.UnreachableError:
         printed = self._process.printed
         if self._is_logged_in():
-            if re.search(r"^debug1: Exit status \d", printed, re.MULTILINE):
+            if self._process.passed_on_a_status():
                 return self._no_shell()
             return failures.LinkDownError(f"The link to {self._address.host} broke just after the login.")
         failure = failures.failure_of(self._address, printed, self._last_secret)

@@ -11,6 +11,7 @@ from edge_tuner.engines.children.protocol import kill_process_group
 from edge_tuner.engines.own import NO_CONSOLE
 from edge_tuner.machine.ssh.failures import NoSshError
 
+_OWN_FAILURE = 255
 _PIECE_BYTES = 65_536
 _MOST_KEPT_BYTES = 262_144
 # The read returns when the app's end of the pipe closes.
@@ -21,8 +22,6 @@ class SshProcess:
     """Any thread may close it, which frees those that are reading and writing."""
 
     def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
-        # Before 8.4, ssh asks through SSH_ASKPASS only where it has a display and no terminal.
-        environment = {"DISPLAY": "none", **os.environ, **environment}
         try:
             # In a session of its own it has no terminal, and Ctrl-C leaves the link up to stop a job.
             self._process = subprocess.Popen(
@@ -31,7 +30,7 @@ class SshProcess:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env=environment,
+                env={**os.environ, **environment},
                 start_new_session=True,
                 creationflags=NO_CONSOLE,
             )
@@ -48,6 +47,9 @@ class SshProcess:
     def printed(self) -> str:
         """The end of what ssh, and the programs on the device, have written to standard error."""
         return self._printed.decode(errors="replace")
+
+    def forget_printed(self) -> None:
+        self._printed = b""
 
     def read(self) -> bytes:
         """Returns the next bytes from the device, or none once ssh has ended."""
@@ -70,6 +72,13 @@ class SshProcess:
     def wait_for_last_words(self) -> None:
         """ssh closes its output a moment before it says why."""
         self._collector.join(timeout=1)  # A master that it started for a jump host may keep the pipe open.
+
+    def passed_on_a_status(self) -> bool:
+        """Tells whether ssh ended because the far command did, and not through a failure of its own."""
+        try:
+            return 0 <= self._process.wait(timeout=1) < _OWN_FAILURE
+        except subprocess.TimeoutExpired:
+            return False
 
     def close(self) -> None:
         with self._closing:

@@ -33,7 +33,7 @@ class Prompt:
         return self.kind in ("password", "passphrase", "code")
 
 
-# Called on a thread of its own. It returns the answer, "yes" to agree, or None to give up connecting.
+# Called on the thread that connects. It returns the answer, "yes" to agree, or None to give up connecting.
 OnPrompt = Callable[[Prompt], str | None]
 
 
@@ -53,7 +53,7 @@ def _kind_of(text: str, hint: str) -> PromptKind:
     if hint == "confirm":
         return "confirm"
     if not _FROM_THE_SERVER.match(text):
-        if "continue connecting (yes/no" in text:
+        if "continue connecting (yes/no" in text or text.startswith("Please type 'yes'"):
             return "host_key"
         if "(yes/no" in text:
             return "confirm"

@@ -2,6 +2,9 @@
 
 import secrets
 import shlex
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from edge_tuner.machine.ssh.address import Address
@@ -67,6 +70,17 @@ class Shell:
         """Returns the end of what ssh and the device wrote to standard error. Call it once ssh has ended."""
         self._process.wait_for_last_words()
         return last_words(self._process.printed)
+
+    @contextmanager
+    def closing_after(self, limit_s: float) -> Iterator[None]:
+        """Breaks the link if the block takes longer."""
+        timer = threading.Timer(limit_s, self.close)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     def close(self) -> None:
         self._process.close()
