@@ -71,6 +71,21 @@ need_qt_libraries() {
     [ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"
 }
 
+# need_openssh: installs the client, and sets SSHD to a server for the tests. A missing server is only unpacked,
+# because installing it would open this machine to logins.
+need_openssh() {
+    command -v ssh >/dev/null || install_packages openssh-client || return
+    SSHD=$(PATH=$PATH:/usr/sbin command -v sshd) && return
+    local folder=$DEV_CACHE/openssh libraries
+    SSHD=$folder/usr/sbin/sshd
+    [ -x "$SSHD" ] && return
+    install_packages openssh-client || return # which also brings the lists of packages up to date
+    mapfile -t libraries < <(apt-cache depends openssh-server | awk '$1 == "Depends:" && $2 ~ /^lib/ { print $2 }')
+    install_packages "${libraries[@]}" || return
+    mkdir -p "$folder"
+    (cd "$folder" && apt-get download -qq openssh-server && dpkg-deb --extract openssh-server_*.deb . && rm ./*.deb)
+}
+
 # make_venv PYTHON FOLDER
 make_venv() {
     "$1" -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
