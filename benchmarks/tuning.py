@@ -20,7 +20,6 @@ from typing import NamedTuple
 
 from benchmarks.bench import EDGE_TUNER, judge, scratch_home
 from edge_tuner.app.tuning.calibrations import read_calibration_status
-from edge_tuner.app.tuning.rig import WorkerRig
 from edge_tuner.cli.options import PlanOptions
 from edge_tuner.cli.run_console import RunConsole
 from edge_tuner.cli.run_preparation import with_engine_checked
@@ -28,7 +27,10 @@ from edge_tuner.cli.typed_setup import build_setup
 from edge_tuner.results.comparisons.noise import LEAST_PAIRS, mean_interval
 from edge_tuner.schema.project.load import Load
 from edge_tuner.search.prediction.prediction import predict
+from edge_tuner.search.rig import StopFlag
 from edge_tuner.storage.tunings import read_tuning
+from edge_tuner.worker.searches.context import SearchContext
+from edge_tuner.worker.searches.rig import WorkerRig
 
 MODELS = {"vllm": "smollm2-135m-instruct", "llamacpp": "{folder}/smollm2-q8_0.gguf"}
 GRID = [
@@ -144,7 +146,8 @@ def main(folder, kind):
         calibration = read_calibration_status(setup).fresh
         print(json.dumps(result["candidates"]), calibration.speeds, sep="\n")
         met = [judge(f"Calibration, with an error of {calibration.error:.1%}", calibration.took_s, 300, "s")]
-        rig = WorkerRig(setup, console.search_callbacks(), Path(home, "grid"))
+        context = SearchContext(lambda order: console.run_in_turn([order]), print, StopFlag())
+        rig = WorkerRig(setup, context, Path(home, "grid"))
         errors = PredictionErrors(rig, calibration.speeds)
         grid_s = 0
         scores = []

@@ -6,15 +6,17 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.runs.controller import RunController
 from edge_tuner.app.runs.executor import SynchronousExecutor
 from edge_tuner.app.runs.listener import RunListener
 from edge_tuner.app.runs.progress import RunProgress
-from edge_tuner.app.tuning.rig import SearchCallbacks, StopFlag
+from edge_tuner.app.tuning.searches import PREPARING, SearchProgress, with_files_sent
 from edge_tuner.cli.output import tell
+from edge_tuner.schema.child_messages import Progress
+from edge_tuner.schema.search_messages import AnySearchOrder
 from edge_tuner.schema.units import format_seconds
 from edge_tuner.schema.worker_messages import EngineStatus, Event, RunEnded, StartRun, with_service_name
-from edge_tuner.search.rig import SearchStatus
 
 INTERRUPTED_STATUS = 130
 _REPORT_EVERY_S = 3
@@ -26,8 +28,7 @@ class RunConsole(RunListener):
     def __init__(self) -> None:
         self._executor = SynchronousExecutor()
         self._controller = RunController(self._executor, self, RunProgress)
-        self._stop_search = StopFlag()
-        self._is_searching = False
+        self._told_status = PREPARING
         self._reported_at = -math.inf
         self._told_phases: dict[tuple[str, int], str] = {}  # by service and engine, in this run
         self._controller.start_worker()
@@ -49,11 +50,22 @@ class RunConsole(RunListener):
         assert last_run.ended is not None
         return last_run.ended
 
-    def search_callbacks(self) -> SearchCallbacks:
-        """Lends the worker to a search, whose own status is printed in place of each run's progress."""
-        self._is_searching = True
+    def search(self, order: AnySearchOrder, setup: AnySetup) -> SearchProgress:
+        """Returns the search once it has ended. Its own status is printed in place of each run's progress."""
+        self._controller.use(setup.host.machine)
+        order = with_files_sent(order, setup, on_progress=self._tell_of_sending, cancelled=lambda: False)
         self._stop_on_signals()
-        return SearchCallbacks(self._controller.lend(self._stop_search), _tell_status, self._stop_search)
+        self._controller.start_job(order)
+        self._executor.wait_until(lambda: not self._controller.running)
+        assert self._controller.search is not None
+        return self._controller.search
+
+    def searched(self, search: SearchProgress) -> None:
+        status = search.status
+        if status != self._told_status:
+            self._told_status = status
+            left = "" if status.left_s is None else f" (about {format_seconds(status.left_s)} left)"
+            tell(status.text + left)
 
     def began(self) -> None:
         self._reported_at = -math.inf
@@ -63,7 +75,7 @@ class RunConsole(RunListener):
 
     def progressed(self, event: Event) -> None:
         run = self._controller.live
-        if not run or (self._is_searching and not run.download):
+        if not run or (self._controller.search and not run.download):
             return
         if isinstance(event, EngineStatus) and event.state in ("starting", "serving"):
             self._tell_phase(event)
@@ -75,6 +87,11 @@ class RunConsole(RunListener):
     def learning_failed(self, message: str) -> None:
         tell(f"Warning: the measured memory was not kept. {message}")
 
+    def _tell_of_sending(self, progress: Progress) -> None:
+        if time.monotonic() - self._reported_at > _REPORT_EVERY_S:
+            self._reported_at = time.monotonic()
+            tell(str(progress))
+
     def _tell_phase(self, status: EngineStatus) -> None:
         """An engine announces itself again if it was started early, to speak the workload's sentences."""
         engine = status.service, status.engine
@@ -84,18 +101,10 @@ class RunConsole(RunListener):
 
     def _stop_on_signals(self) -> None:
         def stop(*_: object) -> None:
-            self._stop_search.set()  # A search that is simulating does not wait, so it sees no posted call.
             self._executor.post(self._controller.stop)
 
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)
-
-
-def _tell_status(status: SearchStatus) -> None:
-    if status.left_s is None:
-        tell(status.text)
-    else:
-        tell(f"{status.text} (about {format_seconds(status.left_s)} left)")
 
 
 def report_outcome(ended: RunEnded) -> int:

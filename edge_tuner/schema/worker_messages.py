@@ -21,6 +21,7 @@ from edge_tuner.schema.run.jobs import JobPosition, OpenJob
 from edge_tuner.schema.run.records import RequestRecord, RunInfo, Sample
 from edge_tuner.schema.run.running import Running, engine_name
 from edge_tuner.schema.run.workload import Message, Workload
+from edge_tuner.schema.search_messages import AnySearchOrder, SearchEvent
 
 EngineState = Literal["waiting", "starting", "serving", "stopping", "stopped", "failed"]
 
@@ -138,7 +139,7 @@ class StartServing(ProjectOrder, frozen=True, kw_only=True, tag=True):
 
 
 # Each has a `project`, a `kind`, and a number of `runs`, which is 0 where that is not known beforehand.
-JobOrder = StartSeries | StartServing
+JobOrder = StartSeries | StartServing | AnySearchOrder
 
 
 class StartJob(Struct, frozen=True, tag=True):
@@ -325,4 +326,5 @@ Event = (
     | Replied
     | TurnReplied
     | AskEnded
+    | SearchEvent
 )

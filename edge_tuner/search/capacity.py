@@ -7,11 +7,12 @@ from msgspec.structs import replace
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.project.load import Load
 from edge_tuner.schema.run.trials import Capacity, CapacityPoint
+from edge_tuner.schema.search_messages import SearchStatus
 from edge_tuner.schema.units import count_of
 from edge_tuner.search.cooling import Cooling
 from edge_tuner.search.goals import WITHIN_TARGETS, figures_of, holds
 from edge_tuner.search.prediction.figures import predict_figures
-from edge_tuner.search.rig import Arrangement, Rig, SearchStatus, SpeedsByService
+from edge_tuner.search.rig import Arrangement, Arranger, Rig, SpeedsByService
 
 _USER_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 _MOST_USERS = _USER_COUNTS[-1]
@@ -32,7 +33,7 @@ def _with_users(load: Load, users: int) -> Load:
     )
 
 
-def _can_try(rig: Rig, load: Load, users: int) -> bool:
+def _can_try(rig: Arranger, load: Load, users: int) -> bool:
     """Returns whether the count is within the sweep, and the workload has a conversation for every user."""
     return users <= _MOST_USERS and rig.workload(_with_users(load, users)).conversations() >= users
 
@@ -47,7 +48,7 @@ def _first_above(points: tuple[CapacityPoint, ...], users: int) -> CapacityPoint
     return next((point for point in points if point.users > users), None)
 
 
-def predicted_capacity(rig: Rig, current: Arrangement, speeds: SpeedsByService) -> Capacity:
+def predicted_capacity(rig: Arranger, current: Arrangement, speeds: SpeedsByService) -> Capacity:
     """Returns the predicted curve, from one user to a few points past the first that misses the targets."""
     load = current.project.workload
     points: list[CapacityPoint] = []

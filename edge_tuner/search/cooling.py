@@ -1,6 +1,7 @@
 """Waits for a hot device, so that a trial does not pay for the heat of the one before."""
 
-from edge_tuner.search.rig import Rig, SearchStatus
+from edge_tuner.schema.search_messages import SearchStatus
+from edge_tuner.search.rig import Rig
 
 _ALWAYS_COOL_C = 60
 _RISE_C = 8  # above where it began: a board that idles hot would never get lower

@@ -15,6 +15,7 @@ from edge_tuner.schema.project.project import Project
 from edge_tuner.schema.run.records import PIPELINE, RequestRecord, Summary
 from edge_tuner.schema.run.trials import Changes
 from edge_tuner.schema.run.workload import Workload
+from edge_tuner.schema.search_messages import SearchStatus
 
 SpeedsByService = Mapping[str, Speeds]
 
@@ -31,6 +32,19 @@ class StoppedError(EdgeTunerError):
 
     def __init__(self) -> None:
         super().__init__("It was stopped.")
+
+
+class StopFlag:
+    """Asks a search or a prediction to stop. It has no lock, so a signal handler may set it."""
+
+    is_set = False
+
+    def set(self) -> None:
+        self.is_set = True
+
+    def check(self) -> None:
+        if self.is_set:
+            raise StoppedError
 
 
 class Arrangement(NamedTuple):
@@ -78,21 +92,8 @@ class Measurement(NamedTuple):
     error: str = ""
 
 
-class SearchStatus(NamedTuple):
-    """What a search is doing, and how long it may still take. The window and the commands show it."""
-
-    text: str
-    left_s: float | None = None
-
-
-class Rig(ABC):
-    """Everything that a search needs from outside.
-
-    `app/tuning` makes the real one, and tests make one with a virtual clock. Calibration, the tuner and
-    the capacity sweep use nothing else, so none of them starts an engine or reads the time by itself.
-    """
-
-    simulated: bool
+class Arranger(ABC):
+    """All that a prediction needs from outside: plans and workloads. It starts no engine."""
 
     @abstractmethod
     def arrange(self, changes: Changes) -> Arrangement | None:
@@ -107,6 +108,20 @@ class Rig(ABC):
         """Returns the requests that a load makes."""
 
     @abstractmethod
+    def pause(self, seconds: float = 0) -> None:
+        """Waits that long, and then raises StoppedError if the user has asked to stop."""
+
+
+class Rig(Arranger):
+    """Everything that a search needs from outside.
+
+    `worker/searches` makes the real one, and tests make one with a virtual clock. Calibration, the tuner and
+    the capacity sweep use nothing else, so none of them starts an engine or reads the time by itself.
+    """
+
+    simulated: bool
+
+    @abstractmethod
     def measure(self, arrangement: Arrangement) -> Measurement:
         """Replays the arrangement's workload on its engines. Raises StoppedError."""
 
@@ -117,10 +132,6 @@ class Rig(ABC):
     @abstractmethod
     def clock(self) -> float:
         """Returns the time in seconds, from any fixed start."""
-
-    @abstractmethod
-    def pause(self, seconds: float = 0) -> None:
-        """Waits that long, and then raises StoppedError if the user has asked to stop."""
 
     @abstractmethod
     def tell(self, status: SearchStatus) -> None:

@@ -11,15 +11,15 @@ from edge_tuner.app.runs.listener import RunListener
 from edge_tuner.app.runs.orders import run_order
 from edge_tuner.app.runs.progress import RunProgress
 from edge_tuner.app.runs.workloads import workload_of
-from edge_tuner.app.tuning.rig import StopFlag
+from edge_tuner.app.tuning.searches import sweep_order, tuning_order
 from edge_tuner.engines.children import protocol
 from edge_tuner.hardware.probe import probe
 from edge_tuner.results.stored import open_run
-from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.run.endpoints import Exposure
 from edge_tuner.schema.run.workload import Message
 from edge_tuner.schema.units import MIB
 from edge_tuner.schema.worker_messages import ReplayStarted
+from edge_tuner.storage.tunings import read_tuning
 from tests.support.builders import cpu_device, setup_for
 from tests.support.processes import descendants, named
 
@@ -165,23 +165,24 @@ def test_prompts_join_a_run_that_is_serving(controller, executor, heard, finish)
     assert len(heard.runs) == 1
 
 
-def test_a_search_holds_the_worker_between_trials_and_is_stopped_through_its_flag(controller, heard):
-    stop = StopFlag()
-    run_trial = controller.lend(stop)
-    assert run_trial(order_of(short())).run.state == "finished"
+def test_a_search_holds_the_worker_between_trials_until_it_is_stopped(controller, executor, heard, finish):
+    controller.prepare_job(short(requests=4, max_num_seqs=1), tuning_order)
+    executor.wait_until(lambda: heard.runs)
+    job = controller.job
     controller.start(short())
-    assert (controller.running, controller.job) == (True, None)
+    assert (controller.job, job.kind) == (job, "tuning")
     controller.stop()
-    assert stop.is_set
-    assert run_trial(order_of(short())).run is None
-    controller.take_back()
-    assert (controller.running, controller.stopping, len(heard.runs)) == (False, False, 1)
+    finish()
+    search = controller.search
+    assert (search.stopped, search.error, controller.stopping) == (True, None, False)
+    assert search.tuning.record == read_tuning(search.tuning.folder)
 
 
-def test_a_lost_worker_ends_a_search_with_an_error(controller, heard):
+def test_a_lost_worker_ends_a_search_with_an_error(controller, heard, finish):
     heard.on_replay = kill_worker
-    with pytest.raises(EdgeTunerError, match="The worker ended unexpectedly"):
-        controller.lend(StopFlag())(order_of(endless()))
+    controller.prepare_job(endless(), sweep_order)
+    finish()
+    assert "The worker ended unexpectedly" in str(controller.search.error)
 
 
 def worker_with(monkeypatch, change):

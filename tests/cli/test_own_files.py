@@ -108,11 +108,9 @@ def test_a_misspelt_key_of_a_profile_is_named_once(command):
     assert cli(*command, "--device", "d.yaml").stderr.count("Did you mean gpu_name?") == 1
 
 
-def test_a_tuning_that_is_going_on_cannot_be_resumed(monkeypatch):
-    arguments = ("tune", "kiosk.yaml", "--requests", "2")
-    with monkeypatch.context() as patched:
-        patched.setattr("edge_tuner.app.tuning.tuning.Tuner.tune", lambda _: None)
-        folder = Path(cli_json(*arguments)["folder"])
+def test_a_tuning_that_is_going_on_cannot_be_resumed():
+    arguments = ("tune", "kiosk.yaml", "--requests", "2", "--rate", "0.01", "--budget", "6s")
+    folder = Path(cli_json(*arguments)["folder"])  # Its budget has no room for a trial.
     with held_tuning(folder):
         assert "still going on" in cli(*arguments, "--resume", status=1).stderr
 

@@ -101,8 +101,8 @@ def test_the_capacity_of_another_device_is_predicted_and_drawn(qtbot, window):
     with qtbot.waitSignal(window.document.reading, check_params_cb=lambda what: not what):
         window.document.choose("a device", device="orin-nano")
     page = tune_page(window, engines=1)
-    click(page.sweep)
-    until_idle(qtbot, window)
+    with qtbot.waitSignal(page.searches.ended, timeout=PATIENCE_MS):
+        click(page.sweep)
     assert page.capacity_text.text().startswith("Predicted roughly, with no calibration: it holds")
     assert list(page.capacity_chart.items[0].xData) == [
         point.users for point in page.searches.capacity.predicted

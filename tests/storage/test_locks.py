@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from edge_tuner.app.tuning import calibrations
 from edge_tuner.results.folder import claim_folder
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 from edge_tuner.storage.files import locks
 from edge_tuner.storage.learned import changing_measurements, read_measurements
+from edge_tuner.worker.searches import calibration
 
 
 def test_measurements_are_changed_by_one_at_a_time(monkeypatch):
@@ -24,10 +24,9 @@ def test_measurements_are_changed_by_one_at_a_time(monkeypatch):
 
 
 def test_a_second_calibration_is_refused_while_the_first_measures(monkeypatch):
-    monkeypatch.setattr(calibrations, "why_not_calibrated_here", lambda _: "")
-    monkeypatch.setattr(calibrations, "_measured_calibration", calibrations.make_calibration)
+    monkeypatch.setattr(calibration, "_measured_calibration", calibration.make_calibration)
     with pytest.raises(EdgeTunerError, match="is calibrating"):
-        calibrations.make_calibration(None, None)
+        calibration.make_calibration(None, None)
 
 
 def test_of_two_runs_that_find_a_folder_empty_only_one_gets_it(tmp_path, monkeypatch):

@@ -8,14 +8,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from edge_tuner.app.tuning.rig import SearchCallbacks, StopFlag, WorkerRig
 from edge_tuner.schema.plan.device import Reading
 from edge_tuner.schema.plan.speeds import KNOTS, CoreCost, Speeds, StepCost
 from edge_tuner.schema.run.trials import TuningRecord
 from edge_tuner.search.prediction.figures import predict_summary
 from edge_tuner.search.prediction.prediction import predict
-from edge_tuner.search.rig import Measurement
+from edge_tuner.search.rig import Measurement, StopFlag
 from edge_tuner.search.tuner.tuner import Tuner
+from edge_tuner.worker.searches.context import SearchContext
+from edge_tuner.worker.searches.rig import WorkerRig
 
 START_S = 10
 
@@ -37,7 +38,7 @@ class VirtualRig(WorkerRig):
         self.stop = StopFlag()
         self.told = []
         self.measured = []
-        super().__init__(setup, SearchCallbacks(None, self.told.append, self.stop), Path())
+        super().__init__(setup, SearchContext(None, self.told.append, self.stop), Path())
         self.simulated = False
         self.speeds = speeds
         self.noise = noise

@@ -1,7 +1,6 @@
 """Decides what the worker does, for the window and the command line alike."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from functools import partial
 from typing import TypeVar
 
@@ -13,22 +12,17 @@ from edge_tuner.app.runs.job_follower import JobFollower, Tracker
 from edge_tuner.app.runs.orders import planned_identity, run_order, service_orders
 from edge_tuner.app.runs.playground_commands import ask_command, turn_command
 from edge_tuner.app.runs.progress import RunDescription, RunProgress
-from edge_tuner.app.tuning.rig import StopFlag
 from edge_tuner.machine.machine import Machine
-from edge_tuner.schema.child_messages import Failure
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.run.audio import Recording
 from edge_tuner.schema.run.endpoints import Exposure
-from edge_tuner.schema.run.jobs import OpenJob
 from edge_tuner.schema.run.running import Running
 from edge_tuner.schema.run.workload import Message
 from edge_tuner.schema.worker_messages import (
     ONLY_SERVICE,
     AskEnded,
     Command,
-    JobEnded,
     JobOrder,
-    RunEnded,
     ServiceOrder,
     StartRun,
     StartSeries,
@@ -52,8 +46,6 @@ class RunController(JobFollower[Tracker]):
     """
 
     _started_job = ""  # the id of the last job that this client started itself
-    _loan: StopFlag | None = None
-    _trial: Future[RunEnded] | None = None
 
     @property
     def preparing(self) -> bool:
@@ -63,7 +55,7 @@ class RunController(JobFollower[Tracker]):
     def running(self) -> bool:
         """A run that is being prepared counts, and so does a search between its trials. Prompts do not."""
         preparing_run = self.preparing and not self._prompts_are_unsent
-        return preparing_run or self.job is not None or self._loan is not None
+        return preparing_run or self.job is not None
 
     @property
     def can_be_asked(self) -> bool:
@@ -131,6 +123,12 @@ class RunController(JobFollower[Tracker]):
             self._drop_unsent_prompts()
             self._prepare([setup], order_for, send)
 
+    def prepare_job(self, setup: AnySetup, order_for: Callable[[AnySetup], JobOrder]) -> None:
+        """Starts a job whose order is slow to make. `order_for` gets the set-up with its engines asked."""
+        if not self.running:
+            self._drop_unsent_prompts()
+            self._prepare([setup], order_for, lambda orders: self.start_job(orders[0]))
+
     def start_job(self, order: JobOrder) -> None:
         """Starts a job on the machine that is in use. The caller has made sure that none is `running`."""
         self._drop_unsent_prompts()
@@ -171,43 +169,6 @@ class RunController(JobFollower[Tracker]):
         """Takes a recording or a text through the pipeline. `earlier` pairs what was said with replies."""
         self._ask(setup, partial(turn_command, setup, said, earlier))
 
-    def lend(self, stop: StopFlag) -> Callable[[StartRun], RunEnded]:
-        """Gives the worker to a search until `take_back`. Stopping then also sets the search's flag.
-
-        The search calls the returned function for each trial. It blocks, and raises if the worker is lost.
-        """
-
-        def begin_trial(order: StartRun, trial: Future[RunEnded]) -> None:
-            if stop.is_set:
-                trial.set_result(RunEnded())
-                return
-            self._trial = trial
-            self.run_in_turn([order])
-
-        def run_trial(order: StartRun) -> RunEnded:
-            trial = Future[RunEnded]()
-            self._executor.post(partial(begin_trial, order, trial))
-            return self._executor.wait_for(trial)
-
-        self._drop_unsent_prompts()
-        self._loan = stop
-        self._listener.changed()
-        return run_trial
-
-    def take_back(self) -> None:
-        self._loan = None
-        self.stopping = False
-        self._listener.changed()
-
-    def _end_job(self, job: OpenJob, ended: JobEnded) -> None:
-        super()._end_job(job, ended)
-        trial = self._trial
-        self._trial = None
-        if trial and ended.error:
-            trial.set_exception(Failure(ended.error, ended.exit_status).as_error())
-        elif trial:
-            trial.set_result((self.live and self.live.ended) or RunEnded())
-
     def stop(self) -> None:
         """Ends the job. Engines that are serving stay warm."""
         self._stop_work(StopRun())
@@ -233,11 +194,6 @@ class RunController(JobFollower[Tracker]):
         A job that it only follows goes on.
         """
         self._executor.cancel(_PREPARING)
-        if self._loan:
-            self._loan.set()
-        if self._trial:
-            self._trial.set_result(RunEnded())
-            self._trial = None
         if self._worker:
             if self.job and self.job.id == self._started_job and not self.machine.is_local:
                 self._worker.stop(StopRun())
@@ -320,8 +276,6 @@ class RunController(JobFollower[Tracker]):
     def _stop_work(self, command: StopRun | StopEngines) -> None:
         self._drop_unsent_prompts()
         self._executor.cancel(_PREPARING)
-        if self._loan:
-            self._loan.set()
         if self._worker:
             self._worker.stop(command)
         self.stopping = self.running

@@ -2,7 +2,6 @@
 
 import queue
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Protocol, TypeVar
 
 from edge_tuner.schema.errors import EdgeTunerError
@@ -32,9 +31,6 @@ class Executor(Protocol):
 
     def busy(self, topic: str) -> bool:
         """Tells whether an outcome is still to be handed over."""
-
-    def wait_for(self, future: Future[T]) -> T:
-        """Blocks a search until the controller's thread has settled the future."""
 
 
 class SynchronousExecutor:
@@ -77,7 +73,3 @@ class SynchronousExecutor:
             except queue.Empty:
                 continue
             call()
-
-    def wait_for(self, future: Future[T]) -> T:
-        self.wait_until(future.done)
-        return future.result()

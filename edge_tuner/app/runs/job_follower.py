@@ -10,17 +10,18 @@ from edge_tuner.app.runs.executor import Executor
 from edge_tuner.app.runs.listener import RunListener
 from edge_tuner.app.runs.progress import RunDescription, RunProgress
 from edge_tuner.app.runs.worker_connection import WorkerConnection
+from edge_tuner.app.tuning.searches import SearchProgress
 from edge_tuner.machine.local import LOCAL
 from edge_tuner.machine.machine import ChildGone, LinkChanged, Machine
 from edge_tuner.schema.child_messages import Progress
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.project.project import Project
 from edge_tuner.schema.run.jobs import OpenJob
+from edge_tuner.schema.search_messages import SEARCH_KINDS, SearchEvent
 from edge_tuner.schema.worker_messages import (
     AskEnded,
     EngineStatus,
     Event,
-    JobBegan,
     JobEnded,
     ReplayStarted,
     Replied,
@@ -43,6 +44,7 @@ class JobFollower(Generic[Tracker]):
     ) -> None:
         self.machine: Machine = LOCAL
         self.job: OpenJob | None = None  # the one that this client has started, or follows
+        self.search: SearchProgress | None = None  # of the latest job, if that is a search
         self.worker_state: WorkerState | None = None  # as a far worker last told it
         self.live: Tracker | None = None  # the run that is going on, or else the last one
         self.session: RunProgress | None = None  # that run, or else the playground's start of engines
@@ -91,7 +93,10 @@ class JobFollower(Generic[Tracker]):
         self.runs_asked = job.runs
         self.folders = []
         self._run_number = None
+        self.search = SearchProgress(job, self.machine) if job.kind in SEARCH_KINDS else None
         self._listener.job_began(job)
+        if self.search:
+            self._listener.searched(self.search)
 
     def _begin_run(self, number: int, project: Project, services: Sequence[ServiceOrder]) -> None:
         if number != self._run_number:
@@ -129,8 +134,9 @@ class JobFollower(Generic[Tracker]):
         elif isinstance(event, JobEnded):
             if event.id == job.id:
                 self._end_job(job, event)
-        elif not isinstance(event, JobBegan):
-            self._listener.job_event(event)
+        elif self.search and isinstance(event, SearchEvent):
+            self.search.take(event)
+            self._listener.searched(self.search)
 
     def _show(self, event: Event) -> None:
         if self.session and (self.session is self.live or isinstance(event, EngineStatus | Progress)):
@@ -179,6 +185,9 @@ class JobFollower(Generic[Tracker]):
             self._worker.forget_job()
         self.job = None
         self.stopping = False
+        if self.search:
+            self.search.ended = ended
+            self._listener.searched(self.search)
         self._listener.job_ended(job, ended)
         if self.found:
             self._listener.job_found(self.found)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from edge_tuner.app.project.services.setup import AnySetup
+from edge_tuner.app.tuning.searches import SearchProgress
 from edge_tuner.schema.run.jobs import OpenJob
 from edge_tuner.schema.run.records import RunInfo
 from edge_tuner.schema.worker_messages import AskEnded, Event, JobEnded, Replied, TurnReplied
@@ -26,8 +27,8 @@ class RunListener:
     def job_began(self, job: OpenJob) -> None:
         """A job has been sent to the worker, or is now being followed."""
 
-    def job_event(self, event: Event) -> None:
-        """The job has told of its own state. After a reconnect, the latest event of each type comes again."""
+    def searched(self, search: SearchProgress) -> None:
+        """The job is a search, which has begun, has told of its state, or has ended."""
 
     def job_ended(self, job: OpenJob, ended: JobEnded) -> None:
         """The job has ended or was refused, or its worker has been lost."""

@@ -1,17 +1,14 @@
-"""Makes, finds, judges and copies the calibration of a set-up."""
+"""Finds, judges and copies the calibration of a set-up."""
 
-import shutil
 from collections.abc import Mapping
-from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from edge_tuner.app.project.services.setup import AnySetup
-from edge_tuner.app.project.setup import Setup, set_up
+from edge_tuner.app.project.setup import Setup
 from edge_tuner.app.project.sources import Host
 from edge_tuner.app.project.user_files.protection import protecting
 from edge_tuner.app.project.verdict import blocker
-from edge_tuner.app.tuning.rig import SearchCallbacks, WorkerRig
 from edge_tuner.hardware.sensors import Sensors
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError, suggest
@@ -19,20 +16,15 @@ from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.schema.plan.plan import Plan
 from edge_tuner.schema.plan.speeds import Calibration, Speeds
 from edge_tuner.schema.worker_messages import with_service_name
-from edge_tuner.search.calibration.calibration import calibrate
-from edge_tuner.search.rig import SearchStatus
 from edge_tuner.storage.calibrations import (
     calibration_path,
     hardware_of,
-    probes_folder,
     read_calibration,
     write_calibration,
 )
 from edge_tuner.storage.devices import keep_device, own_devices, read_device
-from edge_tuner.storage.files.locks import locked
 from edge_tuner.storage.migrations import upgraded_cost_settings
 
-_LOAD_SAMPLE_S = 1
 _DISTURBING_LOAD = 0.4
 
 
@@ -103,7 +95,7 @@ def disturbance_warning(calibration: Calibration) -> str:
     return f"Other programs were using {load:.0%} of the CPU then: calibrate again on a quiet device."
 
 
-def _cost_settings(plan: Plan) -> dict[str, str]:
+def cost_settings(plan: Plan) -> dict[str, str]:
     """Returns the settings of a plan that change what a step costs, by their names in a sentence."""
     stage = plan.first_stage
     settings = {
@@ -139,7 +131,7 @@ def read_calibration_statuses(setup: AnySetup) -> dict[str, CalibrationStatus]:
 def _why_stale(calibration: Calibration, setup: Setup) -> str:
     """Returns the first change since the calibration that bears on speed, or nothing if there is none."""
     then: dict[str, str | None] = {**upgraded_cost_settings(calibration.settings, setup.plan.model)}
-    now: dict[str, str | None] = {**_cost_settings(setup.plan)}
+    now: dict[str, str | None] = {**cost_settings(setup.plan)}
     if version := setup.inputs.report.version:
         then["engine's version"] = calibration.engine_version
         now["engine's version"] = version
@@ -163,59 +155,12 @@ def why_not_calibrated_here(setup: Setup) -> str:
     return blocked.message if (blocked := blocker(setup)) else ""
 
 
-def make_calibration(setup: Setup, callbacks: SearchCallbacks) -> Calibration:
-    """Measures, stores and returns a calibration. The set-up's engine must have been checked."""
-    if reason := why_not_calibrated_here(setup):
-        raise EdgeTunerError(reason)
-    refusal = "Another copy of Edge Tuner is calibrating. Let it end first."
-    with locked(probes_folder().with_name(".probes.lock"), refusal):
-        calibration = _measured_calibration(setup, callbacks)
-    write_calibration(calibration)
-    return calibration
-
-
-def make_calibrations(
-    setup: AnySetup, callbacks: SearchCallbacks, *, keep_fresh: bool = False
-) -> dict[str, Calibration]:
-    """Calibrates each service in turn, with the device to itself. It skips any that it cannot measure."""
-    services = setup.services
-    measurable = {name: service for name, service in services.items() if not why_not_calibrated_here(service)}
-    calibrations = {}
-    for name, service in (measurable or services).items():
-
-        def tell(status: SearchStatus, name: str = name) -> None:
-            callbacks.tell(status._replace(text=with_service_name(name, status.text)))
-
-        fresh = read_calibration_status(service).fresh if keep_fresh else None
-        alone = set_up(service.project, service.host, service.resolved)
-        calibrations[name] = fresh or make_calibration(alone, callbacks._replace(tell=tell))
-    return calibrations
-
-
-def _measured_calibration(setup: Setup, callbacks: SearchCallbacks) -> Calibration:
-    shutil.rmtree(probes_folder(), ignore_errors=True)
-    rig = WorkerRig(setup, callbacks, probes_folder(), calibrating=True)
-    began_s = rig.clock()
-    rig.sensors()  # a load is an average since the reading before
-    rig.pause(_LOAD_SAMPLE_S)
-    other_load = rig.sensors().cpu_load
-    fitted = calibrate(rig)
-    return Calibration(
-        made=datetime.now().astimezone().isoformat(timespec="seconds"),
-        engine=setup.engine_name,
-        engine_version=setup.inputs.report.version,
-        model=setup.plan.model.name,
-        task=setup.task,
-        model_bytes=setup.plan.model.file_bytes,
-        power_mode=rig.sensors().power_mode,
-        other_load=None if other_load is None else round(other_load, 2),
-        settings=_cost_settings(fitted.plan),
-        error=round(fitted.error, 4),
-        start_s=round(fitted.start_s, 1),
-        took_s=round(rig.clock() - began_s, 1),
-        speeds=fitted.speeds,
-        device=setup.plan.device,
-    )
+def calibratable_services(setup: AnySetup) -> dict[str, Setup]:
+    """Returns the services that can be calibrated. If there are none, it raises the first one's reason."""
+    reasons = {name: why_not_calibrated_here(service) for name, service in setup.services.items()}
+    if all(reasons.values()):
+        raise EdgeTunerError(next(iter(reasons.values())))
+    return {name: setup.services[name] for name, reason in reasons.items() if not reason}
 
 
 def export_calibration(calibration: Calibration, path: Path, setup: Setup) -> None:

@@ -10,29 +10,28 @@ from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.project.setup import Setup
 from edge_tuner.app.project.sources import read_host
 from edge_tuner.app.tuning.calibrations import (
-    disturbance_warning,
+    CalibrationStatus,
     export_calibration,
     import_calibration,
-    make_calibrations,
     read_calibration_statuses,
 )
 from edge_tuner.app.tuning.forecasts import Forecast, forecast
 from edge_tuner.app.tuning.readiness import why_not_predicted
+from edge_tuner.app.tuning.searches import calibration_order
 from edge_tuner.cli.commands.plan import require_fit, warn_of_device_file
 from edge_tuner.cli.options import Force, Json, LoadOptions, PlanOptions
 from edge_tuner.cli.output import print_json, print_table, say, tell
 from edge_tuner.cli.run_console import RunConsole
 from edge_tuner.cli.run_preparation import with_engine_checked
+from edge_tuner.cli.search_output import made_calibrations, print_calibrations
 from edge_tuner.cli.typed_setup import build_setup
 from edge_tuner.machine.local import LOCAL
 from edge_tuner.results import wording
 from edge_tuner.results.summaries.turns import where_time_goes
 from edge_tuner.schema.errors import BadInputError
-from edge_tuner.schema.plan.speeds import Calibration
 from edge_tuner.schema.project.project import THIS_MACHINE
-from edge_tuner.schema.units import format_bytes, format_seconds
+from edge_tuner.schema.units import format_bytes
 from edge_tuner.schema.worker_messages import ONLY_SERVICE
-from edge_tuner.search.wording import cost_table
 
 _UNPREDICTED = ("ITL", "Energy", "Pipeline overhead")
 
@@ -100,53 +99,21 @@ def calibrate(
     if imported:
         calibration, device = import_calibration(imported, read_host(LOCAL))
         tell(f"Plan with it by giving --device {device}." if device else "It is of a machine like this one.")
-        _warn_of(calibration, "")
-        if as_json:
-            print_json(_calibration_json(calibration, "", device or THIS_MACHINE))
-        else:
-            _print_calibration(calibration)
+        imported_status = {ONLY_SERVICE: CalibrationStatus(calibration)}
+        print_calibrations(imported_status, device or THIS_MACHINE, as_json=as_json)
         return
     setup = build_setup(options, prepare=(lambda same: same) if show else with_engine_checked)
     if output and not isinstance(setup, Setup):
         raise BadInputError(
             "A calibration's file holds one model. Name that with --model, in place of the services."
         )
-    if not show:
+    if show:
+        statuses = read_calibration_statuses(setup)
+        statuses = {name: status for name, status in statuses.items() if status.calibration} or statuses
+    else:
         with closing(RunConsole()) as console:
-            make_calibrations(setup, console.search_callbacks())
-    statuses = read_calibration_statuses(setup)
-    statuses = {name: status for name, status in statuses.items() if status.calibration} or statuses
-    as_keys = {}
-    for name, status in statuses.items():
-        calibration = status.required()
-        if output and isinstance(setup, Setup):
-            export_calibration(calibration, output, setup)
-        _warn_of(calibration, status.problem)
-        as_keys[name] = _calibration_json(calibration, status.problem, setup.project.device)
-        if not as_json:
-            _print_calibration(calibration)
-    if as_json:
-        print_json(as_keys.get(ONLY_SERVICE) or {"services": as_keys})
-
-
-def _warn_of(calibration: Calibration, why_stale: str) -> None:
-    if why_stale:
-        tell(f"Warning: it is stale: {why_stale}")
-    if warning := disturbance_warning(calibration):
-        tell(f"Warning: {warning}")
-
-
-def _calibration_json(calibration: Calibration, why_stale: str, device: str) -> dict[str, object]:
-    keys = "made", "engine", "engine_version", "model", "power_mode", "error", "took_s"
-    return {key: getattr(calibration, key) for key in keys} | {"stale": why_stale, "device": device}
-
-
-def _print_calibration(calibration: Calibration) -> None:
-    engine = f"{calibration.engine} {calibration.engine_version}".strip()
-    took = format_seconds(calibration.took_s)
-    say(f"{calibration.model} on {engine} and {calibration.device.title}, measured in {took}.")
-    if calibration.speeds.by_cores:
-        print_table(*cost_table(calibration))
-    if calibration.speeds.contention is not None:
-        say(f"A busy neighbour slows an engine by {calibration.speeds.contention:.0%}.")
-    say(f"The simulation misses the probes by a median of {calibration.error:.1%}.")
+            search = console.search(calibration_order(setup), setup)
+        statuses = made_calibrations(search)
+    if output and isinstance(setup, Setup):
+        export_calibration(statuses[ONLY_SERVICE].required(), output, setup)
+    print_calibrations(statuses, setup.project.device, as_json=as_json)

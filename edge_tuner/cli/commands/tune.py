@@ -1,37 +1,36 @@
 """`edge-tuner tune` and `capacity`."""
 
 import re
+import signal
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import typer
 
 from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.project.setup import Setup
 from edge_tuner.app.tuning import readiness, tuning
+from edge_tuner.app.tuning.capacity import predict_capacity
 from edge_tuner.app.tuning.changes import differences, with_settings_of
+from edge_tuner.app.tuning.searches import sweep_order, tuning_order
 from edge_tuner.cli.commands.plan import require_fit, warn_of_device_file
 from edge_tuner.cli.options import Json, LoadOptions, PlanOptions
-from edge_tuner.cli.output import print_json, print_table, say, tell
+from edge_tuner.cli.output import tell
 from edge_tuner.cli.run_console import RunConsole
 from edge_tuner.cli.run_preparation import with_engine_checked
+from edge_tuner.cli.search_output import print_capacity, report_search
 from edge_tuner.cli.typed_setup import build_setup, project_file
 from edge_tuner.kinds.settings import find_tunable
 from edge_tuner.kinds.table import KINDS
-from edge_tuner.schema.errors import BadInputError, EdgeTunerError
+from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.project.project import AUTO, Project
 from edge_tuner.schema.project.services import service_projects
-from edge_tuner.schema.run.trials import Capacity
-from edge_tuner.search import wording
-from edge_tuner.search.capacity import with_answer
-from edge_tuner.search.rig import StoppedError
+from edge_tuner.search.rig import StopFlag
 from edge_tuner.search.tuner.space import groups_for
 from edge_tuner.storage.projects import read_project, write_project
 
-_RESUME_ADVICE = "Add --resume to the command to go on."
 _MINUTES_PER_UNIT = {"s": 1 / 60, "": 1, "m": 1, "min": 1, "h": 60}
 _HOLDABLE = list(dict.fromkeys(key for kind in KINDS.values() for key in groups_for(kind)))
 
@@ -108,28 +107,11 @@ def tune(
     if not readiness.fits(setup):
         require_fit(setup)
     saved = _read_project_to_update(file, setup) if apply and file else None
-    checkpoints: list[tuning.StoredTuning] = []
-    status = 0
     with closing(RunConsole()) as console:
-        try:
-            tuning.tune(setup, console.search_callbacks(), checkpoints.append, resume=resume)
-        except StoppedError as stopped:
-            status = stopped.exit_status
-        except EdgeTunerError as error:
-            raise type(error)(f"{error}\n{_RESUME_ADVICE}" if checkpoints else str(error)) from None
-    folder, record = checkpoints[-1]
-    changes = tuning.changes_to_apply(record)
-    if as_json:
-        print_json(wording.tuning_json(record) | {"applied": bool(saved and changes), "folder": str(folder)})
-    elif record.candidates:
-        print_table(wording.finalist_rows(record), wording.finalist_header(record))
-        say("\n".join((wording.method(record), *wording.verdict_lines(record), f"Stored in {folder}")))
-    if not record.finding:
-        tell(f"{'It was stopped' if status else 'The budget ran out'}. {_RESUME_ADVICE}")
-    elif changes and saved and file:
-        _write_winner(tuning.applied(record, setup), setup, file)
-    elif changes:
-        tell("To take it: " + " ".join(f"--set {key}={value}" for key, value in changes.items()))
+        search = console.search(tuning_order(setup, resume=resume), setup)
+    status = report_search(search, as_json=as_json, applying=apply)
+    if saved and file and search.tuning and tuning.changes_to_apply(search.tuning.record):
+        _write_winner(tuning.applied(search.tuning.record, setup), setup, file)
     raise typer.Exit(status)
 
 
@@ -144,21 +126,16 @@ def capacity(
     prepare = (lambda same: same) if predicted else with_engine_checked
     setup = build_setup(_with_search_settings(options, budget), load, prepare=prepare)
     warn_of_device_file(setup)
-    so_far: list[Capacity] = []
-    status = 0
+    if predicted or readiness.is_for_another_device(setup):
+        print_capacity(predict_capacity(setup, _stopped_by_signals()), as_json=as_json)
+        return
     with closing(RunConsole()) as console:
-        try:
-            found = tuning.sweep_capacity(
-                setup, console.search_callbacks(), so_far.append, measure=not predicted
-            )
-        except StoppedError as stopped:
-            if not so_far:
-                raise
-            found = with_answer(so_far[-1])
-            status = stopped.exit_status
-    if as_json:
-        print_json(msgspec.to_builtins(found))
-    else:
-        print_table(*wording.capacity_table(found))
-        say(found.text)
-    raise typer.Exit(status)
+        search = console.search(sweep_order(setup), setup)
+    raise typer.Exit(report_search(search, as_json=as_json))
+
+
+def _stopped_by_signals() -> StopFlag:
+    stop = StopFlag()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    return stop

@@ -1,8 +1,6 @@
 """The run controller as the window sees it: on the GUI thread, and with signals."""
 
-from concurrent.futures import Future
 from pathlib import Path
-from typing import TypeVar
 
 from PySide6.QtCore import QObject, Signal
 
@@ -10,18 +8,11 @@ from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.runs.controller import RunController
 from edge_tuner.app.runs.listener import RunListener
 from edge_tuner.app.runs.live import LiveRun
+from edge_tuner.app.tuning.searches import SearchProgress
 from edge_tuner.gui.state.background import Background
 from edge_tuner.schema.run.jobs import OpenJob
 from edge_tuner.schema.run.records import RunInfo
 from edge_tuner.schema.worker_messages import AskEnded, Replied, TurnReplied
-
-T = TypeVar("T")
-
-
-class _QtExecutor(Background):
-    def wait_for(self, future: Future[T]) -> T:
-        """A search has a thread of its own, so the GUI thread goes on meanwhile."""
-        return future.result()
 
 
 class _Signals(QObject):
@@ -31,6 +22,7 @@ class _Signals(QObject):
     started = Signal(object)
     failed = Signal(str)
     job_found = Signal(object)
+    searched = Signal(object)
     began = Signal()
     mirrored = Signal()
     ended = Signal(object)
@@ -60,6 +52,9 @@ class _SignalEmitter(RunListener):
 
     def mirrored(self) -> None:
         self._signals.mirrored.emit()
+
+    def searched(self, search: SearchProgress) -> None:
+        self._signals.searched.emit(search)
 
     def began(self) -> None:
         self._signals.began.emit()
@@ -91,12 +86,13 @@ class Runner(RunController[LiveRun]):
 
     def __init__(self, parent: QObject) -> None:
         signals = _Signals(parent)
-        super().__init__(_QtExecutor(parent), _SignalEmitter(signals), LiveRun)
+        super().__init__(Background(parent), _SignalEmitter(signals), LiveRun)
         self.changed = signals.changed
         self.started = signals.started
         self.failed = signals.failed
         self.job_found = signals.job_found
         self.mirrored = signals.mirrored
+        self.searched = signals.searched
         self.began = signals.began
         self.ended = signals.ended
         self.repeated = signals.repeated

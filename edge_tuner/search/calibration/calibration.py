@@ -12,6 +12,7 @@ from edge_tuner.schema.plan.speeds import CoreCost, Speeds
 from edge_tuner.schema.project.project import Routing
 from edge_tuner.schema.run.records import RequestRecord, Summary
 from edge_tuner.schema.run.trials import Changes
+from edge_tuner.schema.search_messages import SearchStatus
 from edge_tuner.search.calibration.fitting import Timing, fit_cost
 from edge_tuner.search.calibration.probes import (
     ALONE,
@@ -28,7 +29,7 @@ from edge_tuner.search.calibration.probes import (
 )
 from edge_tuner.search.cooling import Cooling
 from edge_tuner.search.prediction.prediction import predict
-from edge_tuner.search.rig import Arrangement, Measurement, Rig, SearchStatus
+from edge_tuner.search.rig import Arrangement, Measurement, Rig
 from edge_tuner.search.tuner.space import ADMISSION_LIMITS
 from edge_tuner.simulation.cost import simulated_engines
 
@@ -51,7 +52,7 @@ _PLAIN_SETTINGS: Changes = {
 
 
 class FittedSpeeds(NamedTuple):
-    """What `calibrate` found. `app/tuning` stores it as a `Calibration`."""
+    """What `calibrate` found. The worker stores it as a `Calibration`."""
 
     speeds: Speeds
     error: float  # the median share by which a simulation at these speeds misses the probes

@@ -8,7 +8,7 @@ from edge_tuner.schema.worker_messages import ONLY_SERVICE
 from edge_tuner.search.goals import figures_of
 from edge_tuner.search.prediction.prediction import Check, predict, predict_pipeline
 from edge_tuner.search.prediction.services import PredictedService
-from edge_tuner.search.rig import Arrangement, Rig, SpeedsByService
+from edge_tuner.search.rig import Arrangement, Arranger, SpeedsByService
 
 
 def predict_summary(
@@ -25,7 +25,7 @@ def predict_summary(
 
 
 def predict_figures(
-    rig: Rig, arrangement: Arrangement, speeds: SpeedsByService, workload: Workload | None = None
+    rig: Arranger, arrangement: Arrangement, speeds: SpeedsByService, workload: Workload | None = None
 ) -> Figures:
     """Returns the predicted figures of an arrangement under its own load. Raises StoppedError.
 

@@ -13,9 +13,10 @@ from msgspec.structs import replace
 from edge_tuner.results.comparisons.noise import LEAST_PAIRS
 from edge_tuner.schema.errors import DoesNotFitError, EdgeTunerError
 from edge_tuner.schema.run.trials import CURRENT, Candidate, Figures, Trial, TuningRecord
+from edge_tuner.schema.search_messages import SearchStatus
 from edge_tuner.search.cooling import Cooling
 from edge_tuner.search.goals import NOTABLE_GAIN, Goal, figures_of
-from edge_tuner.search.rig import Arrangement, Rig, SearchStatus, SpeedsByService
+from edge_tuner.search.rig import Arrangement, Rig, SpeedsByService
 from edge_tuner.search.tuner import findings
 from edge_tuner.search.tuner.chunks import propose_chunks
 from edge_tuner.search.tuner.exploring import Explorer
@@ -36,7 +37,7 @@ _MOST_PAIRS = 6
 
 
 class Tuner:
-    """Carries one tuning as far as its budget allows. `app/tuning` makes it, with a new or a stored record.
+    """Carries one tuning as far as its budget allows. The worker makes it, with a new or a stored record.
 
     Screening runs the current settings and each finalist, and the best finalist becomes the challenger.
     Confirming runs the challenger and the current settings in fresh pairs. A candidate is named by its index

@@ -3,12 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
+from edge_tuner.schema.search_messages import StartCalibration, StartSweep, StartTuning
 from edge_tuner.schema.worker_messages import StartSeries, StartServing
 from edge_tuner.worker.jobs.job import Job, Workbench
 from edge_tuner.worker.jobs.series import SeriesJob
 from edge_tuner.worker.jobs.serving import ServingJob
+from edge_tuner.worker.searches.job import SearchJob
 
 JOB_KINDS: dict[type, Callable[[Any, Workbench], Job]] = {
     StartSeries: SeriesJob,
     StartServing: ServingJob,
+    StartCalibration: SearchJob,
+    StartTuning: SearchJob,
+    StartSweep: SearchJob,
 }

@@ -4,7 +4,6 @@ from PySide6.QtCore import QTimer
 
 from edge_tuner.app.tuning import readiness
 from edge_tuner.app.tuning.forecasts import Forecast, forecast
-from edge_tuner.app.tuning.rig import StopFlag
 from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.widgets.building_blocks import Card, ElidedLabel, column, label, row, set_tip
@@ -14,6 +13,7 @@ from edge_tuner.results.wording import format_rtf
 from edge_tuner.schema.project.what_if import WHAT_IF_KEYS, WhatIf
 from edge_tuner.schema.run.records import PIPELINE, SIDE_BY_SIDE
 from edge_tuner.schema.units import count_of, format_ms
+from edge_tuner.search.rig import StopFlag
 
 _TOPIC = "predicting"
 _SETTLE_MS = 60  # a thread that computes while a slider moves would make it stutter

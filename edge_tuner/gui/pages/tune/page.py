@@ -26,6 +26,7 @@ from edge_tuner.gui.widgets.tables import TextTable
 from edge_tuner.gui.widgets.tunable_form import FORM_WIDTH
 from edge_tuner.results.wording import SIMULATED
 from edge_tuner.schema.run.trials import TuningRecord
+from edge_tuner.schema.search_messages import TUNING
 from edge_tuner.schema.units import format_seconds
 from edge_tuner.search import wording
 
@@ -69,7 +70,7 @@ class TunePage(Page):
         self._bar = QProgressBar()
         self._bar.setTextVisible(False)
         self._bar.setAccessibleName("Progress")
-        self.stop = button("Stop", "Stop this. A tuning can be resumed.", context.runner.stop)
+        self.stop = button("Stop", "Stop this. A tuning can be resumed.", self.searches.stop)
         self._progress = Card()
         self._progress.body.addLayout(row(self.status, None, self.time_left, self.stop, spacing=10))
         self._progress.add(self._bar)
@@ -174,7 +175,7 @@ class TunePage(Page):
 
     def _verdict(self, record: TuningRecord | None) -> list[Notice]:
         setup = self.document.whole
-        if self.searches.activity == "tuning":
+        if self.searches.activity == TUNING:
             return [Notice("plain", SIMULATED)] if record and record.simulated else []
         if not record:
             simulated = (
@@ -188,7 +189,7 @@ class TunePage(Page):
         return [Notice(_TONES[record.finding.outcome] if record.finding else "caution", " ".join(lines))]
 
     def _show_progress(self) -> None:
-        self._progress.setVisible(self.searches.activity is not None)
+        self._progress.setVisible(bool(self.searches.activity))
         if not self.searches.activity:
             self._clock.stop()
             return

@@ -1,0 +1,64 @@
+"""Plans the candidates of a search, with the same code as the window and against the same facts."""
+
+import time
+
+from edge_tuner.app.project.services.setup import AnySetup, planned_with
+from edge_tuner.app.runs.orders import planned_identity
+from edge_tuner.app.runs.workloads import workload_of
+from edge_tuner.app.tuning.changes import has_effect, is_a_change, with_changes
+from edge_tuner.schema.errors import BadInputError
+from edge_tuner.schema.plan.plan import Plan
+from edge_tuner.schema.project.load import Load
+from edge_tuner.schema.run.trials import Changes
+from edge_tuner.schema.run.workload import Workload
+from edge_tuner.search.rig import Arrangement, Arranger, StopFlag
+
+
+class SetupArranger(Arranger):
+    """A predicted capacity needs only this. The worker's rig adds the measuring."""
+
+    def __init__(self, setup: AnySetup, stop: StopFlag, *, calibrating: bool = False) -> None:
+        self._setup = setup
+        self._stop = stop
+        self._calibrating = calibrating
+
+    def arrange(self, changes: Changes) -> Arrangement | None:
+        base = self._setup
+        changes = {key: value for key, value in changes.items() if is_a_change(base, key, value)}
+        try:
+            setup = planned_with(base, with_changes(base, changes))
+        except BadInputError:
+            return None
+        services = setup.services
+        for name, service in services.items():
+            plan = service.plan
+            if not (
+                service.attached or (plan.fits and not plan.refusals and self._allows_tightness(name, plan))
+            ):
+                return None
+        plans = {name: service.plan for name, service in services.items()}
+        identity = tuple(name.encode() + own for name, own in planned_identity(setup).items())
+        return Arrangement(changes, setup.project, plans, identity)
+
+    def _allows_tightness(self, service: str, plan: Plan) -> bool:
+        """Returns False for a plan that takes more of the headroom than the user's own set-up does.
+
+        A calibration needs one engine with the default settings, so after a tight start it may have that.
+        """
+        start = self._setup.services[service].plan.tightness
+        if plan.tightness is None:
+            return True
+        if start is None:
+            return False
+        return plan.tightness.left_bytes >= start.left_bytes or (self._calibrating and len(plan.engines) == 1)
+
+    def has_effect(self, key: str) -> bool:
+        return has_effect(self._setup, key)
+
+    def workload(self, load: Load) -> Workload:
+        return workload_of(self._setup, load)
+
+    def pause(self, seconds: float = 0) -> None:
+        if seconds:
+            time.sleep(seconds)
+        self._stop.check()

@@ -1,0 +1,100 @@
+"""Prints what a search found, for the command that started it and for one that only followed it."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from edge_tuner.app.tuning.calibrations import CalibrationStatus, disturbance_warning
+from edge_tuner.app.tuning.searches import SearchProgress
+from edge_tuner.app.tuning.tuning import StoredTuning, changes_to_apply
+from edge_tuner.cli.output import print_json, print_table, say, tell
+from edge_tuner.schema.plan.speeds import Calibration
+from edge_tuner.schema.run.trials import Capacity
+from edge_tuner.schema.search_messages import CALIBRATION
+from edge_tuner.schema.units import format_seconds
+from edge_tuner.schema.worker_messages import ONLY_SERVICE
+from edge_tuner.search import wording
+from edge_tuner.search.capacity import with_answer
+from edge_tuner.search.rig import StoppedError
+
+_RESUME_ADVICE = "Add --resume to the command to go on."
+
+
+def report_search(search: SearchProgress, *, as_json: bool, applying: bool = False) -> int:
+    """Prints the outcome of a search that has ended, and returns the exit status. It raises a failure.
+
+    `applying` says that the caller will write a tuning's winner into the project.
+    """
+    if error := search.error:
+        raise type(error)(f"{error}\n{_RESUME_ADVICE}") if search.tuning else error
+    if search.tuning:
+        _print_tuning(search.tuning, as_json=as_json, applying=applying, stopped=search.stopped)
+    elif search.capacity:
+        print_capacity(with_answer(search.capacity), as_json=as_json)
+    elif search.kind == CALIBRATION:
+        print_calibrations(made_calibrations(search), search.project.device, as_json=as_json)
+    else:
+        raise StoppedError
+    return StoppedError.exit_status if search.stopped else 0
+
+
+def made_calibrations(search: SearchProgress) -> dict[str, CalibrationStatus]:
+    """Returns each service's calibration. It raises if the search failed or was stopped."""
+    if search.error or search.stopped:
+        raise search.error or StoppedError()
+    return {name: CalibrationStatus(calibration) for name, calibration in search.calibrations.items()}
+
+
+def _print_tuning(tuning: StoredTuning, *, as_json: bool, applying: bool, stopped: bool) -> None:
+    folder, record = tuning
+    changes = changes_to_apply(record)
+    if as_json:
+        applied = bool(applying and changes)
+        print_json(wording.tuning_json(record) | {"applied": applied, "folder": str(folder)})
+    elif record.candidates:
+        print_table(wording.finalist_rows(record), wording.finalist_header(record))
+        say("\n".join((wording.method(record), *wording.verdict_lines(record), f"Stored in {folder}")))
+    if not record.finding:
+        tell(f"{'It was stopped' if stopped else 'The budget ran out'}. {_RESUME_ADVICE}")
+    elif changes and not applying:
+        tell("To take it: " + " ".join(f"--set {key}={value}" for key, value in changes.items()))
+
+
+def print_capacity(capacity: Capacity, *, as_json: bool) -> None:
+    if as_json:
+        print_json(msgspec.to_builtins(capacity))
+    else:
+        print_table(*wording.capacity_table(capacity))
+        say(capacity.text)
+
+
+def print_calibrations(statuses: Mapping[str, CalibrationStatus], device: str, *, as_json: bool) -> None:
+    """Raises for a service that has none. `device` is what a project would call theirs."""
+    as_keys = {}
+    for name, status in statuses.items():
+        calibration = status.required()
+        if status.problem:
+            tell(f"Warning: it is stale: {status.problem}")
+        if warning := disturbance_warning(calibration):
+            tell(f"Warning: {warning}")
+        as_keys[name] = _calibration_json(calibration, status.problem, device)
+        if not as_json:
+            _print_calibration(calibration)
+    if as_json:
+        print_json(as_keys.get(ONLY_SERVICE) or {"services": as_keys})
+
+
+def _calibration_json(calibration: Calibration, why_stale: str, device: str) -> dict[str, object]:
+    keys = "made", "engine", "engine_version", "model", "power_mode", "error", "took_s"
+    return {key: getattr(calibration, key) for key in keys} | {"stale": why_stale, "device": device}
+
+
+def _print_calibration(calibration: Calibration) -> None:
+    engine = f"{calibration.engine} {calibration.engine_version}".strip()
+    took = format_seconds(calibration.took_s)
+    say(f"{calibration.model} on {engine} and {calibration.device.title}, measured in {took}.")
+    if calibration.speeds.by_cores:
+        print_table(*wording.cost_table(calibration))
+    if calibration.speeds.contention is not None:
+        say(f"A busy neighbour slows an engine by {calibration.speeds.contention:.0%}.")
+    say(f"The simulation misses the probes by a median of {calibration.error:.1%}.")

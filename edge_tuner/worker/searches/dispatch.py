@@ -1,0 +1,19 @@
+"""Leads each kind of order to its search."""
+
+from edge_tuner.app.tuning.snapshots import set_up_from
+from edge_tuner.schema.search_messages import AnySearchOrder, StartCalibration, StartTuning
+from edge_tuner.worker.searches.calibration import make_calibrations
+from edge_tuner.worker.searches.capacity import sweep_capacity
+from edge_tuner.worker.searches.context import SearchContext
+from edge_tuner.worker.searches.tuning import tune
+
+
+def search(order: AnySearchOrder, context: SearchContext) -> None:
+    """Blocks until the search ends. All that it finds is announced."""
+    setup = set_up_from(order.snapshot)
+    if isinstance(order, StartCalibration):
+        make_calibrations(setup, context)
+    elif isinstance(order, StartTuning):
+        tune(setup, context, resume=order.resume)
+    else:
+        sweep_capacity(setup, context)
