@@ -2,9 +2,10 @@
 
 import io
 import queue
+import sys
 import threading
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -66,6 +67,24 @@ def claim_folder(chosen: str, started: datetime, among: Path | None = None) -> P
     return candidate
 
 
+def is_being_written(folder: Path) -> bool:
+    """Tells a run that is going on from one that was cut off. On Windows, which is no device, it cannot."""
+    with (folder / REQUESTS_FILE).open("rb") as requests:
+        return not _try_lock(requests, shared=True)
+
+
+def _try_lock(file: BinaryIO, *, shared: bool) -> bool:
+    """Returns False if another holds the lock. It lasts until the file is closed, or its holder dies."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        except OSError as error:  # Any other error comes from a disk that has no locks.
+            return not isinstance(error, BlockingIOError)
+    return True
+
+
 class RunWriter:
     """A `Run` makes one for its folder, and its recorder feeds it. The `add_` methods never block."""
 
@@ -74,8 +93,13 @@ class RunWriter:
         self._problem = ""
         self._pending: queue.SimpleQueue[tuple[str, bytes] | RunInfo | None] = queue.SimpleQueue()
         # The folder is a run from the moment that it has run.json, so that file comes last.
-        files = {**exported, REQUESTS_FILE: "", SAMPLES_FILE: "", RUN_FILE: _as_json(info)}
+        files = {**exported, REQUESTS_FILE: "", SAMPLES_FILE: ""}
         write_files({folder / name: text for name, text in files.items()})
+        with ExitStack() as held:
+            with suppress(OSError):  # The writing thread reports it.
+                _try_lock(held.enter_context((folder / REQUESTS_FILE).open("ab")), shared=False)
+            write_files({folder / RUN_FILE: _as_json(info)})
+            self._lock = held.pop_all()
         self._thread = threading.Thread(target=self._write_until_closed, name="run writer")
         self._thread.start()
 
@@ -100,9 +124,10 @@ class RunWriter:
     def close(self, info: RunInfo) -> None:
         self._pending.put(None)
         self._thread.join()
-        if self._problem:  # run.json keeps saying "running", which marks the run as partial
-            raise EdgeTunerError(f"The run in {self.folder} is incomplete: {self._problem}.")
-        write_files({self.folder / RUN_FILE: _as_json(info)})
+        with self._lock:
+            if self._problem:  # run.json keeps saying "running", which marks the run as partial
+                raise EdgeTunerError(f"The run in {self.folder} is incomplete: {self._problem}.")
+            write_files({self.folder / RUN_FILE: _as_json(info)})
 
     def _write_until_closed(self) -> None:
         writes = iter(self._pending.get, None)

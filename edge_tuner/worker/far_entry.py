@@ -1,21 +1,33 @@
 """`edge-tuner _link`, the internal command that the laptop starts on the device."""
 
-import socket
+import sys
 from collections.abc import Sequence
 
-from edge_tuner.machine.far.sockets import in_background
 from edge_tuner.machine.far.wire import Greeting
+from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.worker.relay import relay
+
+BUSY_STATUS = 75
 
 
 def main(arguments: Sequence[str]) -> None:
+    """`--greeting` only names this version. `--stop` ends the resident worker, or else names its job."""
     if "--greeting" in arguments:
         print(Greeting.ours())
         return
-    from edge_tuner.machine.far.server import serve_client
-    from edge_tuner.machine.local import LOCAL
+    from edge_tuner.worker.resident import door  # It needs Linux or macOS.
 
-    relays_end, servers_end = socket.socketpair()
-    serving = in_background("server", serve_client, servers_end, LOCAL, LOCAL.open_worker)
-    relay(relays_end)
-    serving.join()
+    try:
+        if "--stop" in arguments:
+            door.dismiss()
+        else:
+            relay(door.enter())
+    except door.ResidentIsBusyError as work:
+        if "--stop" in arguments:
+            print(work)
+            sys.exit(BUSY_STATUS)
+        sys.exit(f"Another version of Edge Tuner is busy there with {work}.")
+    except EdgeTunerError as error:
+        sys.exit(str(error))
+    except OSError as error:
+        sys.exit(f"It cannot use {door.resident_folder()}: {error.strerror}.")

@@ -52,6 +52,7 @@ class Worker:
 
     def __init__(self, journals: JournalStore | None = None) -> None:
         self.failure: EdgeTunerError | None = None
+        self.is_ending = False
         self._outbox = Outbox(journals)
         recorders = Recorders(self._outbox.observer_of)
         self._sessions = Sessions(recorders.__getitem__)
@@ -95,6 +96,7 @@ class Worker:
 
     def shut_down(self) -> None:
         """Abandons the open job, and has `serve` return."""
+        self.is_ending = True
         self._stop_asking()
         if self._job:
             self._job.abandon()
@@ -121,6 +123,11 @@ class Worker:
             await self._sessions.stop()
             batching.cancel()
 
+    def finish_feeds(self) -> None:
+        """Gives the clients a moment to read their last events. Call it off the loop, after `serve`."""
+        for feed in list(self._outbox.feeds):
+            feed.finish()
+
     async def _guarded(self, work: Callable[[], Awaitable[None]]) -> None:
         try:
             await work()
@@ -132,14 +139,14 @@ class Worker:
             return
         if isinstance(command, Attach):
             self._attach(feed, command)
-        elif not feed.client:
-            return  # It was meant for a connection that has been lost. What matters is sent again.
+        elif isinstance(command, Release):
+            self._release(feed)
+        elif not feed.client or self.is_ending:
+            return  # Its connection is lost, or is about to be. What matters is sent again on the next.
         elif isinstance(command, StartJob):
             self._start_job(feed, command)
         elif isinstance(command, Ask | AskTurn):
             self._ask(feed, command)
-        elif isinstance(command, Release):
-            self._release(feed)
         else:
             if feed is self._asker:
                 self._stop_asking()

@@ -1,6 +1,7 @@
 """What a client knows of a machine's worker: its job, the job's runs, its engines and the link to it."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from edge_tuner.app.runs.executor import Executor
 from edge_tuner.app.runs.listener import RunListener
+from edge_tuner.app.runs.mirror import mirror_new_runs
 from edge_tuner.app.runs.progress import RunDescription, RunProgress
 from edge_tuner.app.runs.worker_connection import WorkerConnection
 from edge_tuner.app.tuning.searches import SearchProgress
@@ -149,6 +151,16 @@ class JobFollower(Generic[Tracker]):
         self._show_engines(state.engines)
         if self.found and self.found != found_before:
             self._listener.job_found(self.found)
+        if not self.machine.is_local:
+            self._mirror_new_runs()
+
+    def _mirror_new_runs(self) -> None:
+        def done(outcome: tuple[list[Path], list[str]]) -> None:
+            if any(outcome):
+                self._listener.mirrored(*outcome)
+
+        # It fails only with the link, and is tried again when that is back.
+        self._executor.start("mirroring", partial(mirror_new_runs, self.machine), done, lambda _error: None)
 
     def _show_engines(self, statuses: Sequence[EngineStatus]) -> None:
         """Any engine that is not among these has gone."""

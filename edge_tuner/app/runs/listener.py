@@ -45,8 +45,8 @@ class RunListener:
     def repeated(self, folders: list[Path]) -> None:
         """All of several runs that were asked for together have finished."""
 
-    def mirrored(self) -> None:
-        """Runs that ended on a far machine while no client was there have been copied to this one."""
+    def mirrored(self, folders: list[Path], problems: list[str]) -> None:
+        """A far machine's runs that ended without this client have been copied here, or could not be."""
 
     def learned(self) -> None:
         """The memory that a run measured has been kept for later plans."""

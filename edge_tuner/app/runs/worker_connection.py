@@ -4,9 +4,13 @@ import threading
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from edge_tuner.app.runs.executor import Executor
-from edge_tuner.machine.machine import ChildGone, LinkChanged, Machine, WorkerLink
+from edge_tuner.app.runs.far_events import FarEvents
+from edge_tuner.machine.machine import ChildGone, LinkChanged, Machine
 from edge_tuner.results.positions import advance, copy_of
 from edge_tuner.schema.run.jobs import JobPosition, OpenJob, new_id
 from edge_tuner.schema.worker_messages import (
@@ -16,10 +20,14 @@ from edge_tuner.schema.worker_messages import (
     Event,
     JobBegan,
     JobOrder,
+    Release,
     StartJob,
+    StartSeries,
     StopEngines,
     StopRun,
 )
+
+_RELEASE_WAIT_S = 30
 
 
 class WorkerConnection:
@@ -45,9 +53,12 @@ class WorkerConnection:
         self._unconfirmed: StartJob | None = None
         self._stop: StopRun | StopEngines | None = None  # of that job
         self._held: list[Command] = []
-        self._worker: WorkerLink = machine.open_worker(
-            lambda event: executor.post(partial(self._receive, event))
-        )
+
+        def post(event: Event | ChildGone | LinkChanged) -> None:
+            executor.post(partial(self._receive, event))
+
+        self._far = None if machine.is_local else FarEvents(machine, post)
+        self._worker = machine.open_worker(self._far.take if self._far else post)
 
     def send(self, command: Command) -> None:
         """While the link is down, the command waits for it."""
@@ -57,7 +68,12 @@ class WorkerConnection:
             self._held.append(command)
 
     def start(self, order: JobOrder) -> OpenJob:
-        self._unconfirmed = StartJob(new_id(), order)
+        """A folder that a single run's order names is one of this machine, wherever the run is made."""
+        job_id = new_id()
+        if self._far and isinstance(order, StartSeries) and (folder := order.orders[0].folder):
+            self._far.chosen_folders[job_id] = Path(folder)
+            order = replace(order, orders=(replace(order.orders[0], folder=""),))
+        self._unconfirmed = StartJob(job_id, order)
         self._position = JobPosition(self._unconfirmed.id)
         self._held.clear()  # They were about the engines, which the job now decides on.
         if self._can_send:
@@ -84,13 +100,18 @@ class WorkerConnection:
         self._stop = None
 
     def close(self) -> None:
+        """Returns once any engines that only this client used have gone, or at once if the link is down."""
         self._is_open = False
+        if self._far:
+            self._worker.send(Release())
+            self._far.nothing_to_wait_for.wait(_RELEASE_WAIT_S)
+            self._far.close()
         self._worker.close()
 
     def close_in_background(self) -> None:
         """Closing waits for the engines to stop, which a window that stays open must not."""
         self._is_open = False
-        threading.Thread(target=self._worker.close, name="closing a worker", daemon=True).start()
+        threading.Thread(target=self.close, name="closing a worker", daemon=True).start()
 
     def _attach(self) -> None:
         self._attachments += 1

@@ -50,8 +50,11 @@ class _SignalEmitter(RunListener):
     def job_found(self, job: OpenJob) -> None:
         self._signals.job_found.emit(job)
 
-    def mirrored(self) -> None:
-        self._signals.mirrored.emit()
+    def mirrored(self, folders: list[Path], problems: list[str]) -> None:
+        if folders:
+            self._signals.mirrored.emit()
+        if problems:
+            self._signals.failed.emit(problems[0])
 
     def searched(self, search: SearchProgress) -> None:
         self._signals.searched.emit(search)

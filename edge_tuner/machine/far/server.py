@@ -16,12 +16,12 @@ from edge_tuner.machine.far.messages import CarriedError, decode, encode
 from edge_tuner.machine.far.signatures import CANCELLED, ON_PROGRESS, signature_of
 from edge_tuner.machine.far.sockets import hang_up, in_background
 from edge_tuner.machine.far.wire import Frame, FrameType, GarbledError, Wire
-from edge_tuner.machine.machine import ChildGone, OnEvent, WorkerLink
+from edge_tuner.machine.machine import ChildGone, WorkerLink
 from edge_tuner.machine.parts.table import PARTS, Parts
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.worker_messages import Command, Event
 
-OpenWorker = Callable[[OnEvent], WorkerLink]
+OpenWorker = Callable[[Callable[[Event | ChildGone], object]], WorkerLink]
 
 _PIECE_BYTES = 65_536
 
@@ -65,7 +65,7 @@ class _Client:
             if cancellation := self._cancellations.get(request.id):
                 cancellation.set()
         elif isinstance(request, messages.Attach):
-            self._commands[request.id] = commands = queue.SimpleQueue()
+            self._commands[request.id] = commands = queue.SimpleQueue[Raw | None]()
             self._attendants.append(in_background("commands", self._attend, request.id, commands))
         elif isinstance(request, messages.ToWorker):
             self._commands[request.id].put(request.command)

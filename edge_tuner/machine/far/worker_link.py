@@ -2,7 +2,6 @@
 
 import queue
 import threading
-from collections import deque
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from edge_tuner.machine.far.connection import Connection
 from edge_tuner.machine.far.link import Link, LinkState
 from edge_tuner.machine.far.messages import decode, encode
 from edge_tuner.machine.far.sockets import in_background
-from edge_tuner.machine.machine import ChildGone, OnEvent
+from edge_tuner.machine.machine import ChildGone, LinkChanged, OnEvent
 from edge_tuner.machine.ssh.failures import LinkDownError
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.worker_messages import Event
@@ -27,18 +26,19 @@ class _Attachment(NamedTuple):
 
 
 class FarWorkerLink:
-    """Attaches to the worker whenever the link comes up. Commands wait while it is down.
+    """Attaches to the worker whenever the link comes up. It reports each change as a `LinkChanged`.
 
-    A command that was under way when the link broke may be lost. A broken link is no `ChildGone`.
+    Commands are lost while the link is down, and as it breaks. A broken link is no `ChildGone`.
     """
 
     def __init__(self, link: Link, on_event: OnEvent) -> None:
         self._link = link
         self._on_event = on_event
         self._attachment: _Attachment | None = None
+        self._reported = LinkChanged()
         self._detached = threading.Event()
         self._outgoing: queue.SimpleQueue[Struct | LinkState | None] = queue.SimpleQueue()
-        self._incoming: queue.SimpleQueue[Raw | ChildGone] = queue.SimpleQueue()
+        self._incoming: queue.SimpleQueue[Raw | LinkChanged | ChildGone] = queue.SimpleQueue()
         self._stop_listening = link.listen(self._outgoing.put)
         self._outgoing.put(link.state)
         self._threads = [
@@ -58,16 +58,15 @@ class FarWorkerLink:
                 thread.join()
 
     def _send_commands(self) -> None:
-        unsent: deque[Struct] = deque()
         error = None
         try:
             while (item := self._outgoing.get()) is not None:
                 if not isinstance(item, LinkState):
-                    unsent.append(item)
-                while (attachment := self._attach()) and unsent:
-                    attachment.connection.send(
-                        messages.ToWorker(attachment.id, Raw(encode(unsent.popleft())))
-                    )
+                    self._send(item)
+                elif item.status == "gone":
+                    break
+                else:
+                    self._follow_link()
         except EdgeTunerError as unsendable:
             error = unsendable
         finally:
@@ -77,17 +76,28 @@ class FarWorkerLink:
             self._detach()
             self._incoming.put(ChildGone(None))
 
-    def _attach(self) -> _Attachment | None:
-        """Returns the attachment on the present connection, or None while the link is down."""
+    def _send(self, command: Struct) -> None:
+        if self._attachment:
+            self._attachment.connection.send(messages.ToWorker(self._attachment.id, Raw(encode(command))))
+
+    def _follow_link(self) -> None:
         try:
             connection = self._link.connection()
-        except LinkDownError:
-            return None
+        except LinkDownError as error:
+            state = self._link.state
+            change = LinkChanged(str(error), state.retrying or state.connecting or state.status == "up")
+            if change != self._reported:
+                self._report(change)
+            return
         if not self._attachment or self._attachment.connection is not connection:
             self._detached = threading.Event()
             self._attachment = _Attachment(connection, connection.expect(partial(self._take, self._detached)))
             connection.send(messages.Attach(self._attachment.id))
-        return self._attachment
+            self._report(LinkChanged())
+
+    def _report(self, change: LinkChanged) -> None:
+        self._reported = change
+        self._incoming.put(change)
 
     def _detach(self) -> None:
         if self._attachment:
@@ -108,7 +118,7 @@ class FarWorkerLink:
         """Has a thread to itself, so that `on_event` may call the machine."""
         try:
             while not isinstance(item := self._incoming.get(), ChildGone):
-                self._on_event(decode(item, Event))
+                self._on_event(item if isinstance(item, LinkChanged) else decode(item, Event))
         except EdgeTunerError as error:
             item = ChildGone(error)
         finally:

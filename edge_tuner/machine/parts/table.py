@@ -9,6 +9,7 @@ from edge_tuner.machine.parts.hardware import Hardware
 from edge_tuner.machine.parts.installs import Installs
 from edge_tuner.machine.parts.logs import Logs
 from edge_tuner.machine.parts.models import Models
+from edge_tuner.machine.parts.runs import Runs
 from edge_tuner.machine.parts.servers import Servers
 
 
@@ -23,6 +24,7 @@ class Parts:
     exports: Exports
     servers: Servers
     logs: Logs
+    runs: Runs
 
 
 PARTS: dict[str, type] = get_type_hints(Parts)

@@ -1,0 +1,1 @@
+"""The worker that stays on a device while its clients come and go."""
