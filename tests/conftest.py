@@ -7,6 +7,8 @@ import pytest
 import trustme
 from hypothesis import HealthCheck, settings
 
+from edge_tuner.app.machines.askers import Askers, ask_with
+from edge_tuner.app.machines.pool import close_machines
 from edge_tuner.schema.units import GIB
 from tests.support.dead_end import DeadEnd
 from tests.support.in_process import unloaded_hub_library
@@ -50,6 +52,8 @@ def home(request, tmp_path, tmp_path_factory, monkeypatch):
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     with unloaded_hub_library():
         yield tmp_path / "home"
+    close_machines()
+    ask_with(Askers())
 
 
 @pytest.fixture(scope="session")

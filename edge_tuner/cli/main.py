@@ -12,6 +12,7 @@ import typer
 from edge_tuner import __version__
 from edge_tuner.cli.options import with_groups
 from edge_tuner.cli.output import say, tell
+from edge_tuner.cli.questions import ask_on_terminal
 from edge_tuner.cli.standard_output import guard_standard_output
 from edge_tuner.results.stored import is_run
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError, NotUtf8Error, suggest
@@ -125,6 +126,7 @@ def dispatch() -> None:
     try:
         if not _names_a_command(arguments):
             sys.exit(_open_window(_path_to_open(arguments)))
+        ask_on_terminal()
         command_line = _build_command_line(arguments[0])
         command_line(prog_name=_program_name())
     except EdgeTunerError as error:

@@ -59,7 +59,8 @@ class PlanOptions:
         typer.Argument(metavar="[PROJECT]", help="A project file, or a stored run, to start from."),
     ] = None
     device: Annotated[
-        _Text, _option("--device", "NAME|FILE", "Plan for a bundled, imported or probed device.")
+        _Text,
+        _option("--device", "NAME|FILE|ssh://HOST", "A device's profile, or the device itself, over SSH."),
     ] = None
     model: Annotated[_Text, _option("--model", "NAME|FOLDER|FILE|HUB_ID", "The model to serve.")] = None
     engine: Annotated[_Text, _option("--engine", "KIND", f"One of {', '.join(ENGINE_LABELS)}.")] = None

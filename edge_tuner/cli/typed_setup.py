@@ -7,15 +7,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from edge_tuner.app.machines.hosts import host_for
+from edge_tuner.app.machines.pool import allow_host
 from edge_tuner.app.project.consent import Consent, allow
 from edge_tuner.app.project.edits import edited
 from edge_tuner.app.project.example import on_installed_model
 from edge_tuner.app.project.kind_choice import kind_of_image, without_foreign_image
-from edge_tuner.app.project.services.setup import AnySetup, about_service, check_device, set_up_services
+from edge_tuner.app.project.services.setup import AnySetup, about_service, set_up_services, with_read_files
 from edge_tuner.app.project.setup import Setup, set_up, with_engine, with_listed_gpus
-from edge_tuner.app.project.sources import Host, is_attached, read_host, resolve_project
+from edge_tuner.app.project.sources import Host, is_attached, read_other_device, resolve_project
 from edge_tuner.app.project.task_defaults import usual_load
-from edge_tuner.app.runs.orders import endpoints_of
 from edge_tuner.app.runs.repeats import restored_project
 from edge_tuner.app.runs.served_models import with_served_task
 from edge_tuner.app.runs.workloads import load_workload, with_named
@@ -27,10 +28,8 @@ from edge_tuner.cli.service_options import (
     with_typed_reservations,
     with_typed_services,
 )
-from edge_tuner.engines.programs import check_image
 from edge_tuner.kinds.settings import find_tunable
-from edge_tuner.kinds.table import ENGINE_LABELS, require_engine_name
-from edge_tuner.machine.local import LOCAL
+from edge_tuner.kinds.table import ENGINE_LABELS, check_image, require_engine_name
 from edge_tuner.results.folder import runs_folder
 from edge_tuner.results.stored import find_run, is_run
 from edge_tuner.schema.errors import BadInputError, suggest
@@ -44,6 +43,7 @@ from edge_tuner.schema.run.endpoints import parse_endpoint
 from edge_tuner.schema.run.running import Running
 from edge_tuner.storage.files.document import encoding_warnings
 from edge_tuner.storage.projects import named_workloads, read_project, with_absolute_paths, with_usual_load
+from edge_tuner.storage.settings import endpoints_of
 from edge_tuner.tasks.table import TASKS
 
 
@@ -52,16 +52,22 @@ def build_setup(
     load: LoadOptions | None = None,
     *,
     saving: bool = False,
+    allow_off: bool = False,
     prepare: Callable[[Setup], Setup] = lambda setup: setup,
 ) -> AnySetup:
     """Returns the set-up that the options describe, on top of their project if they name one.
 
     `prepare` may ask an engine what it can do, before the class constants are applied. It is called for each
     service. `saving` says that the project will be stored, so the consents that were typed are stored too.
+    With `allow_off`, a far device that cannot be reached is planned for as it was last read.
     """
     project = _starting_project(plan)
+    project = replace(project, device=_with_plan_options(project, PlanOptions(device=plan.device)).device)
     _check_shared_options(project, plan, load)
-    host = read_host(LOCAL)
+    allow_host(plan.device or "")
+    host = host_for(project.device, allow_off=allow_off)
+    if host.off_note:
+        tell(f"Note: {host.off_note}")
     if not project.services:
         return _one_model_setup(project, plan, load, host, saving=saving, prepare=prepare)
     resolved = {}
@@ -87,7 +93,7 @@ def _check_shared_options(project: Project, plan: PlanOptions, load: LoadOptions
 
     This comes before the services, so that none is blamed for a mistake and no engine is waited for in vain.
     """
-    check_device(_with_plan_options(project, PlanOptions(device=plan.device)).device)
+    read_other_device(project.device)
     for_all = typed_values("--set", (text for text in plan.settings or () if not names_a_service(text)))
     if not load:
         return
@@ -144,7 +150,7 @@ def _one_model_setup(
     if not (has_project or plan.service) and plan.model is None:
         serves_speech = is_attached(project) and project.task not in (AUTO, CHAT)
         project = replace(project, model="") if serves_speech else on_installed_model(project, host)
-    resolved = resolve_project(project)
+    resolved = resolve_project(project, host.machine)
     if stored.image and plan.image is None and (plan.model or plan.engine):
         project = without_foreign_image(project, host, resolved, kind_of_image(stored, host))
     model = resolved.model
@@ -164,8 +170,8 @@ def _one_model_setup(
 
     # The engine and the tuning decide whether the GPU is used, and so whose constants are meant.
     constants = {key: values.pop(key) for key in CONSTANTS if key in values}
-    setup = with_listed_gpus(prepare(set_up(edited(project, "", **values), host, resolved)))
-    return set_up(edited(setup.project, setup.hardware_class, **constants), setup.host, resolved)
+    setup = with_listed_gpus(with_read_files(prepare(set_up(edited(project, "", **values), host, resolved))))
+    return set_up(edited(setup.project, setup.hardware_class, **constants), setup.host, setup.resolved)
 
 
 def _with_served_task(project: Project, options: PlanOptions, host: Host, *, is_run: bool) -> Project:
@@ -222,7 +228,7 @@ def _with_plan_options(project: Project, options: PlanOptions) -> Project:
     names = {"device": options.device, "model": options.model}
     typed = {field: name for field, name in names.items() if name is not None}
     # Only what was typed is relative to the current folder. The project's own names are relative to its file.
-    absolute = with_absolute_paths(replace(Project(), **typed), Path.cwd())
+    absolute = with_absolute_paths(replace(Project(device=project.device), **typed), Path.cwd())
     project = replace(project, **{field: getattr(absolute, field) for field in typed})
     if options.engine is not None:
         engine = AUTO if options.engine == AUTO else require_engine_name(options.engine)

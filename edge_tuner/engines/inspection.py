@@ -7,14 +7,14 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
 from edge_tuner.deploy.container import run_arguments
 from edge_tuner.engines.queries import Command, outputs_of, program_runner
 from edge_tuner.installers.docker_engine import ask_engine
-from edge_tuner.kinds.kind import BriefStart, Kind, ProgramOutput, Question
+from edge_tuner.kinds.installation import Installation
+from edge_tuner.kinds.kind import BriefStart, ProgramOutput, Question
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.plan.device import DeviceProfile
@@ -26,24 +26,6 @@ _NO_SUCH_IMAGE = re.compile(r"no such.{0,3}image", re.IGNORECASE)  # in Docker's
 _NO_SUCH_PROGRAM = re.compile(r"exec: .*(executable file not found|no such file)")
 _HIDES_GPUS = re.compile(r"\w+_VISIBLE_DEVICES|HSA_OVERRIDE_GFX_VERSION|VK_(ICD_FILENAMES|DRIVER_FILES)")
 _one_at_a_time = threading.Lock()
-
-
-class Installation(NamedTuple):
-    """Where a kind's engine is on this machine, or why there is none.
-
-    `find_installation` makes it. Sessions start its program, and `doctor` reports on it.
-    """
-
-    kind: Kind
-    program: str  # the engine's own, or Docker if there is an image. Empty if there is none to use
-    note: str  # where it was found, or what is wrong
-    image: str = ""
-    changed_ns: int = 0  # when the program's file was last written, which an upgrade changes
-
-    @property
-    def key(self) -> str:
-        """The name under which its report is kept."""
-        return f"{self.kind.name} {self.program} {self.image or self.changed_ns}"
 
 
 class _ContainerNotStartedError(EdgeTunerError):

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from edge_tuner.engines.inspection import Installation
 from edge_tuner.engines.queries import program_runner
+from edge_tuner.kinds.installation import Installation
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.plan.layers import LayerGroup
 from edge_tuner.storage.files.atomic import write_files

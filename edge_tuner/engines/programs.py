@@ -1,15 +1,14 @@
 """Finds engines' programs."""
 
 import os
-import re
 import shutil
 from pathlib import Path
 
-from edge_tuner.engines.inspection import Installation
 from edge_tuner.installers.programs import ProgramLocation, find_docker, named_program, search_for_program
 from edge_tuner.installers.store import read_receipt
+from edge_tuner.kinds.installation import Installation
 from edge_tuner.kinds.kind import Kind
-from edge_tuner.schema.errors import BadInputError
+from edge_tuner.kinds.table import check_image
 from edge_tuner.storage.settings import Settings
 
 
@@ -69,10 +68,3 @@ def _in_same_environment(location: ProgramLocation, program: str) -> ProgramLoca
 def installation_at(kind: Kind, path: str, note: str) -> Installation:
     changed_ns = Path(path).stat().st_mtime_ns if path else 0
     return Installation(kind, path, note, changed_ns=changed_ns)
-
-
-def check_image(image: str) -> str:
-    """Returns the name of an image. It raises BadInputError for one that Docker could take for an option."""
-    if not re.fullmatch(r"\w[\w./:@-]*", image, re.ASCII):
-        raise BadInputError(f"{image!r} is not the name of a container image.")
-    return image

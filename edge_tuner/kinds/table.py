@@ -61,6 +61,13 @@ def require_engine_name(name: str) -> str:
     return name
 
 
+def check_image(image: str) -> str:
+    """Returns the name of an image. It raises BadInputError for one that Docker could take for an option."""
+    if not re.fullmatch(r"\w[\w./:@-]*", image, re.ASCII):
+        raise BadInputError(f"{image!r} is not the name of a container image.")
+    return image
+
+
 def image_problem(kind: Kind, image: str) -> str:
     """Returns why a kind cannot be run in an image, as far as the image's name shows, or nothing."""
     if not kind.runs_in_containers:

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from typing import NamedTuple
 
 from edge_tuner.models.cache import cached_models
 from edge_tuner.models.gguf.profile import models_among
@@ -10,16 +9,11 @@ from edge_tuner.models.gguf.quantization import quantization_in
 from edge_tuner.models.hub import HUB_REFERENCE, HubCheckpoint, hub_errors
 from edge_tuner.models.resolve import resolve_model
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
+from edge_tuner.schema.plan.variant import Variant
 
 # Only the maker's own: a search would offer strangers' uploads under the same name.
 _SIBLINGS = ("", "-GGUF", "-AWQ", "-GPTQ-Int4", "-FP8")
 _SUFFIX = re.compile("(" + "|".join(_SIBLINGS[1:]) + ")$", re.IGNORECASE)
-
-
-class Variant(NamedTuple):
-    reference: str  # what `--model` takes
-    label: str
-    size_bytes: int
 
 
 def hub_id_of(reference: str) -> str:

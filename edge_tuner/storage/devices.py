@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from edge_tuner.schema.errors import BadInputError, suggest
 from edge_tuner.schema.plan.device import ACCELERATORS, ACCELERATORS_IN_WORDS, DeviceProfile
-from edge_tuner.schema.project.project import THIS_MACHINE
+from edge_tuner.schema.project.project import SSH, THIS_MACHINE
 from edge_tuner.storage.files.atomic import check_target, write_files
 from edge_tuner.storage.files.document import (
     Document,
@@ -26,6 +26,7 @@ from edge_tuner.storage.files.saving import save_in_place, without_defaults
 from edge_tuner.storage.places import bundled, config_folder
 
 _MOST_WARNINGS = 10
+_PROBE_PREFIX = "ssh-"  # of the profiles that are the last probes of far machines
 
 # A project may name its device by a part of the name, which a profile that is bundled later may share.
 _BUNDLED_IN_FIRST_RELEASE = (
@@ -81,12 +82,16 @@ def find_device(reference: str) -> Path:
     wanted = slug(reference)
     # `orin-nano` is enough for `jetson-orin-nano-8gb`.
     matches = [wanted] if wanted in named else [name for name in named if f"-{wanted}-" in f"-{name}-"]
+    # Connecting to a host named orin-nano must not change what that name means in a project.
+    matches = [name for name in matches if not name.startswith(_PROBE_PREFIX)] or matches
     earlier = [name for name in matches if name in own or name in _BUNDLED_IN_FIRST_RELEASE]
     if len(preferred := earlier or matches) == 1:
         return named[preferred[0]]
     if matches:
         raise BadInputError(f"The device {reference} could be any of: {', '.join(matches)}.")
-    raise BadInputError(f"There is no device profile {reference}. {suggest(wanted, [THIS_MACHINE, *named])}")
+    is_a_host = "@" in reference or reference.endswith(".local")
+    hint = f"A host is written {SSH}{reference}." if is_a_host else suggest(wanted, [THIS_MACHINE, *named])
+    raise BadInputError(f"There is no device profile {reference}. {hint}")
 
 
 def read_device(path: Path) -> DeviceProfile:
@@ -155,6 +160,15 @@ def keep_device(device: DeviceProfile, *, replacing: str = "") -> str:
     name = replacing or _free_name(device)
     write_device(device, _own_path(name))
     return name
+
+
+def probe_name(address: str) -> str:
+    """Returns the name of the profile that is a far machine's last probe."""
+    return _PROBE_PREFIX + slug(address.removeprefix(SSH))
+
+
+def keep_probe(device: DeviceProfile, address: str) -> None:
+    write_files({_own_path(probe_name(address)): to_yaml(msgspec.to_builtins(device), flow_lists=True)})
 
 
 def import_device(path: Path) -> str:

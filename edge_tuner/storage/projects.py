@@ -14,7 +14,7 @@ from edge_tuner.schema.errors import BadInputError, suggest
 from edge_tuner.schema.project.assistant import with_turn_defaults
 from edge_tuner.schema.project.class_table import HARDWARE_CLASSES, HEADROOM, ClassConstants
 from edge_tuner.schema.project.load import Load
-from edge_tuner.schema.project.project import AUTO, SECTIONS, THIS_MACHINE, Project, Service, Targets
+from edge_tuner.schema.project.project import AUTO, SECTIONS, THIS_MACHINE, Project, Service, Targets, is_far
 from edge_tuner.schema.project.reserved import parse_reservation
 from edge_tuner.schema.project.services import (
     check_service_name,
@@ -220,9 +220,17 @@ def with_absolute_paths(project: Project, base: Path) -> Project:
         names = {each.stem for each in bundled(f"profiles/{bundled_in}").iterdir()}
         marker = path / "config.json" if reference.lower() in names else path
         is_path = not bundled_in or reference.startswith((".", "~")) or os.path.exists(marker)  # noqa: PTH110
+        if _is_left_to_device(project, bundled_in, reference, path):
+            return reference
         return os.path.normpath(path) if reference and is_path else reference
 
     return _with_paths(project, absolute)
+
+
+def _is_left_to_device(project: Project, bundled_in: str, reference: str, path_here: Path) -> bool:
+    """A far device reads a model's path in its own way, unless that plainly means a file of this computer."""
+    is_far_model = is_far(project.device) and bundled_in == "models"
+    return is_far_model and (reference.startswith("~") or not os.path.exists(path_here))  # noqa: PTH110
 
 
 def _with_paths(project: Project, changed: Callable[[str, str], str]) -> Project:
@@ -232,9 +240,10 @@ def _with_paths(project: Project, changed: Callable[[str, str], str]) -> Project
         speech = replace(owner.speech, ref_audio=changed(owner.speech.ref_audio, ""))
         return replace(owner, model=changed(owner.model, "models"), speech=speech)
 
+    is_a_machine = project.device == THIS_MACHINE or is_far(project.device)
     return replace(
         project if project.services else with_model_paths(project),
-        device=project.device if project.device == THIS_MACHINE else changed(project.device, "devices"),
+        device=project.device if is_a_machine else changed(project.device, "devices"),
         workload=replace(project.workload, source=changed(project.workload.source, "")),
         services={name: with_model_paths(service) for name, service in project.services.items()},
     )
@@ -319,7 +328,9 @@ def _text_to_copy(source: Path | None, path: Path) -> str:
 def _with_relative_paths(project: Project, path: Path) -> Project:
     base = Path(os.path.normpath(path.absolute().parent))
 
-    def relative(reference: str, _bundled_in: str) -> str:
+    def relative(reference: str, bundled_in: str) -> str:
+        if _is_left_to_device(project, bundled_in, reference, Path(reference)):
+            return reference
         inside = Path(reference).is_relative_to(base)
         return f"./{Path(reference).relative_to(base).as_posix()}" if inside else reference
 

@@ -26,6 +26,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     trusted_models: tuple[str, ...] = ()  # whose remote code may run
     trusted_images: tuple[str, ...] = ()
     trusted_flags: tuple[str, ...] = ()
+    trusted_hosts: tuple[str, ...] = ()  # that a project may connect to, as ssh://[USER@]HOST[:PORT]
     gateway_host: str = Exposure().host  # where the window last served
     gateway_port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = Exposure().port
     gateway_key_file: str = ""

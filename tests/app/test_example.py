@@ -12,7 +12,7 @@ from tests.support.builders import cpu_device
 
 def switched(setup, device):
     project = replace(setup.project, device=device)
-    return example_on_device(setup, set_up_after_change(project, setup.host, resolve_project(project)))
+    return example_on_device(setup, set_up_after_change(project, setup.host, resolve_project(project, LOCAL)))
 
 
 @pytest.mark.parametrize("device", bundled_devices())

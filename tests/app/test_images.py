@@ -40,7 +40,7 @@ def test_a_change_of_model_or_engine_drops_the_image_only_if_the_kind_changes(mo
     def image_after(**change):
         project = replace(Project(model="qwen3-0.6b", image="acme/x"), **change)
         return set_up_after_change(
-            project, read_host(LOCAL), resolve_project(project), KINDS["vllm"]
+            project, read_host(LOCAL), resolve_project(project, LOCAL), KINDS["vllm"]
         ).project.image
 
     assert image_after(model="llama-3.2-1b") == image_after(engine="simulated") == "acme/x"

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("home")
 
 def planned(**fields):
     project = Project(**fields)
-    return set_up(project, read_host(LOCAL, cpu_device()), resolve_project(project))
+    return set_up(project, read_host(LOCAL, cpu_device()), resolve_project(project, LOCAL))
 
 
 def test_an_engine_that_cannot_serve_the_default_model_asks_for_one():

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from edge_tuner.app.project.services.setup import resolve_services
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.project.project import Project, Service
 from edge_tuner.schema.units import GIB, MIB
@@ -147,7 +148,7 @@ def test_no_service_is_blamed_for_what_all_share(options, opening):
 def test_no_service_is_blamed_for_the_device_of_a_project_that_is_opened():
     project = Project(device="nothing", services={"llm": Service(model="qwen3-0.6b")})
     with pytest.raises(BadInputError, match=r"^There is no device profile"):
-        resolve_services(project)
+        resolve_services(project, LOCAL)
 
 
 def test_naming_the_voice_commands_gives_a_saved_pipeline_the_turns_that_it_has_anyway(tmp_path):

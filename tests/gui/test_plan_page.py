@@ -16,7 +16,7 @@ from edge_tuner.app.project.edits import constants_of, default_value
 from edge_tuner.gui.dialogs import variants
 from edge_tuner.gui.shell.theme import colors
 from edge_tuner.gui.widgets.tunable_form import SliderRow
-from edge_tuner.models.variants import Variant
+from edge_tuner.schema.plan.variant import Variant
 from edge_tuner.schema.project.class_table import HARDWARE_CLASSES
 from edge_tuner.schema.project.project import CONSTANTS
 from edge_tuner.schema.units import GIB

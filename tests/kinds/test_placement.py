@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from edge_tuner.app.project.sources import find_model
+from edge_tuner.engines.model_finding import find_model
 from edge_tuner.schema.plan.engine_report import EngineReport
 from edge_tuner.schema.units import GIB
 from tests.support.builders import cpu_device, gpu_device, jetson

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from edge_tuner.app.project.edits import edited
+from edge_tuner.app.project.services.setup import with_read_files
 from edge_tuner.app.project.setup import set_up
 from edge_tuner.app.project.sources import ResolvedProject, read_host
 from edge_tuner.machine.local import LOCAL
@@ -62,9 +63,8 @@ def setup_for(device, model=TEXT, report=None, **values):
     profile, host = bundled_models()[model] if isinstance(model, str) else model, read_host(LOCAL, device)
     if report:
         host = dataclasses.replace(host, reports={each.key: report for each in host.installations.values()})
-    return set_up(
-        edited(Project(), device.hardware_class, **values), host, ResolvedProject(None, profile, True)
-    )
+    project = edited(Project(), device.hardware_class, **values)
+    return with_read_files(set_up(project, host, ResolvedProject(None, profile, True)))
 
 
 def plan_for(device, model=TEXT, **values):

@@ -1,18 +1,19 @@
-"""The engines on this machine: what they are, what is wrong with them, and how to install them."""
+"""The engines on a machine: what they are, what is wrong with them, and how to install them."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from edge_tuner.app.machines.hosts import kept
 from edge_tuner.app.project.sources import Host
-from edge_tuner.engines.inspection import Installation
+from edge_tuner.kinds.installation import Installation
 from edge_tuner.planning.gpu_warnings import gpu_warnings
 from edge_tuner.planning.gpus import planned_device, reachable_device
 from edge_tuner.schema.project.project import Tuning
 
 
 class EngineDiagnosis(NamedTuple):
-    """What is known of one kind of engine on this machine.
+    """What is known of one kind of engine on a machine.
 
     `diagnose_engines` makes it for the Device page and for `doctor`. Its fields are that command's JSON keys.
     """
@@ -31,6 +32,8 @@ class EngineDiagnosis(NamedTuple):
 
 def uninspected_engines(host: Host) -> list[Installation]:
     """Returns the engines that were found, and have not yet been asked what they can do."""
+    if host.off_note:
+        return []
     return [
         installation
         for installation in host.installations.values()
@@ -44,7 +47,7 @@ def inspect_engines(host: Host, installations: Iterable[Installation], *, again:
     for installation in installations:
         if installation.program:
             reports[installation.key] = host.machine.engines.inspect(installation, host.device, again=again)
-    return replace(host, reports=reports)
+    return kept(replace(host, reports=reports))
 
 
 def diagnose_engines(host: Host) -> list[EngineDiagnosis]:

@@ -1,7 +1,6 @@
 """What a project may ask for only with the user's agreement, which is asked for once."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from msgspec import structs
@@ -65,7 +64,7 @@ def allow(host: Host, consents: Iterable[Consent], *, for_good: bool = True) -> 
         settings = store_consents(given)
     else:
         settings = structs.replace(host.settings, **_extended_trust_lists(host.settings, given))
-    return replace(host, settings=settings)
+    return host.with_user_settings(settings)
 
 
 def _settings_field(topic: Topic) -> str:

@@ -7,13 +7,12 @@ from msgspec.structs import replace
 from edge_tuner.app.project.edits import edited
 from edge_tuner.app.project.setup import Setup, set_up, set_up_after_change
 from edge_tuner.app.project.sources import Host, ResolvedProject, resolve_project
-from edge_tuner.installers.store import Receipt, model_slot, read_receipt
 from edge_tuner.kinds.kind import Kind
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.planning.cores import usable_cores
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.plan.model import CHAT
-from edge_tuner.schema.project.project import THIS_MACHINE, Project
+from edge_tuner.schema.project.project import Project
 from edge_tuner.schema.run.running import Running
 from edge_tuner.storage.places import bundled
 from edge_tuner.storage.projects import read_project
@@ -22,9 +21,9 @@ _EXAMPLE_ENGINES = 2  # where there is room; the example's file has one, which f
 
 
 def example_setup(host: Host) -> Setup:
-    """Returns the example on a real engine if one can run it here at once, and otherwise simulated."""
-    project = on_installed_model(_example_project(), host)
-    resolved = resolve_project(project)
+    """Returns the example on a real engine if one can run it at once, and otherwise simulated."""
+    project = on_installed_model(replace(_example_project(), device=host.device_name), host)
+    resolved = resolve_project(project, host.machine)
     engine = set_up(project, host, resolved).engine_name if resolved.weights_here else Running.SIMULATED.value
     setup = _with_engines_that_fit(_with_example_engines(replace(project, engine=engine)), host, resolved)
     if setup.plan.fits:
@@ -37,7 +36,7 @@ def example_on_device(before: Setup, after: Setup) -> Setup:
 
     It is left as it is unless it has the example's model, and the count that the example had chosen.
     """
-    models = (_example_project().model, *(str(receipt.path) for receipt in _installed_models()))
+    models = (_example_project().model, *_installed_models(before.host))
     if after.project.device == before.project.device or after.project.model not in models:
         return after
     chosen = _with_engines_that_fit(_with_example_engines(before.project), before.host, before.resolved)
@@ -48,10 +47,10 @@ def example_on_device(before: Setup, after: Setup) -> Setup:
 
 def on_installed_model(project: Project, host: Host) -> Project:
     """Returns the project with the newest installed model that a real engine can run, if there is one."""
-    for receipt in _installed_models():
+    for path in _installed_models(host):
         with suppress(EdgeTunerError):  # The user's own file may have changed since.
-            changed = replace(project, model=str(receipt.path))
-            if set_up(changed, host, resolve_project(changed)).starts_real_engines:
+            changed = replace(project, model=path)
+            if set_up(changed, host, resolve_project(changed, host.machine)).starts_real_engines:
                 return changed
     return project
 
@@ -61,15 +60,17 @@ def on_installed_engine(setup: Setup, kind: Kind) -> Setup | None:
 
     The project keeps its model if that can run there now. Otherwise it takes the engine's installed one.
     """
-    project = replace(setup.project, engine=kind.name, device=THIS_MACHINE, endpoints=(), image="")
+    project = replace(setup.project, engine=kind.name, device=setup.host.device_name, endpoints=(), image="")
     model = setup.resolved.model
-    keeps_model = kind.serves(model) and resolve_project(project).has_weights_of(kind.as_loaded(model))
+    keeps_model = kind.serves(model) and resolve_project(project, setup.host.machine).has_weights_of(
+        kind.as_loaded(model)
+    )
     if not keeps_model:
-        receipt = read_receipt(model_slot(kind.name))
+        receipt = setup.host.receipts.models.get(kind.name)
         if not receipt:
             return None
-        project = replace(project, model=str(receipt.path), trust_remote_code=False)
-    return _with_engines_that_fit(project, setup.host, resolve_project(project))
+        project = replace(project, model=receipt.path, trust_remote_code=False)
+    return _with_engines_that_fit(project, setup.host, resolve_project(project, setup.host.machine))
 
 
 def after_removal(setup: Setup) -> Setup:
@@ -78,18 +79,17 @@ def after_removal(setup: Setup) -> Setup:
     if setup.starts_real_engines and not setup.installation.program:
         project = replace(project, engine=Running.SIMULATED.value)
     try:
-        resolved = resolve_project(project)
+        resolved = resolve_project(project, setup.host.machine)
     except EdgeTunerError:
         project = replace(project, model=_example_project().model)
-        resolved = resolve_project(project)
+        resolved = resolve_project(project, setup.host.machine)
     return set_up_after_change(project, setup.host, resolved)
 
 
-def _installed_models() -> list[Receipt]:
-    """Returns the receipts of the language models that were installed with engines, the newest first."""
-    kinds = (kind for kind in KINDS.values() if CHAT in kind.tasks)
-    receipts = filter(None, (read_receipt(model_slot(kind.name)) for kind in kinds))
-    return sorted(receipts, key=lambda receipt: receipt.installed_at, reverse=True)
+def _installed_models(host: Host) -> list[str]:
+    """Returns the paths of the language models that were installed with engines, the newest first."""
+    models = (model for kind, model in host.receipts.models.items() if CHAT in KINDS[kind].tasks)
+    return [model.path for model in sorted(models, key=lambda model: model.installed_at, reverse=True)]
 
 
 def _with_example_engines(project: Project) -> Project:

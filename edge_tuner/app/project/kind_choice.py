@@ -5,10 +5,16 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from edge_tuner.app.project.sources import Host, ResolvedProject, is_attached, resolve_project
-from edge_tuner.engines.inspection import Installation
-from edge_tuner.engines.programs import find_installation
+from edge_tuner.kinds.installation import Installation
 from edge_tuner.kinds.kind import Kind
-from edge_tuner.kinds.table import KINDS, image_problem, kinds_serving, model_form, require_engine_name
+from edge_tuner.kinds.table import (
+    KINDS,
+    check_image,
+    image_problem,
+    kinds_serving,
+    model_form,
+    require_engine_name,
+)
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError, suggest
 from edge_tuner.schema.plan.model import ModelProfile
 from edge_tuner.schema.project.project import AUTO, Project
@@ -34,7 +40,7 @@ def choose_kind(project: Project, host: Host, resolved: ResolvedProject) -> tupl
     if project.engine != AUTO:
         named = KINDS[require_engine_name(project.engine)]
         if not named.serves(resolved.model):
-            raise BadInputError(_not_served_message(project, named, resolved.model, best))
+            raise BadInputError(_not_served_message(project, named, resolved, best))
         return named, Running.STARTED
     if not resolved.other_device:
         for kind in candidates:
@@ -54,7 +60,7 @@ def serving_kinds(model: ModelProfile) -> list[Kind]:
 def project_installation(project: Project, host: Host, kind: Kind) -> Installation:
     """Returns the project's own image if it names one, and otherwise the host's engine of that kind."""
     if project.image:
-        return find_installation(kind, host.settings, project.image)
+        return Installation(kind, *host.docker, image=check_image(project.image))
     return host.installations[kind.name]
 
 
@@ -63,7 +69,7 @@ def kind_of_image(project: Project, host: Host) -> Kind | None:
     if project.engine in KINDS:
         return KINDS[project.engine]
     with suppress(EdgeTunerError):
-        return choose_kind(project, host, resolve_project(project))[0]
+        return choose_kind(project, host, resolve_project(project, host.machine))[0]
     return None
 
 
@@ -88,7 +94,8 @@ def _can_start(project: Project, host: Host, kind: Kind) -> bool:
     return bool(installation.program) and not is_broken and not kind.obstacle(host.device)
 
 
-def _not_served_message(project: Project, named: Kind, model: ModelProfile, best: Kind) -> str:
+def _not_served_message(project: Project, named: Kind, resolved: ResolvedProject, best: Kind) -> str:
+    model = resolved.model
     if project.model != Project().model:
         advice = f"Use the engine {best.name}, or {model_form(named)}."
         return f"{named.label} does not serve {model.name}. {advice}"
@@ -96,6 +103,6 @@ def _not_served_message(project: Project, named: Kind, model: ModelProfile, best
         f"{named.label} does not serve {model.name}, which is the model when none is named. "
         f"Name {model_form(named)} as the model, or use the engine {best.name}."
     )
-    if stored := [entry.reference for entry in named.stored_models()[:_MOST_NAMED_MODELS]]:
+    if stored := resolved.stored_instead[:_MOST_NAMED_MODELS]:
         message += f" Its own store has {', '.join(stored)}."
     return message

@@ -1,7 +1,7 @@
 """Works a project out into its engine kind and its plan. This is quick enough for every step of a slider."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,12 +15,12 @@ from edge_tuner.app.project.kind_choice import (
     serving_kinds,
     without_foreign_image,
 )
-from edge_tuner.app.project.models.extra_files import read_extra_files
+from edge_tuner.app.project.models.extra_files import UNREAD, read_named_files, with_known_files
 from edge_tuner.app.project.models.learned_memory import measurement_key
 from edge_tuner.app.project.sources import Host, ResolvedProject
 from edge_tuner.deploy.native import native_file
-from edge_tuner.engines.inspection import Installation
 from edge_tuner.kinds.extra_flags import parse_extra_flags
+from edge_tuner.kinds.installation import Installation
 from edge_tuner.kinds.kind import Kind
 from edge_tuner.kinds.settings import engine_settings, own_tunables
 from edge_tuner.kinds.table import (
@@ -35,6 +35,7 @@ from edge_tuner.planning.gpus import planned_device, reachable_device
 from edge_tuner.planning.planner import make_plan
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.device import DeviceProfile
+from edge_tuner.schema.plan.extra_file import NamedFiles
 from edge_tuner.schema.plan.gpu_backends import BACKENDS
 from edge_tuner.schema.plan.plan import LaunchSpec, Plan
 from edge_tuner.schema.project.class_table import HEADROOM
@@ -99,15 +100,20 @@ class Setup:
 
     @property
     def starts_real_engines(self) -> bool:
-        """Whether a run would start engines on this machine."""
+        """Whether a run would start engines on the host's machine."""
         return self.running is Running.STARTED and not self.resolved.other_device
 
     @property
     def needs_inspection(self) -> bool:
         """Whether a run would start an engine that has not yet been asked what it can do."""
-        if self.missing_consents or self.installation.key in self.host.reports:
+        if self.missing_consents or self.host.off_note or self.installation.key in self.host.reports:
             return False
         return self.starts_real_engines and bool(self.installation.program)
+
+    @property
+    def has_unread_files(self) -> bool:
+        """Whether the extra flags name a file that the plan cannot count until `with_read_files`."""
+        return UNREAD in self.inputs.extra_files.values()
 
     @property
     def weights_here(self) -> bool:
@@ -143,7 +149,7 @@ class Draft(NamedTuple):
 
 
 def set_up(project: Project, host: Host, resolved: ResolvedProject) -> Setup:
-    """Plans a project. It raises BadInputError if the project contradicts itself or its model."""
+    """Plans a project, and asks nothing of the machine. It raises BadInputError for a contradiction."""
     return planned_setup(draft_setup(project, host, resolved))
 
 
@@ -184,7 +190,7 @@ def _plan_inputs(
     host: Host,
     resolved: ResolvedProject,
     installation: Installation,
-    missing_consents: Iterable[Consent],
+    missing_consents: Sequence[Consent],
 ) -> PlanInputs:
     """Returns what the planner is given. Whatever the user has not agreed to is left out."""
     kind = installation.kind
@@ -200,11 +206,9 @@ def _plan_inputs(
     allowed_image = "" if "images" in withheld else image
     reachable = reachable_device(resolved.other_device or host.device, allowed_image)
     device = planned_device(reachable, kind, report, project.tuning)
-    extra_flags: tuple[str, ...] = ()
-    if not kind.why_unused("extra_flags", device):
-        extra_flags = parse_extra_flags(project.tuning.extra_flags, kind, device.host_os)
+    extra_flags = _allowed_flags(project, kind, device, missing_consents)
     settings = engine_settings(project)
-    extra = read_extra_files(kind, () if "flags" in withheld else extra_flags, resolved)
+    extra = with_known_files(kind, extra_flags, resolved, host.machine)
     model = kind.as_loaded(resolved.model)
     is_always_fitted = bool(kind.why_unused_with("rules", device, model))
     learned = measurements.get(measurement_key(device, kind.name, report.version, image, model), {})
@@ -226,6 +230,22 @@ def _plan_inputs(
     )
 
 
+def _allowed_flags(
+    project: Project, kind: Kind, device: DeviceProfile, missing_consents: Sequence[Consent]
+) -> tuple[str, ...]:
+    """Flags that lack consent are still checked, and then left out."""
+    if kind.why_unused("extra_flags", device):
+        return ()
+    flags = parse_extra_flags(project.tuning.extra_flags, kind, device.host_os)
+    return () if any(consent.topic == "flags" for consent in missing_consents) else flags
+
+
+def read_files_of(setup: Setup) -> NamedFiles:
+    """Reads the files that a set-up's extra flags name. It asks the machine only if they name any."""
+    flags = _allowed_flags(setup.project, setup.kind, setup.inputs.device, setup.missing_consents)
+    return read_named_files(setup.kind, flags, setup.resolved.model, setup.host.machine)
+
+
 def with_inspected_engine(setup: Setup) -> Setup:
     """Asks the engine what it can do, unless that is known, and returns the set-up planned with the answer.
 
@@ -234,7 +254,7 @@ def with_inspected_engine(setup: Setup) -> Setup:
     was_broken = (
         setup.starts_real_engines and bool(setup.inputs.report.problem) and not setup.missing_consents
     )
-    if not (setup.needs_inspection or was_broken):
+    if setup.host.off_note or not (setup.needs_inspection or was_broken):
         return setup
     host = inspect_engines(setup.host, [setup.installation], again=was_broken)
     return set_up(setup.project, host, setup.resolved)

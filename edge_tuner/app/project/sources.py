@@ -3,21 +3,22 @@
 import dataclasses
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
-from edge_tuner.app.project.models.unknown_layers import with_reported_layers
-from edge_tuner.engines.inspection import Installation
-from edge_tuner.kinds.kind import Kind, StoredModel
-from edge_tuner.kinds.table import KINDS
+from msgspec.structs import asdict
+
+from edge_tuner.app.machines.memory import asked_or_recalled
+from edge_tuner.kinds.installation import Installation
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.machine.machine import Machine
-from edge_tuner.models.cache import local_path, needs_only_converting, path_to_convert
-from edge_tuner.models.resolve import resolve_model
-from edge_tuner.schema.errors import BadInputError, suggest
+from edge_tuner.machine.parts.engines import Survey
+from edge_tuner.machine.parts.models import FoundModel
+from edge_tuner.schema.errors import BadInputError, UnreachableError, suggest
+from edge_tuner.schema.installs.receipts import Receipts
 from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.schema.plan.engine_report import EngineReport
-from edge_tuner.schema.plan.model import CHAT, ModelProfile
-from edge_tuner.schema.plan.weights import Weights
-from edge_tuner.schema.project.project import AUTO, THIS_MACHINE, Project
+from edge_tuner.schema.plan.extra_file import NamedFiles
+from edge_tuner.schema.plan.model import ModelProfile
+from edge_tuner.schema.project.project import AUTO, THIS_MACHINE, Project, is_far
 from edge_tuner.schema.run.running import Running
 from edge_tuner.storage.devices import find_device, read_device_with_warnings
 from edge_tuner.storage.learned import Measurements
@@ -29,8 +30,8 @@ from edge_tuner.tasks.table import TASKS
 class Host:
     """A machine as it was last read: its hardware, the user's settings, and its engines.
 
-    `read_host` makes it, and every `Setup` is planned against one. It is a snapshot, because a live figure
-    for free memory would flicker, and would count our own running engines against the plan.
+    `host_for` gets a project's, and every `Setup` is planned against one. It is a snapshot, because a live
+    figure for free memory would flicker, and would count our own running engines against the plan.
     """
 
     machine: Machine
@@ -39,6 +40,33 @@ class Host:
     installations: dict[str, Installation]  # by engine kind
     reports: dict[str, EngineReport]  # by `Installation.key`
     measurements: Measurements  # the engines' own memory, as earlier runs showed it
+    docker: tuple[str, str]  # its path, and where it was found or what is wrong
+    receipts: Receipts  # what Edge Tuner has installed there
+    variables: dict[str, str]  # by engine kind: the environment variable that names its program, if one does
+    power_mode: str | None
+    off_note: str = ""  # why all this is only the last reading of a far machine that cannot be reached
+
+    @classmethod
+    def of(cls, machine: Machine, survey: Survey, settings: Settings) -> "Host":
+        """`settings` are the user's. The machine's own take the place of some of them."""
+        facts = asdict(survey)
+        facts["settings"] = survey.settings.applied_to(settings)
+        return cls(machine, **facts)
+
+    @property
+    def survey(self) -> Survey:
+        """All of it that is the machine's, which leaves out the user's keys and consents."""
+        facts = {name: getattr(self, name) for name in Survey.__struct_fields__}
+        facts["settings"] = MachineSettings.of(self.settings)
+        return Survey(**facts)
+
+    @property
+    def device_name(self) -> str:
+        """The `device` of a project that is for this host's machine."""
+        return self.machine.address or THIS_MACHINE
+
+    def with_user_settings(self, settings: Settings) -> "Host":
+        return dataclasses.replace(self, settings=MachineSettings.of(self.settings).applied_to(settings))
 
 
 @dataclass(frozen=True)
@@ -49,14 +77,16 @@ class ResolvedProject:
     name changes.
     """
 
-    other_device: DeviceProfile | None  # None where the project is for this machine
+    other_device: DeviceProfile | None  # None where the project is for its host's machine
     model: ModelProfile
     weights_here: bool
     device_warnings: tuple[str, ...] = ()  # about the file of the other device
     original_here: bool = False  # the weights of the model's `original_id`, which some kinds load instead
+    stored_instead: tuple[str, ...] = ()  # what the named engine has in its store, if it cannot serve this
+    named_files: NamedFiles = dataclasses.field(default_factory=NamedFiles)  # see `with_read_files`
 
     def has_weights_of(self, loaded: ModelProfile) -> bool:
-        """Whether the model is on this machine in the form in which a kind loads it."""
+        """Whether the model is on the machine in the form in which a kind loads it."""
         return self.weights_here if loaded.location == self.model.location else self.original_here
 
     def with_weights_of(self, loaded: ModelProfile) -> "ResolvedProject":
@@ -74,77 +104,51 @@ def read_host(
     """
     settings = settings or read_settings()
     survey = machine.engines.survey(device, MachineSettings.of(settings) if machine.is_local else None)
-    merged = survey.settings.applied_to(settings)
-    return Host(machine, survey.device, merged, survey.installations, survey.reports, survey.measurements)
+    return Host.of(machine, survey, settings)
 
 
 def is_attached(project: Project) -> bool:
     return project.engine == Running.ATTACHED.value or (project.engine == AUTO and bool(project.endpoints))
 
 
-def resolve_project(project: Project) -> ResolvedProject:
-    model = _read_model(project)
-    weights_here = bool(model.location and (local_path(model) or needs_only_converting(model)))
-    original_here = bool(model.original_id and path_to_convert(model))
-    if project.device == THIS_MACHINE:
-        return ResolvedProject(None, model, weights_here, (), original_here)
-    device, warnings = read_device_with_warnings(find_device(project.device))
-    return ResolvedProject(device, model, weights_here, warnings, original_here)
+def resolve_project(project: Project, machine: Machine) -> ResolvedProject:
+    """`machine` is that of the project's host."""
+    found = _find_model(project, machine)
+    device, warnings = read_other_device(project.device)
+    return ResolvedProject(
+        device, found.model, found.weights_here, warnings, found.original_here, found.stored_instead
+    )
 
 
-def _read_model(project: Project) -> ModelProfile:
+def read_other_device(device: str) -> tuple[DeviceProfile | None, tuple[str, ...]]:
+    """Returns the profile that a project's `device` names, with its warnings. A machine has none."""
+    if device == THIS_MACHINE or is_far(device):
+        return None, ()
+    return read_device_with_warnings(find_device(device))
+
+
+def _find_model(project: Project, machine: Machine) -> FoundModel:
     if project.task not in (AUTO, *TASKS):
         raise BadInputError(f"There is no task {project.task!r}. {suggest(project.task, TASKS)}")
+    if not (is_attached(project) or project.model.strip()):
+        raise BadInputError(f"No model is named. `edge-tuner models` lists those on {machine.label}.")
+    question = f"model {project.model} {project.task if is_attached(project) else ''}"
+    try:
+        return asked_or_recalled(machine, question, FoundModel, lambda: _ask_for_model(project, machine))
+    except UnreachableError as error:
+        with suppress(BadInputError):  # A bundled model, or one of Hugging Face, is the same everywhere.
+            return FoundModel(_ask_for_model(project, LOCAL).model)
+        raise UnreachableError(
+            f"{project.model} has not been read from {machine.label} yet. {error}"
+        ) from None
+
+
+def _ask_for_model(project: Project, machine: Machine) -> FoundModel:
     if is_attached(project):
-        return _attached_model(project)
-    if not project.model.strip():
-        raise BadInputError("No model is named. `edge-tuner models` lists those on this machine.")
-    return with_reported_layers(find_model(project.model, project.engine))
-
-
-def find_model(reference: str, engine: str = AUTO) -> ModelProfile:
-    """Returns the model of a name or a path, which may be one in an engine's own store.
-
-    A stored model is named `KIND:NAME`. With that kind as the engine, its name alone is enough.
-    """
-    prefix, _, name = reference.partition(":")
-    if prefix in KINDS and name:
-        return _stored_model(KINDS[prefix], name)
-    if Path(reference).is_absolute():
-        stored = (kind.read_stored_model(reference) for kind in KINDS.values())
-        return next(filter(None, stored), None) or resolve_model(reference)
-    if engine in KINDS and (stored_here := KINDS[engine].read_stored_model(reference)):
-        return stored_here
-    return resolve_model(reference)
-
-
-def stored_models() -> dict[str, list[StoredModel]]:
-    """Returns the models in the engines' own stores on this machine, by the label of their kind."""
-    return {kind.label: models for kind in KINDS.values() if (models := kind.stored_models())}
-
-
-def _stored_model(kind: Kind, name: str) -> ModelProfile:
-    if model := kind.read_stored_model(name):
-        return model
-    names = [stored.name for stored in kind.stored_models()]
-    hint = suggest(name, names) if names else "It has stored none that can be read."
-    raise BadInputError(f"{kind.label} has no model {name!r} on this machine. {hint}")
-
-
-def _attached_model(project: Project) -> ModelProfile:
-    """Returns the model of an attached server. If only the server knows the name, it has only a task."""
-    with suppress(BadInputError):
-        model = resolve_model(project.model, use_hub=False)
-        if project.model and project.task in (AUTO, model.task):
-            return model
-    task = CHAT if project.task == AUTO else project.task
-    kind = next((kind for kind in KINDS.values() if task in kind.tasks), None)
-    if kind is None:
-        raise BadInputError(f"No engine does the task {task}.")
-    return ModelProfile(
-        name=project.model or "The server's own model",
-        hub_id=project.model,
-        task=task,
-        weights_format=next(iter(kind.formats)),
-        stages=(Weights(),) * kind.stages,
-    )
+        return machine.models.find_attached(project.model, project.task)
+    try:
+        return machine.models.find(project.model, project.engine, from_home=not machine.is_local)
+    except BadInputError as error:
+        if machine.is_local:
+            raise
+        raise BadInputError(f"On {machine.label}: {error}") from None

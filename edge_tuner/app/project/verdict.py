@@ -17,7 +17,7 @@ from edge_tuner.sizing.explanations import (
 )
 
 Tone = Literal["good", "caution", "bad", "plain"]
-Fix = Literal["simulate", "allow", "allow_remote_code", "choose_endpoints", "edit"]
+Fix = Literal["simulate", "allow", "allow_remote_code", "choose_endpoints", "edit", "reconnect"]
 
 
 class Verdict(NamedTuple):
@@ -38,6 +38,8 @@ class Blocker(NamedTuple):
 
 def blocker(setup: Setup) -> Blocker | None:
     """Returns the first thing that keeps a set-up from running, or None. Memory is judged elsewhere."""
+    if setup.host.off_note:
+        return Blocker(f"{setup.host.machine.label} cannot be reached", setup.host.off_note, "reconnect")
     if setup.simulated:
         return None
     if setup.attached and not setup.project.endpoints:
@@ -47,9 +49,12 @@ def blocker(setup: Setup) -> Blocker | None:
     if setup.resolved.other_device:
         return Blocker(
             "on another device",
-            "This plan is for another device, so it can only be simulated here.",
+            "This plan is for a device's profile, so it can only be simulated here. "
+            "To run it, connect to the device over SSH.",
             "simulate",
         )
+    if setup.has_unread_files:
+        return Blocker("is still reading files", "The files of the extra flags are still being read.", "edit")
     return _engine_blocker(setup) or remote_code_blocker(setup)
 
 

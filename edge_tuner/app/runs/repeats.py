@@ -7,9 +7,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from edge_tuner.app.project.services.setup import AnySetup, read_and_set_up
+from edge_tuner.app.machines.hosts import host_for
+from edge_tuner.app.project.services.setup import AnySetup, read_and_set_up, with_read_files
 from edge_tuner.app.project.setup import Setup, set_up_after_change
-from edge_tuner.app.project.sources import Host, resolve_project
+from edge_tuner.app.project.sources import Host, read_other_device, resolve_project
 from edge_tuner.app.runs.workloads import load_workload, task_shaping_turns
 from edge_tuner.kinds.table import ENGINE_LABELS
 from edge_tuner.results.comparisons.machines import machine_name
@@ -19,10 +20,10 @@ from edge_tuner.results.stored import read_listed_run
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.schema.project.load import LIVE_TRAFFIC, Load
-from edge_tuner.schema.project.project import THIS_MACHINE, Project
+from edge_tuner.schema.project.project import Project
 from edge_tuner.schema.project.services import service_project, with_service_project
 from edge_tuner.schema.run.records import SIDE_BY_SIDE, RunInfo
-from edge_tuner.storage.devices import find_device, keep_device, own_devices, read_device
+from edge_tuner.storage.devices import keep_device, own_devices, read_device
 from edge_tuner.storage.files.document import SERVICES_FORMAT, Document, read_document
 from edge_tuner.storage.projects import project_in
 from edge_tuner.tasks.table import TASKS
@@ -55,9 +56,9 @@ def restored_project(folder: Path) -> Project:
             project, workload=replace(project.workload, source=str(folder / WORKLOAD_FILE), **as_stored)
         )
     plan = next(filter(None, (run.plan for run in (info, *info.services.values()))), None)
-    if plan and project.device != THIS_MACHINE:
+    if plan:
         try:
-            find_device(project.device)
+            read_other_device(project.device)
         except BadInputError:
             project = replace(project, device=_kept(plan.device))
     for name, service in info.services.items():
@@ -92,9 +93,11 @@ def restored(folder: Path, host: Host, model: str = "") -> AnySetup:
     if project.services:
         return read_and_set_up(project, host)
     project = replace(project, model=model or project.model)
-    if Path(project.model).is_absolute() and not os.path.exists(project.model):  # noqa: PTH110
+    host = host_for(project.device, host)
+    is_a_path_here = host.machine.is_local and Path(project.model).is_absolute()
+    if is_a_path_here and not os.path.exists(project.model):  # noqa: PTH110
         raise ModelElsewhereError(f"The model of {folder.name} was at {project.model}, and is not there.")
-    return set_up_after_change(project, host, resolve_project(project))
+    return with_read_files(set_up_after_change(project, host, resolve_project(project, host.machine)))
 
 
 def restored_in_turn(folders: Sequence[Path], host: Host) -> list[AnySetup]:

@@ -4,7 +4,6 @@ from contextlib import suppress
 
 from edge_tuner.app.project.setup import Setup, set_up
 from edge_tuner.app.project.sources import Host, resolve_project
-from edge_tuner.installers.store import model_slot, read_receipt
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.plan.model import SPEAK
@@ -18,11 +17,11 @@ def speaker_setup(host: Host) -> Setup | None:
 
     It returns None where no such engine is installed.
     """
-    receipts = (read_receipt(model_slot(kind.name)) for kind in KINDS.values() if SPEAK in kind.tasks)
-    for model in (*(str(receipt.path) for receipt in receipts if receipt), _BUNDLED_VOICE):
+    voices = (voice.path for kind, voice in host.receipts.models.items() if SPEAK in KINDS[kind].tasks)
+    for model in (*voices, _BUNDLED_VOICE):
         with suppress(EdgeTunerError):
-            project = Project(model=model)
-            setup = set_up(project, host, resolve_project(project))
+            project = Project(device=host.device_name, model=model)
+            setup = set_up(project, host, resolve_project(project, host.machine))
             if setup.starts_real_engines:
                 return setup
     return None

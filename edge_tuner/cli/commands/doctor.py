@@ -1,18 +1,17 @@
 """`edge-tuner doctor`."""
 
 from edge_tuner.app.device.doctor import EngineDiagnosis, diagnose_engines, inspect_engines
-from edge_tuner.app.project.sources import read_host
+from edge_tuner.cli.devices import DeviceOption, typed_host
 from edge_tuner.cli.options import Json
 from edge_tuner.cli.output import print_json, say, tell
 from edge_tuner.cli.own_command import own_command
 from edge_tuner.kinds.table import KINDS
-from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.plan.device import DeviceProfile
 
 
-def doctor(as_json: Json = False) -> None:
-    """List the engines on this machine, what is wrong with them, and how to install them."""
-    host = read_host(LOCAL)
+def doctor(on: DeviceOption = None, as_json: Json = False) -> None:
+    """List the engines on a machine, what is wrong with them, and how to install them."""
+    host = typed_host(on)
     found = [installation for installation in host.installations.values() if installation.program]
     if found:
         tell(f"Asking {', '.join(installation.kind.label for installation in found)}…")
@@ -28,7 +27,8 @@ def doctor(as_json: Json = False) -> None:
         _print_engine(engine, device)
     say("\nThe simulated engine is built in.")
     if not any(engine.usable for engine in engines):
-        say(f"To install a real one, with a starter model: {own_command('setup')}")
+        there = f" --device {host.machine.address}" if host.machine.address else ""
+        say(f"To install a real one, with a starter model: {own_command('setup')}{there}")
 
 
 def _print_engine(engine: EngineDiagnosis, device: DeviceProfile) -> None:

@@ -61,6 +61,7 @@ _ADVICE: dict[Fix, str] = {
     "allow": "Giving it once as an option, with the project, allows it.",
     "choose_endpoints": "--endpoint takes one.",
     "edit": "",
+    "reconnect": "",
 }
 
 
@@ -72,7 +73,7 @@ def plan(
     as_json: Json = False,
 ) -> None:
     """Say whether a model fits, or several together, and with what settings."""
-    setup = build_setup(options, saving=save is not None)
+    setup = build_setup(options, saving=save is not None, allow_off=True)
     if save:
         save_project(setup, save, project_file(options))
         tell(f"Saved {save}")
@@ -103,7 +104,7 @@ def export(
     """Write the file that each engine starts from, or a folder to deploy."""
     if format_name is not None and format_name not in EXPORTS:
         raise BadInputError(f"There is no format {format_name!r}. {suggest(format_name, EXPORTS)}")
-    setup = build_setup(options)
+    setup = build_setup(options, allow_off=True)
     format_name = format_name or usual_format(setup)
     chosen = EXPORTS[format_name]
     holds_launch_line = format_name in ("native", "folder")
@@ -147,7 +148,7 @@ def warn_if_tight(derived: Plan) -> None:
 def raise_if_blocked(blocked: Blocker | None) -> None:
     """Raises an error for a blocker, with the option that lifts it. Without a blocker it does nothing."""
     if blocked:
-        error_type = EdgeTunerError if blocked.fix == "simulate" else BadInputError
+        error_type = EdgeTunerError if blocked.fix in ("simulate", "reconnect") else BadInputError
         raise error_type(f"{blocked.message} {_ADVICE[blocked.fix]}".strip())
 
 

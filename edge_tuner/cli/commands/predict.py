@@ -38,7 +38,7 @@ _UNPREDICTED = ("ITL", "Energy", "Pipeline overhead")
 
 def predict(options: PlanOptions, load: LoadOptions, force: Force = False, as_json: Json = False) -> None:
     """Simulate a run on a virtual clock, and report. No engine is started."""
-    setup = build_setup(options, load)
+    setup = build_setup(options, load, allow_off=True)
     services = list(setup.services.values())
     warn_of_device_file(setup)
     if not (force or why_not_predicted(setup)):

@@ -7,9 +7,9 @@ import msgspec
 import typer
 
 from edge_tuner.app.device.facts import accelerator_facts, memory_facts, processor_facts, tier_title
+from edge_tuner.cli.devices import DeviceOption, typed_host, typed_machine
 from edge_tuner.cli.options import Json
 from edge_tuner.cli.output import print_json, print_table
-from edge_tuner.hardware.probe import probe as probe_device
 from edge_tuner.schema.units import format_cpus
 
 
@@ -17,10 +17,16 @@ def probe(
     sysroot: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Read a copy of /proc and /sys instead.")
     ] = None,
+    on: DeviceOption = None,
     as_json: Json = False,
 ) -> None:
-    """Show this machine's hardware. Saved to a file, the JSON is a profile for --device."""
-    device = probe_device(sysroot)
+    """Show a machine's hardware. Saved to a file, the JSON is a profile for --device."""
+    # A far device is read as a host, so that the probe is kept for when it is off.
+    device = (
+        typed_host(on).device
+        if on and not sysroot
+        else typed_machine(on).hardware.describe(str(sysroot or ""))
+    )
     if as_json:
         derived = {
             "online_cpus": sorted(cpu for core in device.cores for cpu in core),

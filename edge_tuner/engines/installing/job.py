@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from edge_tuner.engines.children.jobs import serve_job
-from edge_tuner.engines.inspection import Installation, inspect
+from edge_tuner.engines.inspection import inspect
 from edge_tuner.engines.installing.client import NAME, Installed, InstallRequest, Surveyed, SurveyRequest
 from edge_tuner.engines.installing.table import ROUTES, STARTERS
 from edge_tuner.engines.programs import installation_at
 from edge_tuner.installers.programs import find_docker
 from edge_tuner.installers.source import Source
+from edge_tuner.kinds.installation import Installation
 from edge_tuner.kinds.kind import Kind
 from edge_tuner.schema.child_messages import OnProgress, Progress
 from edge_tuner.schema.errors import EdgeTunerError

@@ -7,8 +7,9 @@ from PySide6.QtWidgets import QWidget
 from edge_tuner.gui.dialogs import questions
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.kinds.table import KINDS
-from edge_tuner.models.variants import Variant, variants_of
+from edge_tuner.models.variants import variants_of
 from edge_tuner.schema.plan.model import GGUF
+from edge_tuner.schema.plan.variant import Variant
 from edge_tuner.schema.units import format_bytes
 
 

@@ -19,8 +19,10 @@ from edge_tuner.app.project.services.setup import (
     AnySetup,
     ServicesSetup,
     read_and_set_up,
+    read_files_by_service,
     replanned,
     resolve_service,
+    with_files,
 )
 from edge_tuner.app.project.setup import Setup, with_engine
 from edge_tuner.app.project.sources import Host, ResolvedProject
@@ -30,6 +32,7 @@ from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.state.host_state import HostState
 from edge_tuner.kinds.table import ENGINE_LABELS
 from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.schema.plan.extra_file import NamedFiles
 from edge_tuner.schema.plan.model import ModelProfile
 from edge_tuner.schema.project.project import AUTO, Project
 from edge_tuner.schema.project.tunables import Value
@@ -334,11 +337,26 @@ class ProjectDocument(QObject):
                 changed = example_on_device(self.setup, changed)
             self._push_retasked(changed)
 
-        self.read(what, partial(resolve_service, self.whole.project, service, change(self.project)), done)
+        machine = self.setup.host.machine
+        self.read(
+            what, partial(resolve_service, self.whole.project, service, change(self.project), machine), done
+        )
 
     def _check_own_engines(self) -> None:
         setups = self.whole.services.values()
         self.host_state.check_engines(setup.installation for setup in setups if setup.needs_inspection)
+        if any(setup.has_unread_files for setup in setups):
+            self._read_named_files()
+
+    def _read_named_files(self) -> None:
+        """Reads the files that extra flags name. An answer for flags that have changed since is dropped."""
+        asked_for = self.whole.project
+
+        def done(files: Mapping[str, NamedFiles]) -> None:
+            if self.whole.project == asked_for:
+                self.attempt(lambda: self._show(Selection(with_files(self.whole, files), self.service)))
+
+        self._background.start("files", partial(read_files_by_service, self.whole), done, self.failed.emit)
 
     def _start_history(self, setup: AnySetup, path: Path | None) -> None:
         self.path = path

@@ -6,13 +6,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from edge_tuner.app.device.doctor import inspect_engines
+from edge_tuner.app.machines.hosts import reread
 from edge_tuner.app.project.consent import Consent, allow
 from edge_tuner.app.project.sources import Host, read_host
-from edge_tuner.engines.inspection import Installation
 from edge_tuner.gui.state.background import Background
+from edge_tuner.kinds.installation import Installation
 from edge_tuner.schema.plan.engine_report import EngineReport
 from edge_tuner.schema.run.endpoints import parse_endpoint
-from edge_tuner.storage.learned import Measurements, read_measurements
+from edge_tuner.storage.learned import Measurements
 from edge_tuner.storage.settings import change_settings, read_settings
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class HostState:
         return self._document.whole.host
 
     def probe_again(self) -> None:
-        self._document.read("this machine", read_host, self._document.replace_host)
+        self._document.read(self.host.machine.label, partial(reread, self.host), self._document.replace_host)
 
     def store_api_keys(self, keys_by_url: Mapping[str, str]) -> bool:
         """Keeps the keys in the user's settings, and returns whether that worked. An empty key is removed."""
@@ -42,9 +43,7 @@ class HostState:
         def store() -> None:
             stored = {parse_endpoint(url): key for url, key in read_settings().api_keys.items()}
             api_keys = {url: key for url, key in (stored | dict(keys_by_url)).items() if key}
-            self._document.replace_host(
-                dataclasses.replace(self.host, settings=change_settings(api_keys=api_keys))
-            )
+            self._document.replace_host(self.host.with_user_settings(change_settings(api_keys=api_keys)))
 
         return self._document.attempt(store)
 
@@ -82,4 +81,6 @@ class HostState:
         def done(measurements: Measurements) -> None:
             self._document.replace_host(dataclasses.replace(self.host, measurements=measurements))
 
-        self._background.start("measurements", read_measurements, done, self._document.failed.emit)
+        self._background.start(
+            "measurements", self.host.machine.engines.measurements, done, self._document.failed.emit
+        )

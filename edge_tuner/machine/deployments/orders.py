@@ -6,9 +6,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from edge_tuner.deploy.folder import Deployed
-from edge_tuner.engines.inspection import Installation
 from edge_tuner.engines.programs import find_installation
 from edge_tuner.hardware.cpus.affinity import pinnable_cpus
+from edge_tuner.kinds.installation import Installation
 from edge_tuner.models.cache import local_path
 from edge_tuner.models.copies import whole_copy
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError

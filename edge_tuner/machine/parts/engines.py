@@ -2,14 +2,20 @@
 
 from msgspec import Struct
 
-from edge_tuner.engines.inspection import Installation, inspect, known_reports
-from edge_tuner.engines.programs import find_installation
+from edge_tuner.engines.inspection import inspect, known_reports
+from edge_tuner.engines.installing.receipts import read_receipts
+from edge_tuner.engines.programs import find_installation, variable_in_force
+from edge_tuner.hardware.power import power_mode
 from edge_tuner.hardware.probe import probe
+from edge_tuner.hardware.sysroot import Sysroot
+from edge_tuner.installers.programs import find_docker
+from edge_tuner.kinds.installation import Installation
 from edge_tuner.kinds.table import KINDS
+from edge_tuner.schema.installs.receipts import Receipts
 from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.schema.plan.engine_report import EngineReport
 from edge_tuner.storage.learned import Measurements, read_measurements
-from edge_tuner.storage.settings import MachineSettings, Settings, read_settings
+from edge_tuner.storage.settings import MachineSettings, Settings, change_settings, read_settings
 
 
 class Survey(Struct, frozen=True):
@@ -20,6 +26,10 @@ class Survey(Struct, frozen=True):
     installations: dict[str, Installation]  # by engine kind
     reports: dict[str, EngineReport]  # by `Installation.key`
     measurements: Measurements
+    docker: tuple[str, str]  # its path, and where it was found or what is wrong
+    receipts: Receipts
+    variables: dict[str, str]  # by engine kind: the environment variable that names its program, if one does
+    power_mode: str | None
 
 
 class Engines:
@@ -29,7 +39,25 @@ class Engines:
         in_full = settings.applied_to(Settings())
         installations = {kind.name: find_installation(kind, in_full) for kind in KINDS.values()}
         device = device or probe()
-        return Survey(device, settings, installations, known_reports(device), read_measurements())
+        return Survey(
+            device=device,
+            settings=settings,
+            installations=installations,
+            reports=known_reports(device),
+            measurements=read_measurements(),
+            docker=find_docker(in_full),
+            receipts=read_receipts(),
+            variables={kind.name: variable_in_force(kind) for kind in KINDS.values()},
+            power_mode=power_mode(Sysroot()),
+        )
+
+    def change_settings(self, wanted: MachineSettings, keys: list[str], device: DeviceProfile) -> Survey:
+        """Stores the wanted values of these keys, and finds the engines again."""
+        stored = change_settings(**{key: getattr(wanted, key) for key in keys})
+        return self.survey(device, MachineSettings.of(stored))
+
+    def measurements(self) -> Measurements:
+        return read_measurements()
 
     def inspect(
         self, installation: Installation, device: DeviceProfile, *, again: bool = False

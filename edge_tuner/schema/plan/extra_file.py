@@ -11,3 +11,15 @@ class ExtraFile(Struct, frozen=True, kw_only=True):
     model: ModelProfile | None = None  # None if the file cannot be read
     image_work_bytes: int = 0  # what a projector needs beside its weights to encode one image
     problem: str = ""  # a sentence on why it cannot be read
+
+
+class FoundFile(Struct, frozen=True):
+    path: str  # in whole, on the machine that has it
+    header: ExtraFile
+
+
+class NamedFiles(Struct, frozen=True):
+    """What a machine has under each name in some extra flags."""
+
+    ggufs: dict[str, FoundFile | None] = {}  # None where there is no such file
+    checkpoints: dict[str, ExtraFile] = {}

@@ -16,6 +16,7 @@ from edge_tuner.schema.project.what_if import WhatIf
 from edge_tuner.schema.units import GIB
 
 THIS_MACHINE = "this-machine"
+SSH = "ssh://"  # begins the name of a device that is reached over SSH
 AUTO = "auto"
 SHARED = "shared"
 SPLIT = "split"
@@ -258,7 +259,7 @@ class Project(Struct, frozen=True, kw_only=True):
     `services`, those hold all that is about a model, and `set_up_services` plans them.
     """
 
-    device: str = THIS_MACHINE  # or a profile's name or file
+    device: str = THIS_MACHINE  # or a profile's name or file, or ssh://HOST
     model: str = "smollm2-135m-instruct"  # a bundled name, a folder, a GGUF file or a Hub id
     task: str = AUTO  # what attached servers do, where the model's name does not say
     engine: str = AUTO  # a kind, or a way of running that stands in for one
@@ -312,3 +313,8 @@ def with_value(project: Project, key: str, value: Value) -> Project:
     name = _SECTION_OF[key]
     section = structs.replace(getattr(project, name), **{key: value})
     return structs.replace(project, **{name: section})
+
+
+def is_far(device: str) -> bool:
+    """Whether a project's `device` is a machine that is reached over SSH."""
+    return device.lower().startswith(SSH)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from edge_tuner.app.machines.hosts import host_for
 from edge_tuner.app.project.services.setup import (
     TURN_TASKS,
     ServicesSetup,
@@ -29,8 +30,9 @@ def assistant_setup(host: Host, device: str) -> ServicesSetup:
 
     It is on real engines if all three are installed, and otherwise simulated, so that Run always works.
     """
+    host = host_for(device, host)
     project = replace(_assistant_project(), device=device)
-    setup = set_up_services(project, host, resolve_services(project))
+    setup = set_up_services(project, host, resolve_services(project, host.machine))
     listener, _ = usual_service(TRANSCRIBE)
     # A kind that is not made for listening is taken only for lack of one that is, and needs gigabytes more.
     if (setup.tight or not setup.fits) and TRANSCRIBE not in setup.services[listener].kind.tasks:
@@ -40,7 +42,7 @@ def assistant_setup(host: Host, device: str) -> ServicesSetup:
         name, _ = usual_service(CHAT)
         smaller = replace(project.services[name], model=_SMALLER_CHAT_MODEL)
         project = replace(project, services={**project.services, name: smaller})
-        setup = set_up_services(project, host, resolve_services(project))
+        setup = set_up_services(project, host, resolve_services(project, host.machine))
     is_partly_real = len({service.running for service in setup.services.values()}) > 1
     return replanned(setup, simulated(project)) if is_partly_real else setup
 

@@ -4,23 +4,40 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
+from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
+from edge_tuner.app.machines.hosts import host_for
 from edge_tuner.app.project.consent import Consent
-from edge_tuner.app.project.setup import Setup, draft_setup, planned_setup, reserved_memory, set_up
-from edge_tuner.app.project.sources import Host, ResolvedProject, is_attached, resolve_project
+from edge_tuner.app.project.setup import (
+    Setup,
+    draft_setup,
+    planned_setup,
+    read_files_of,
+    reserved_memory,
+    set_up,
+)
+from edge_tuner.app.project.sources import (
+    Host,
+    ResolvedProject,
+    is_attached,
+    read_other_device,
+    resolve_project,
+)
+from edge_tuner.machine.machine import Machine
 from edge_tuner.pipeline.sentences import LONGEST_SENTENCE_CHARS
 from edge_tuner.planning.sharing.allocator import Applicant, Share, allocate
 from edge_tuner.planning.sharing.cores import core_sharing
 from edge_tuner.planning.sharing.pools import SharedPool, shared_pools
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.device import DeviceProfile
+from edge_tuner.schema.plan.extra_file import NamedFiles
 from edge_tuner.schema.plan.model import CHAT, SPEAK, TRANSCRIBE
-from edge_tuner.schema.project.project import AUTO, THIS_MACHINE, Project
+from edge_tuner.schema.project.project import AUTO, Project
 from edge_tuner.schema.project.services import service_project
 from edge_tuner.schema.run.running import Running
-from edge_tuner.storage.devices import find_device, read_device_with_warnings
+from edge_tuner.schema.worker_messages import ONLY_SERVICE
 
 TURN_TASKS = (TRANSCRIBE, CHAT, SPEAK)  # A pipeline has two or three of these, in this order.
 
@@ -73,6 +90,7 @@ class ServicesSetup:
 
 
 AnySetup = Setup | ServicesSetup
+_Form = TypeVar("_Form", bound=AnySetup)
 
 
 def set_up_services(project: Project, host: Host, resolved: Mapping[str, ResolvedProject]) -> ServicesSetup:
@@ -98,27 +116,21 @@ def set_up_services(project: Project, host: Host, resolved: Mapping[str, Resolve
     return ServicesSetup(project, host, services, shares)
 
 
-def resolve_services(project: Project) -> dict[str, ResolvedProject]:
+def resolve_services(project: Project, machine: Machine) -> dict[str, ResolvedProject]:
     """Reads the device and every service's model."""
-    check_device(project.device)
+    read_other_device(project.device)  # Otherwise the first service would take the blame for a bad device.
     resolved = {}
     for name in project.services:
         with about_service(name):
-            resolved[name] = resolve_service(project, name, service_project(project, name))
+            resolved[name] = resolve_service(project, name, service_project(project, name), machine)
     return resolved
 
 
-def check_device(device: str) -> None:
-    """Raises for a bad device. Call it before any service is read, or the first would take the blame."""
-    if device != THIS_MACHINE:
-        read_device_with_warnings(find_device(device))
-
-
-def resolve_service(project: Project, name: str, alone: Project) -> ResolvedProject:
+def resolve_service(project: Project, name: str, alone: Project, machine: Machine) -> ResolvedProject:
     """Reads what a service's own project names. An attached server may have its task from its place."""
     if is_attached(alone) and alone.task == AUTO:
         alone = replace(alone, task=task_by_place(project, name))
-    return resolve_project(alone)
+    return resolve_project(alone, machine)
 
 
 def task_by_place(project: Project, name: str) -> str:
@@ -128,10 +140,37 @@ def task_by_place(project: Project, name: str) -> str:
 
 
 def read_and_set_up(project: Project, host: Host) -> AnySetup:
-    """Reads the device and the models of a project of either form, which may be slow, and plans it."""
+    """Reads the device and the models of a project of either form, which may be slow, and plans it.
+
+    `host` is the one at hand. A project that is for another machine gets that machine's.
+    """
+    host = host_for(project.device, host)
     if project.services:
-        return set_up_services(project, host, resolve_services(project))
-    return set_up(project, host, resolve_project(project))
+        return with_read_files(set_up_services(project, host, resolve_services(project, host.machine)))
+    return with_read_files(set_up(project, host, resolve_project(project, host.machine)))
+
+
+def with_read_files(setup: _Form) -> _Form:
+    """Returns the set-up planned with the files that its extra flags name, as the machine has them now."""
+    return with_files(setup, read_files_by_service(setup))
+
+
+def read_files_by_service(setup: AnySetup) -> dict[str, NamedFiles]:
+    return {name: read_files_of(service) for name, service in setup.services.items()}
+
+
+def with_files(setup: _Form, files: Mapping[str, NamedFiles]) -> _Form:
+    """Returns the set-up planned with what `read_files_by_service` has read, or itself if nothing is new."""
+    before = {name: service.resolved for name, service in setup.services.items()}
+    after = {
+        name: dataclasses.replace(resolved, named_files=files.get(name, resolved.named_files))
+        for name, resolved in before.items()
+    }
+    if after == before:
+        return setup
+    if isinstance(setup, ServicesSetup):
+        return cast(_Form, set_up_services(setup.project, setup.host, after))
+    return cast(_Form, set_up(setup.project, setup.host, after[ONLY_SERVICE]))
 
 
 def replanned(setup: ServicesSetup, project: Project) -> ServicesSetup:

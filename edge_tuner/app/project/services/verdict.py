@@ -29,7 +29,9 @@ def services_blocker(setup: ServicesSetup) -> tuple[str, Blocker] | None:
     """Returns the first service that cannot be run and what is in its way, or None."""
     for name, service in setup.services.items():
         if blocked := blocker(service):
-            is_about_device = service.resolved.other_device and blocked.fix == "simulate"
+            is_about_device = blocked.fix == "reconnect" or (
+                service.resolved.other_device and blocked.fix == "simulate"
+            )
             message = blocked.message if is_about_device else f"Service {name}: {blocked.message}"
             return name, blocked._replace(message=message)
     return None

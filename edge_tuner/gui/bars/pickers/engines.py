@@ -4,12 +4,12 @@ from functools import partial
 
 from PySide6.QtWidgets import QWidget
 
-from edge_tuner.engines.inspection import Installation
 from edge_tuner.gui.bars.pickers.models import ModelMenu
 from edge_tuner.gui.dialogs.attaching import open_attach_dialog
 from edge_tuner.gui.dialogs.installing import open_installer
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.widgets.picker import Picker
+from edge_tuner.kinds.installation import Installation
 from edge_tuner.kinds.kind import Kind
 from edge_tuner.kinds.table import ENGINE_LABELS, KINDS
 from edge_tuner.schema.plan.model import GGUF

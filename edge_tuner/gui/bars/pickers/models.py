@@ -5,7 +5,6 @@ from pathlib import PurePath
 
 from PySide6.QtWidgets import QMenu, QWidget
 
-from edge_tuner.app.project.sources import stored_models
 from edge_tuner.gui.dialogs import questions
 from edge_tuner.gui.dialogs.browsing.choosing import choose_model_on
 from edge_tuner.gui.dialogs.variants import choose_variant
@@ -14,6 +13,7 @@ from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.widgets.picker import Picker
 from edge_tuner.kinds.kind import Kind, StoredModel
 from edge_tuner.kinds.table import KINDS
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.models.cache import cached_models
 from edge_tuner.schema.plan.model import CTRANSLATE2, GGUF, PIPER_VOICE, SAFETENSORS, ModelProfile
 from edge_tuner.schema.units import format_bytes
@@ -32,7 +32,7 @@ class ModelMenu:
         self._document = document
         self._background = Background(parent)
         self.cached_sizes: dict[str, int] = {}
-        self.stored: dict[str, list[StoredModel]] = {}  # by the label of their kind
+        self.stored: dict[str, list[StoredModel]] = {}  # by the name of their kind
         self.read_lists()
 
     def fill(self, picker: Picker) -> None:
@@ -87,13 +87,13 @@ class ModelMenu:
         """Adds a submenu for each engine that has models of its own. Choosing one also takes that engine."""
         setup = self._document.setup
         for kind in KINDS.values():
-            if kind.label in self.stored:
+            if kind.name in self.stored:
                 submenu = picker.add_submenu(f"Stored by {kind.label}", enabled=True)
                 takes_over = setup.host.installations[kind.name].program or setup.attached
                 self.add_stored_models(picker, submenu, kind, engine=kind.name if takes_over else "")
 
     def add_stored_models(self, picker: Picker, submenu: QMenu, kind: Kind, *, engine: str) -> None:
-        for model in self.stored.get(kind.label, ()):
+        for model in self.stored.get(kind.name, ()):
             picker.add(
                 f"{model.name}\t{format_bytes(model.size_bytes)}",
                 partial(self._document.choose_model, model.name, model.reference, engine),
@@ -105,7 +105,7 @@ class ModelMenu:
         """Reads the lists for the next time that the menu opens, so that opening it waits for no disk."""
         on_error = self._document.failed.emit
         self._background.start("cache", cached_models, partial(setattr, self, "cached_sizes"), on_error)
-        self._background.start("stores", stored_models, partial(setattr, self, "stored"), on_error)
+        self._background.start("stores", LOCAL.models.stored, partial(setattr, self, "stored"), on_error)
 
     def browse(self, weights_format: str, engine: str = "") -> None:
         """Has the user choose a model among the files of the project's machine."""

@@ -3,14 +3,14 @@
 from PySide6.QtWidgets import QApplication, QWidget
 
 from edge_tuner.app.device.doctor import EngineDiagnosis, diagnose_engines, uninspected_engines
-from edge_tuner.engines.programs import check_image, variable_in_force
+from edge_tuner.engines.programs import variable_in_force
 from edge_tuner.gui.dialogs import questions
 from edge_tuner.gui.dialogs.installing import open_installer
 from edge_tuner.gui.shell.theme import code_font
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.widgets.building_blocks import Card, ElidedLabel, button, column, label, row, set_tone
 from edge_tuner.kinds.kind import Kind
-from edge_tuner.kinds.table import KINDS
+from edge_tuner.kinds.table import KINDS, check_image
 from edge_tuner.schema.errors import BadInputError
 
 

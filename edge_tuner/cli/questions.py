@@ -1,0 +1,19 @@
+"""What a command asks on the terminal while it connects to a device."""
+
+import sys
+
+from edge_tuner.app.machines.askers import Askers, ask_with
+from edge_tuner.cli.output import tell
+from edge_tuner.machine.ssh.prompts import terminal_prompter
+
+
+def ask_on_terminal() -> None:
+    """Without a terminal nothing is asked, and each error says which option takes the answer's place."""
+    on_prompt = terminal_prompter()
+    may_connect = _may_connect if on_prompt else None
+    ask_with(Askers(may_connect, on_prompt, on_notice=lambda notice: tell(f"Note: {notice}")))
+
+
+def _may_connect(address: str) -> bool:
+    tell(f"The project would connect to {address}, with your SSH keys. Allow that from now on? [y/N]")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
