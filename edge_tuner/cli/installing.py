@@ -1,9 +1,7 @@
 """The work of `edge-tuner setup`: asks about an installation, and tells how it goes."""
 
 import signal
-import sys
 import threading
-import time
 
 import typer
 
@@ -11,16 +9,14 @@ from edge_tuner.app.installing.changes import install, keep_own_model, make_offe
 from edge_tuner.app.installing.facts import offer_facts, path_advice, starter_copy_advice
 from edge_tuner.app.installing.routes import next_best_route, read_catalogue, routes_like, routes_serving
 from edge_tuner.app.project.sources import Host
-from edge_tuner.cli.output import print_json, print_table, say, tell
+from edge_tuner.cli.output import ProgressPrinter, print_json, print_table, say, tell
 from edge_tuner.cli.own_command import own_command
+from edge_tuner.cli.questions import confirm
 from edge_tuner.kinds.table import KINDS, model_form
-from edge_tuner.schema.child_messages import Progress
 from edge_tuner.schema.errors import BadInputError, CancelledError, EdgeTunerError, UnreachableError, suggest
 from edge_tuner.schema.installs.offers import Catalogue, InstallOffer, RouteStatus
 from edge_tuner.schema.installs.receipts import Installed
 from edge_tuner.schema.plan.model import CHAT
-
-_REPORT_EVERY_S = 3
 
 
 def list_routes(host: Host, route_name: str | None, *, as_json: bool) -> None:
@@ -42,7 +38,7 @@ def remove_engines(host: Host, route_name: str | None, *, yes: bool, as_json: bo
     kinds = list(dict.fromkeys(route.kind for route in routes))
     titles = [installed.title for kind in kinds for installed in catalogue.receipts.removable(kind)]
     if titles:
-        _confirm(f"Remove {' and '.join(titles)}?", yes=yes)
+        confirm(f"Remove {' and '.join(titles)}?", yes=yes)
     removed = [installed for kind in kinds for installed in host.machine.installs.remove(KINDS[kind])]
     if as_json:
         print_json({"removed": [_installed_json(installed) for installed in removed]})
@@ -60,7 +56,7 @@ def install_engine(host: Host, route_name: str | None, own_model: str, *, yes: b
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: cancel.set())
     try:
-        model_problem = install(host, offer, _ProgressPrinter(), cancel.is_set)
+        model_problem = install(host, offer, ProgressPrinter(), cancel.is_set)
     except UnreachableError:
         raise
     except EdgeTunerError as error:
@@ -74,21 +70,6 @@ def install_engine(host: Host, route_name: str | None, own_model: str, *, yes: b
     _print_outcome(host, offer.route, model_problem, as_json=as_json)
     if cancel.is_set():
         raise typer.Exit(CancelledError.exit_status)
-
-
-class _ProgressPrinter:
-    """Prints each new step at once, and the progress within a step every few seconds."""
-
-    def __init__(self) -> None:
-        self._step = ""
-        self._printed_at = 0.0
-
-    def __call__(self, progress: Progress) -> None:
-        now = time.monotonic()
-        if progress.step != self._step or now - self._printed_at > _REPORT_EVERY_S:
-            self._step = progress.step
-            self._printed_at = now
-            tell(str(progress))
 
 
 def _named_routes(catalogue: Catalogue, route_name: str | None) -> list[RouteStatus]:
@@ -114,7 +95,7 @@ def _ask_for_offer(host: Host, catalogue: Catalogue, route_name: str | None, own
     elif route_name is None:
         routes = [route for route in routes if not route.obstacle]
     return make_offer(
-        host, routes, _ProgressPrinter(), lambda: False, engine=not keeps_engine, model=not own_model
+        host, routes, ProgressPrinter(), lambda: False, engine=not keeps_engine, model=not own_model
     )
 
 
@@ -128,19 +109,7 @@ def _show_and_confirm(offer: InstallOffer, *, yes: bool) -> None:
     if offer.shortage:
         raise EdgeTunerError(offer.shortage)
     if offer.engine or offer.model:
-        _confirm("Install?", yes=yes)
-
-
-def _confirm(question: str, *, yes: bool) -> None:
-    """Returns only if the user agrees, or has agreed beforehand."""
-    if yes:
-        return
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    answer = sys.stdin.readline() if sys.stdin else ""
-    if not answer:
-        raise BadInputError("There was no answer, so nothing was changed. --yes agrees beforehand.")
-    if answer.strip().lower() not in ("y", "yes"):
-        raise EdgeTunerError("Nothing was changed.")
+        confirm("Install?", yes=yes)
 
 
 def _command_for(host: Host, *arguments: str) -> str:

@@ -36,6 +36,7 @@ _COMMANDS = {
     "models": "models",
     "doctor": "doctor",
     "setup": "setup",
+    "connect": "connect",
 }
 _DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
 _EXAMPLES = ("probe", "plan", "run", "export -o deploy", "--help")

@@ -5,7 +5,10 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 
+from edge_tuner.schema.child_messages import Progress
 from edge_tuner.storage.files.document import to_json
+
+_REPORT_EVERY_S = 3
 
 
 def printable(text: str) -> str:
@@ -42,6 +45,21 @@ def once_a_second() -> Callable[[str], None]:
             tell(text)
 
     return tell_if_due
+
+
+class ProgressPrinter:
+    """Prints each new step at once, and the progress within a step every few seconds."""
+
+    def __init__(self) -> None:
+        self._step = ""
+        self._printed_at = 0.0
+
+    def __call__(self, progress: Progress) -> None:
+        now = time.monotonic()
+        if progress.step != self._step or now - self._printed_at > _REPORT_EVERY_S:
+            self._step = progress.step
+            self._printed_at = now
+            tell(str(progress))
 
 
 def reading_progress() -> Callable[[float], None]:

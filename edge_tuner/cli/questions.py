@@ -1,10 +1,11 @@
-"""What a command asks on the terminal while it connects to a device."""
+"""What a command asks on the terminal."""
 
 import sys
 
 from edge_tuner.app.machines.askers import Askers, ask_with
 from edge_tuner.cli.output import tell
 from edge_tuner.machine.ssh.prompts import terminal_prompter
+from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 
 
 def ask_on_terminal() -> None:
@@ -12,6 +13,18 @@ def ask_on_terminal() -> None:
     on_prompt = terminal_prompter()
     may_connect = _may_connect if on_prompt else None
     ask_with(Askers(may_connect, on_prompt, on_notice=lambda notice: tell(f"Note: {notice}")))
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    """Returns only if the user agrees, or has agreed beforehand."""
+    if yes:
+        return
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer:
+        raise BadInputError("There was no answer, so nothing was changed. --yes agrees beforehand.")
+    if answer.strip().lower() not in ("y", "yes"):
+        raise EdgeTunerError("Nothing was changed.")
 
 
 def _may_connect(address: str) -> bool:

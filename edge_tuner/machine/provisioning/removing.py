@@ -21,14 +21,19 @@ _BUSY = 75  # the exit status of `_link --stop` while a job is open
 _RESULT_FOLDERS = ("runs", "calibrations", "tunings")
 _WORKING_FILES = ("converted", "engines.json", "layers", "memory.yaml", "resident", "session")
 
-# The shell that runs this has the folder in its own command line, so the path is put together here.
+# It succeeds if a program from the folders goes on for 3 s, in which the far end of a closed link has gone.
+# The paths are put together here, or the shell would find them in its own command line.
 _FIND_USERS = r"""
-for part in app engines; do
-    if [ -d /proc/self ]; then grep -qF "$data/$part/" /proc/[0-9]*/cmdline 2>/dev/null && exit 0
-    else case $(ps -Awwo command) in *"$data/$part/"*) exit 0 ;; esac
+is_used() {
+    if [ -d /proc/self ]; then grep -qsF "$data/$1/" /proc/[0-9]*/cmdline
+    else case $(ps -Awwo command) in *"$data/$1/"*) ;; *) false ;; esac
     fi
+}
+for attempt in 1 2 3; do
+    is_used app || is_used engines || exit 1
+    sleep 1
 done
-exit 1
+exit 0
 """
 
 
@@ -76,13 +81,18 @@ def offer_removal(shell: Shell, is_mirrored: IsMirrored) -> RemovalOffer:
     return RemovalOffer(host, survey, tuple(going), tuple(_notes(survey, staying, is_ours)))
 
 
-def remove(shell: Shell, offer: RemovalOffer) -> None:
-    """Stops the resident worker first, and changes nothing while a job or an engine is running."""
-    survey = offer.survey
-    for program in survey.linking_programs:
+def stop_residents(shell: Shell, offer: RemovalOffer) -> None:
+    """Raises EdgeTunerError, and changes nothing, while a job is open."""
+    for program in offer.survey.linking_programs:
         stopped = shell.run(f"{shlex.quote(program)} _link --stop")
         if stopped.status == _BUSY:
             raise EdgeTunerError(busy_message(offer.host, stopped.output.strip(), program))
+
+
+def remove(shell: Shell, offer: RemovalOffer) -> None:
+    """Changes nothing while a job, an engine or another program from these folders is running."""
+    survey = offer.survey
+    stop_residents(shell, offer)
     if shell.run(f"data={_words([survey.data_folder])}{_FIND_USERS}").status == 0:
         raise EdgeTunerError(
             f"A program from {survey.data_folder} is still running on {offer.host}, such as a deployment "
@@ -148,7 +158,10 @@ def _notes(
 ) -> Iterable[str]:
     if unmirrored := sorted(str(path.relative_to(survey.data_folder)) for path in staying if is_ours(path)):
         names = ", ".join(unmirrored[:3]) + (f" and {len(unmirrored) - 3} more" if unmirrored[3:] else "")
-        yield f"These results stay in {survey.data_folder}, because this computer has no copy: {names}."
+        yield (
+            f"These results stay in {survey.data_folder}, because this computer has no copy: {names}. "
+            "To fetch new ones, connect before you remove."
+        )
     for copy in survey.copies:
         if not copy.is_private:
             yield f"{copy.program} was installed in another way. It stays, with its engines and results."

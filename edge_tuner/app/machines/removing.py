@@ -1,0 +1,33 @@
+"""Takes Edge Tuner off a device."""
+
+from collections.abc import Callable
+from pathlib import PurePosixPath
+
+from edge_tuner.app.machines.askers import current_askers
+from edge_tuner.app.machines.pool import disconnect
+from edge_tuner.app.runs.mirror import mirrored_names
+from edge_tuner.machine.provisioning.removing import RemovalOffer, offer_removal, remove, stop_residents
+from edge_tuner.machine.ssh.address import Address
+from edge_tuner.machine.ssh.login import log_in
+
+
+def remove_from_device(device: str, confirm: Callable[[RemovalOffer], bool]) -> RemovalOffer | None:
+    """Returns what was removed, or None if the user declined. With nothing to remove, nothing is asked.
+
+    It blocks, and logs in once. The user has chosen the device for this, which is their consent.
+    """
+    address = Address.parse(device)
+    runs = mirrored_names(str(address))
+
+    def is_mirrored(result: PurePosixPath) -> bool:
+        return result.parent.name == "runs" and result.name in runs
+
+    with log_in(address, current_askers().on_prompt) as shell:
+        offer = offer_removal(shell, is_mirrored)
+        if offer.going:
+            if not confirm(offer):
+                return None
+            stop_residents(shell, offer)  # A job that forbids the removal leaves the link as it is.
+            disconnect(str(address))
+            remove(shell, offer)
+    return offer
