@@ -28,9 +28,8 @@ class _Finder:
         self._yes = yes
 
     def __call__(self, shell: Shell, attended: bool) -> Sequence[str]:
-        dialogue = InstallDialogue(
-            self._confirm, ProgressPrinter(), cancelled=lambda: False
-        )  # Ctrl-C raises.
+        # Ctrl-C needs no handler: it ends the login, and the device then undoes what was begun.
+        dialogue = InstallDialogue(self._confirm, ProgressPrinter(), cancelled=lambda: False)
         (self.program,) = program_finder(dialogue)(shell, attended)
         return [self.program]
 

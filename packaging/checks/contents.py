@@ -20,6 +20,7 @@ def check_bundled_files(site: Path) -> None:
     )
     # Without it soundfile would take this system's, and a trial would pass that fails on other systems.
     expect(any(site.glob("_soundfile_data/libsndfile*")), "it has a libsndfile of its own")
+    expect((site / "pip/__main__.py").is_file(), "it has pip, which fetches the libraries for a device")
 
 
 def check_licences(path: Path, *others: str) -> None:

@@ -266,6 +266,7 @@ class Sshd(Device):
             folder / "ssh", f'exec {shutil.which("ssh")} -F {self.client_config} "$@"'
         )
         self._server = self._start_server(server_config, hidden, wrapper)
+        self.server_pid = self._server.pid
         wait_for(lambda: "Server listening" in self.log.read_text() or self._server.poll() is not None)
         assert self._server.poll() is None, self.log.read_text()
 

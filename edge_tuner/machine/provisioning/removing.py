@@ -78,7 +78,10 @@ def offer_removal(shell: Shell, is_mirrored: IsMirrored) -> RemovalOffer:
         if paths := tuple(path for path in sort.paths if path in sizes and is_ours(path)):
             going.append(sort._replace(paths=paths, size_bytes=sum(sizes[path] for path in paths)))
     staying = set(sizes).difference(*(sort.paths for sort in going))
-    return RemovalOffer(host, survey, tuple(going), tuple(_notes(survey, staying, is_ours)))
+    notes = list(_notes(survey, staying, is_ours))
+    if going:
+        notes.append("Models in the device's Hugging Face cache stay, since other programs use it too.")
+    return RemovalOffer(host, survey, tuple(going), tuple(notes))
 
 
 def stop_residents(shell: Shell, offer: RemovalOffer) -> None:
@@ -167,7 +170,6 @@ def _notes(
             yield f"{copy.program} was installed in another way. It stays, with its engines and results."
     if all(copy.is_private for copy in survey.copies) and not all(map(is_ours, staying)):
         yield f"What was in {survey.data_folder} before the private copy stays."
-    yield "Models in the device's Hugging Face cache stay, since other programs use it too."
 
 
 def _remove_images(shell: Shell, offer: RemovalOffer) -> None:
