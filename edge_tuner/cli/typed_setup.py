@@ -178,7 +178,7 @@ def _with_served_task(project: Project, options: PlanOptions, host: Host, *, is_
     """Asks a server for its task only if requests are about to be made, and the user has agreed to it."""
     endpoint = endpoints_of(project.endpoints, host.settings)[0]
     is_allowed = options.endpoint or Consent("endpoints", endpoint.url).given_in(host.settings)
-    return with_served_task(project, endpoint) if is_run and is_allowed else project
+    return with_served_task(project, host.machine, endpoint) if is_run and is_allowed else project
 
 
 def _typed_consents(

@@ -57,7 +57,14 @@ class ServingRun(Run):
             for name, live in self.services.items()
         ]
         with listening(exposure, or_another_port=True) as listeners:
-            started = ReplayStarted(requests=0, duration_s=None, reshaping=(), url=listeners.url)
+            started = ReplayStarted(
+                requests=0,
+                duration_s=None,
+                reshaping=(),
+                url=listeners.url,
+                wyoming_urls=listeners.wyoming_urls,
+                forward=exposure.forward,
+            )
             await self._start_clock(started)
             self._gateway = gateway
             await self._measure(gateway.serve(listeners), *(service.health.watch() for service in served))

@@ -145,7 +145,7 @@ def serve(qtbot, window, *, text=False, port=0):
     dialog = window.findChild(ServeDialog)
     dialog.host.setText("0.0.0.0")
     click_text(dialog, "Serve")
-    assert "needs an API key" in dialog.problem.text()
+    qtbot.waitUntil(lambda: "needs an API key" in dialog.problem.text())
     dialog.origins.setText("https://app.example, http://kiosk:3000")
     dialog.host.setText("127.0.0.1"), dialog.port.setValue(port), dialog.record_text.setChecked(text)
     click_text(dialog, "Serve")

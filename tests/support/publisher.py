@@ -183,13 +183,20 @@ def _stock(publisher, folder):
     publisher.model(STARTERS["vllm"].hub_id, folder / "safetensors")
 
 
+_PLACES = {
+    "EDGE_TUNER_GITHUB_API": "",
+    "HF_ENDPOINT": "",
+    "EDGE_TUNER_CONDA_FORGE": "/conda-forge",
+    "UV_DEFAULT_INDEX": "/simple",
+}
+
+
 @pytest.fixture
 def publisher(home, no_outside, tmp_path, monkeypatch):
     """It has what every route but the Jetson's needs, and the app finds no engine but those it installs."""
     with Publisher() as publisher:
         _stock(publisher, tmp_path / "published")
-        places = {"EDGE_TUNER_GITHUB_API": "", "HF_ENDPOINT": "", "EDGE_TUNER_CONDA_FORGE": "/conda-forge"}
-        for variable, path in (places | {"UV_DEFAULT_INDEX": "/simple"}).items():
+        for variable, path in _PLACES.items():
             monkeypatch.setenv(variable, publisher.url + path)
         for variable in ("HF_HUB_OFFLINE", "EDGE_TUNER_VLLM", "EDGE_TUNER_LLAMACPP"):
             monkeypatch.delenv(variable)
@@ -198,6 +205,17 @@ def publisher(home, no_outside, tmp_path, monkeypatch):
             (folder := tmp_path / f"empty-{variable.lower()}").mkdir()
             monkeypatch.setenv(variable, str(folder))
         monkeypatch.setattr(source, "glibc_version", lambda: (2, 39))
+        yield publisher
+
+
+@pytest.fixture
+def far_publisher(fake_ssh, tmp_path):
+    """The same, for the device of `fake_ssh` alone. This machine still finds no publisher."""
+    with Publisher() as publisher:
+        _stock(publisher, tmp_path / "published")
+        fake_ssh.environment.update({variable: publisher.url + path for variable, path in _PLACES.items()})
+        for variable in ("HF_HUB_OFFLINE", "EDGE_TUNER_LLAMACPP"):
+            del fake_ssh.environment[variable]
         yield publisher
 
 

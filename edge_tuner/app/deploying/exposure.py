@@ -6,12 +6,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from edge_tuner.app.machines.hosts import with_machine_settings
+from edge_tuner.app.project.sources import Host
 from edge_tuner.machine.local import LOCAL
 from edge_tuner.machine.machine import Machine
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.model import SPEAK, TRANSCRIBE
 from edge_tuner.schema.run.endpoints import Exposure, is_loopback
 from edge_tuner.storage.files.text import read_text
+from edge_tuner.storage.settings import change_settings
 
 _ORIGIN = re.compile(
     r"(?P<scheme>[a-z][a-z0-9+.-]*)://(?P<host>[\w.-]+|\[[0-9a-f:.]+\])(:(?P<port>\d{1,5}))?/?"
@@ -57,6 +60,23 @@ def exposure_of(
         record_text=record_text,
         forward=not machine.is_local and (is_usually_forwarded(host) if forward is None else forward),
     )
+
+
+def remember_exposure(host: Host, exposure: Exposure, key_file: str) -> Host:
+    """Keeps the window's choices for the next time. The TLS files are noted on the machine that has them."""
+    tls_files = {
+        "gateway_tls_cert_file": exposure.tls_cert_file,
+        "gateway_tls_key_file": exposure.tls_key_file,
+    }
+    if any(getattr(host.settings, name) != file for name, file in tls_files.items()):
+        host = with_machine_settings(host, **tls_files)
+    settings = change_settings(
+        gateway_host=exposure.host,
+        gateway_port=exposure.port,
+        gateway_key_file=key_file,
+        gateway_origins=exposure.allowed_origins,
+    )
+    return host.with_user_settings(settings)
 
 
 def is_usually_forwarded(host: str) -> bool:

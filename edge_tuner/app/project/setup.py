@@ -132,7 +132,8 @@ class Setup:
         return tuple(self.spec(engine.index) for engine in self.plan.engines)
 
     def native_file(self, index: int) -> str:
-        return native_file(self.plan, index, self.spec(index))
+        """Asks no machine, so a far container's mounts may lack links that an export follows."""
+        return native_file(self.plan, index, self.spec(index), read_disk=self.host.machine.is_local)
 
 
 class Draft(NamedTuple):

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from edge_tuner.machine.local import LOCAL
 from edge_tuner.machine.machine import Machine
 from edge_tuner.machine.parts.servers import ServerListing
 from edge_tuner.schema.errors import EdgeTunerError, KeyRefusedError, UnreachableError
@@ -43,7 +42,7 @@ def common_listing(machine: Machine, keys_by_url: Mapping[str, str]) -> ServerLi
     return ServerListing(models, _in_all([listing.tasks for listing in listings]))
 
 
-def with_served_task(project: Project, endpoint: Endpoint, machine: Machine = LOCAL) -> Project:
+def with_served_task(project: Project, machine: Machine, endpoint: Endpoint) -> Project:
     """Returns the project with the task of its server, if that shows one speech task alone. This blocks.
 
     A server that cannot be asked leaves it as it is, and the run then says why.

@@ -1,6 +1,7 @@
 """The `serve` command, which serves a deployment folder or a project, and prepares a folder."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -17,12 +18,16 @@ from edge_tuner.app.runs.orders import service_orders
 from edge_tuner.cli.commands.plan import raise_if_blocked, require_fit
 from edge_tuner.cli.options import Force, PlanOptions
 from edge_tuner.cli.output import say, tell
+from edge_tuner.cli.run_console import report_outcome
+from edge_tuner.cli.serving_console import ServingConsole
 from edge_tuner.cli.typed_setup import build_setup
 from edge_tuner.cli.unattended import telling_in_background
 from edge_tuner.deploy.folder import DEPLOYMENT_FILE, DeploymentFolder, naming_service, read_deployment
 from edge_tuner.machine.deployments.orders import deployment_order
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 from edge_tuner.schema.plan.plan import Plan
+from edge_tuner.schema.project.project import THIS_MACHINE
 from edge_tuner.schema.run.endpoints import Exposure
 from edge_tuner.schema.run.running import Running
 from edge_tuner.schema.worker_messages import ServiceToServe, with_service_name
@@ -52,11 +57,9 @@ def serve(
         typer.Option(metavar="ORIGIN", help="Let web pages of this origin call it. Can be repeated."),
     ] = None,
     tls_cert: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Serve HTTPS with this PEM certificate chain.")
-    ] = None,
-    tls_key: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The certificate's private key.")
-    ] = None,
+        str, typer.Option(metavar="FILE", help="Serve HTTPS with this PEM certificate chain.")
+    ] = "",
+    tls_key: Annotated[str, typer.Option(metavar="FILE", help="The certificate's private key.")] = "",
     wyoming_port: Annotated[
         int | None,
         typer.Option(
@@ -70,6 +73,14 @@ def serve(
         str,
         typer.Option(metavar="ADDRESS", help="Open the Wyoming ports beyond loopback. They have no key."),
     ] = "",
+    device: Annotated[
+        str | None,
+        typer.Option(metavar="ssh://HOST", help="Serve the project there. The TLS files are then its own."),
+    ] = None,
+    forward: Annotated[
+        bool | None,
+        typer.Option(help="Also open a far device's ports here. That is the default for loopback."),
+    ] = None,
     prepare: Annotated[
         bool, typer.Option("--prepare", help="Only fetch and check what it needs, and write a systemd unit.")
     ] = False,
@@ -82,23 +93,33 @@ def serve(
     """Start a deployment's engines, and serve them as one OpenAI-compatible endpoint."""
     if wyoming_host and wyoming_port is None:
         raise BadInputError("--wyoming-host needs --wyoming-port, such as --wyoming-port 10300.")
-    key_file = _absolute(api_key_file)
+    is_project = folder.is_file() and folder.name != DEPLOYMENT_FILE
+    if is_project and prepare:
+        raise BadInputError(
+            "--prepare takes a deployment folder. Make one with: edge-tuner export --format folder"
+        )
+    if not is_project and device not in (None, THIS_MACHINE):
+        raise BadInputError(
+            "A deployment folder is served by the machine that holds it. Copy it to the device and run "
+            "`edge-tuner serve FOLDER` there, or give --device with the project's file."
+        )
+    options = PlanOptions(project=folder, device=device)
+    machine = _allowed_project(options, allow=allow).host.machine if is_project else LOCAL
+    key_file = str(api_key_file.absolute()) if api_key_file else ""
     exposure = exposure_of(
         host,
         port,
         key_file,
         Exposure().stall_s,
         origins=allow_origin or (),
-        tls_cert_file=_absolute(tls_cert),
-        tls_key_file=_absolute(tls_key),
+        tls_cert_file=tls_cert,
+        tls_key_file=tls_key,
+        machine=machine,
+        forward=forward,
     )
     source: DeploymentFolder | AnySetup
-    if folder.is_file() and folder.name != DEPLOYMENT_FILE:
-        if prepare:
-            raise BadInputError(
-                "--prepare takes a deployment folder. Make one with: edge-tuner export --format folder"
-            )
-        source = _project_to_serve(folder, allow=allow)
+    if is_project:
+        source = build_setup(options, prepare=with_inspected_engine)
         tasks = {name: setup.task for name, setup in source.services.items()}
     else:
         source = _deployment_to_serve(folder, allow=allow)
@@ -111,8 +132,10 @@ def serve(
         from edge_tuner.machine.deployments.preparing import prepare_deployment  # which loads asyncio
 
         say(prepare_deployment(source, read_settings(), _unit_options(exposure, key_file, force=force), tell))
-    else:
+    elif isinstance(source, DeploymentFolder) or machine.is_local:
         _serve(source, exposure, logs=logs, force=force)
+    else:
+        _serve_far(source, exposure, logs=logs, force=force)
 
 
 def _deployment_to_serve(folder: Path, *, allow: bool) -> DeploymentFolder:
@@ -126,11 +149,11 @@ def _deployment_to_serve(folder: Path, *, allow: bool) -> DeploymentFolder:
     return whole
 
 
-def _project_to_serve(file: Path, *, allow: bool) -> AnySetup:
+def _allowed_project(options: PlanOptions, *, allow: bool) -> AnySetup:
     """Consent comes first, since an engine is asked what it can do only once its image has been allowed."""
-    options = PlanOptions(project=file)
-    _require_consents("project", build_setup(options).missing_consents, allow=allow)
-    return build_setup(options, prepare=with_inspected_engine)
+    setup = build_setup(options)
+    _require_consents("project", setup.missing_consents, allow=allow)
+    return setup
 
 
 def _require_consents(noun: str, asked: Iterable[Consent], *, allow: bool) -> None:
@@ -156,6 +179,16 @@ def _serve(source: DeploymentFolder | AnySetup, exposure: Exposure, *, logs: boo
         serve_until_signal(find_services, exposure, tell_later, with_logs=logs)
 
 
+def _serve_far(whole: AnySetup, exposure: Exposure, *, logs: bool, force: bool) -> None:
+    """The device's worker serves, as it does for the window, so a link that drops stops nothing."""
+    _require_servable(whole, tell, force=force)
+    stall_s = max(setup.project.workload.stall_s for setup in whole.services.values())
+    with closing(ServingConsole(with_logs=logs)) as console:
+        ended = console.serve(whole, replace(exposure, stall_s=stall_s), force=force)
+    if ended.error:
+        raise typer.Exit(report_outcome(ended))
+
+
 def _services_of_deployment(whole: DeploymentFolder, warn: _Tell, *, force: bool) -> Sequence[ServiceToServe]:
     settings = read_settings()
     services = []
@@ -168,6 +201,14 @@ def _services_of_deployment(whole: DeploymentFolder, warn: _Tell, *, force: bool
 
 
 def _services_of_project(whole: AnySetup, warn: _Tell, *, force: bool) -> Sequence[ServiceToServe]:
+    _require_servable(whole, warn, force=force)
+    return [
+        ServiceToServe(service.session, service.project.routing, service.project.workload.stall_s)
+        for service in service_orders(whole, force=force)
+    ]
+
+
+def _require_servable(whole: AnySetup, warn: _Tell, *, force: bool) -> None:
     """Engines that would be simulated only for want of the real ones are no use to clients."""
     setups = whole.services
     if not (force or all(setup.attached for setup in setups.values())):
@@ -176,15 +217,14 @@ def _services_of_project(whole: AnySetup, warn: _Tell, *, force: bool) -> Sequen
         with naming_service(name):
             raise_if_blocked(blocker(setup))
             if setup.running is not deployed_running(setup):
+                machine = setup.host.machine
+                where = "here" if machine.is_local else f"on {machine.label}"
+                device = "" if machine.is_local else f" --device {machine.address}"
                 raise EdgeTunerError(
-                    f"{setup.kind.label} cannot be started here. `edge-tuner doctor` says why. "
+                    f"{setup.kind.label} cannot be started {where}. `edge-tuner doctor{device}` says why. "
                     "To serve a simulation, give the project the engine simulated."
                 )
         _warn_about(name, setup.running, setup.plan, warn)
-    return [
-        ServiceToServe(service.session, service.project.routing, service.project.workload.stall_s)
-        for service in service_orders(whole, force=force)
-    ]
 
 
 def _warn_about(service: str, running: Running, plan: Plan, warn: _Tell) -> None:
@@ -195,10 +235,6 @@ def _warn_about(service: str, running: Running, plan: Plan, warn: _Tell) -> None
     else:
         return
     warn(f"Warning: {with_service_name(service, warning)}")
-
-
-def _absolute(path: Path | None) -> str:
-    return str(path.absolute()) if path else ""
 
 
 def _unit_options(exposure: Exposure, key_file: str, *, force: bool) -> list[str]:

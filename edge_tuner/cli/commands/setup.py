@@ -4,10 +4,9 @@ from typing import Annotated
 
 import typer
 
-from edge_tuner.app.project.sources import read_host
 from edge_tuner.cli import installing
+from edge_tuner.cli.devices import DeviceOption, typed_host
 from edge_tuner.cli.options import Json
-from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.errors import BadInputError
 
 
@@ -26,6 +25,7 @@ def setup(
         str,
         typer.Option(metavar="FOLDER|FILE", help="Your own model, in place of the starter model."),
     ] = "",
+    device: DeviceOption = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -33,7 +33,7 @@ def setup(
     actions = [given for given in (list_routes, remove, model) if given]
     if len(actions) > 1:
         raise BadInputError("Give only one of --list, --remove and --model.")
-    host = read_host(LOCAL)
+    host = typed_host(device)
     if list_routes:
         installing.list_routes(host, route, as_json=as_json)
     elif remove:

@@ -8,9 +8,10 @@ from PySide6.QtWidgets import QComboBox, QWidget
 from edge_tuner.app.installing.changes import install, keep_own_model, make_offer
 from edge_tuner.app.installing.facts import contact_facts, installed_facts, offer_facts, starter_copy_advice
 from edge_tuner.app.installing.routes import next_best_route, proposed_routes, read_catalogue
+from edge_tuner.app.machines.hosts import with_fresh_engines
 from edge_tuner.app.project.example import after_removal, on_installed_engine
 from edge_tuner.app.project.setup import Setup
-from edge_tuner.app.project.sources import Host, read_host
+from edge_tuner.app.project.sources import Host
 from edge_tuner.gui.dialogs import questions
 from edge_tuner.gui.dialogs.browsing.choosing import choose_model_on
 from edge_tuner.gui.dialogs.stepwise import StepwiseDialog
@@ -160,7 +161,7 @@ class InstallDialog(StepwiseDialog):
         """Reads the machine again, and changes the service that the engine which is shown can serve."""
 
         def read() -> tuple[Host, Catalogue]:
-            return read_host(host.machine, host.device), read_catalogue(host)
+            return with_fresh_engines(host), read_catalogue(host)
 
         def plan(fresh: tuple[Host, Catalogue]) -> None:
             document.attempt(lambda: document.replace_host(fresh[0]))

@@ -1,17 +1,40 @@
-"""The engines on this machine, what is wrong with them, and where to look for them."""
+"""The engines on the project's machine, what is wrong with them, and where to look for them."""
+
+from collections.abc import Callable
+from functools import partial
 
 from PySide6.QtWidgets import QApplication, QWidget
 
 from edge_tuner.app.device.doctor import EngineDiagnosis, diagnose_engines, uninspected_engines
-from edge_tuner.engines.programs import variable_in_force
+from edge_tuner.app.machines.hosts import with_fresh_engines, with_machine_settings
+from edge_tuner.app.project.sources import Host
 from edge_tuner.gui.dialogs import questions
+from edge_tuner.gui.dialogs.browsing.choosing import choose_file_on
 from edge_tuner.gui.dialogs.installing import open_installer
 from edge_tuner.gui.shell.theme import code_font
+from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.widgets.building_blocks import Card, ElidedLabel, button, column, label, row, set_tone
 from edge_tuner.kinds.kind import Kind
 from edge_tuner.kinds.table import KINDS, check_image
 from edge_tuner.schema.errors import BadInputError
+
+
+def _change_host(
+    background: Background,
+    document: ProjectDocument,
+    change: Callable[[Host], Host],
+    then: Callable[[], object] = lambda: None,
+) -> None:
+    """Has the machine do its part in the background. The project may have moved to another meanwhile."""
+
+    def done(host: Host) -> None:
+        if host.machine is document.setup.host.machine and document.attempt(
+            lambda: document.replace_host(host)
+        ):
+            then()
+
+    background.start("host", partial(change, document.setup.host), done, document.failed.emit)
 
 
 class EngineEntry(QWidget):
@@ -21,6 +44,7 @@ class EngineEntry(QWidget):
         super().__init__()
         self._document = document
         self._kind = kind
+        self._background = Background(self)
         name = label(kind.label)
         name.setFixedWidth(90)
         self.state = ElidedLabel("muted")
@@ -50,7 +74,8 @@ class EngineEntry(QWidget):
         self.image.setEnabled(kind.runs_in_containers)
 
     def show_finding(self, finding: EngineDiagnosis, *, checking: bool) -> None:
-        settings = self._document.setup.host.settings
+        host = self._document.setup.host
+        settings = host.settings
         where = finding.image or f"{finding.program} ({finding.origin})"
         if checking:
             version = "checking…"
@@ -62,22 +87,23 @@ class EngineEntry(QWidget):
         self.problems.setText(" ".join(finding.problems))
         set_tone(self.problems, "caution" if finding.program else "")
         chosen = self._kind.program_setting in settings.programs or self._kind.name in settings.images
-        only_absent = not (finding.program or finding.image or chosen or variable_in_force(self._kind))
+        only_absent = not (finding.program or finding.image or chosen or host.variables.get(self._kind.name))
         self.problems.setVisible(bool(finding.problems) and not only_absent)  # which would point to this page
         self._install.setVisible(bool(finding.problems))
         self._command.setText(finding.install_command)
         self.forget.setVisible(chosen)
 
     def _choose_program(self) -> None:
-        if path := questions.choose_file(self, f"Choose the {self._kind.program} program"):
-            self._store(program=str(path))
+        machine = self._document.setup.host.machine
+        if path := choose_file_on(self, machine, f"Choose the {self._kind.program} program"):
+            self._store(program=path)
 
     def _choose_image(self) -> None:
         settings = self._document.setup.host.settings
         if image := questions.ask_text(
             self,
             "Container image",
-            "The name of an image on this machine:",
+            f"The name of an image on {self._document.setup.host.machine.label}:",
             settings.images.get(self._kind.name, ""),
         ):
             try:
@@ -94,18 +120,21 @@ class EngineEntry(QWidget):
         settings = self._document.setup.host.settings
         programs = {**settings.programs, self._kind.program_setting: program}
         images = {**settings.images, self._kind.name: image}
-        self._document.host_state.change_settings(
+        change = partial(
+            with_machine_settings,
             programs={name: path for name, path in programs.items() if path},
             images={name: chosen for name, chosen in images.items() if chosen},
         )
+        _change_host(self._background, self._document, change)
 
 
 class EnginesCard(Card):
     """Lists every kind in the table. The Device page makes it."""
 
     def __init__(self, document: ProjectDocument) -> None:
+        title = label(role="title")
         super().__init__(
-            "Engines on this machine",
+            title,
             button(
                 "Install an engine…",
                 "Install or remove an engine and a starter model.",
@@ -114,6 +143,8 @@ class EnginesCard(Card):
             button("Check again", "Look for engines, and ask each what it is.", self._check_again, "quiet"),
         )
         self._document = document
+        self._title = title
+        self._background = Background(self)
         self.entries = {kind.name: EngineEntry(document, kind) for kind in KINDS.values()}
         self.body.setSpacing(6)
         self.add(*self.entries.values())
@@ -121,6 +152,7 @@ class EnginesCard(Card):
     def refresh(self) -> None:
         document = self._document
         host = self._document.setup.host
+        self._title.setText(f"Engines on {host.machine.label}")
         document.host_state.check_engines(uninspected_engines(host))
         for finding in diagnose_engines(host):
             self.entries[finding.engine].show_finding(
@@ -128,7 +160,9 @@ class EnginesCard(Card):
             )
 
     def _check_again(self) -> None:
-        self._document.host_state.change_settings()
+        _change_host(self._background, self._document, with_fresh_engines, self._inspect_again)
+
+    def _inspect_again(self) -> None:
         found = [
             installation
             for installation in self._document.setup.host.installations.values()

@@ -23,6 +23,7 @@ from edge_tuner.gui.widgets.service_tabs import WHOLE, ServiceTabs
 from edge_tuner.gui.widgets.session_card import SessionCard
 from edge_tuner.gui.widgets.stored_run_buttons import ReportButton, repeat_buttons
 from edge_tuner.gui.widgets.tunable_form import FORM_WIDTH
+from edge_tuner.schema.worker_messages import ReplayStarted, with_service_name
 
 _REDRAW_MS = 250
 _STEP_MS = 30
@@ -30,6 +31,12 @@ _RECORDED = "Its requests were recorded: Run again replays them."
 _RECORDED_BY_SERVICE = "Each service's requests were recorded, and its tab can save them."
 _NOTABLE = ("starting", "failed")
 _REST_PER_REDRAW = 40  # a long run is redrawn less often, to leave the CPU to the engines
+
+
+def _where_it_serves(started: ReplayStarted) -> str:
+    wyoming = (with_service_name(name, f"Wyoming at {url}.") for name, url in started.wyoming_urls.items())
+    sentences = f"Serving at {started.url}, until you press Stop.", started.about_reach, *wyoming
+    return " ".join(filter(None, sentences))
 
 
 class RunPage(Page):
@@ -230,10 +237,10 @@ class RunPage(Page):
         if self._opened:
             notes.insert(0, f"This is the stored run {self._folders()[0].name}.")
             actions = [NoticeAction("Close", lambda: self.show_run(None))]
-        elif url := live.replay and live.replay.url:
+        elif live.replay and live.replay.url:
             if not ended:
-                notes.insert(0, f"Serving at {url}, until you press Stop.")
-                actions = [NoticeAction("Copy", partial(QApplication.clipboard().setText, url))]
+                notes.insert(0, _where_it_serves(live.replay))
+                actions = [NoticeAction("Copy", partial(QApplication.clipboard().setText, live.replay.url))]
             elif live.done and ended.folder:
                 notes.insert(0, _RECORDED_BY_SERVICE if live.services else _RECORDED)
                 part = self._chosen_part(live)
