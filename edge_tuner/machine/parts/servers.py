@@ -1,5 +1,6 @@
 """Servers as a machine sees them: those that it can attach to, and the files of its own gateway."""
 
+import os
 from contextlib import closing
 from pathlib import Path
 
@@ -42,8 +43,6 @@ class Servers:
         """Returns both paths in full. It raises BadInputError unless a gateway can speak TLS with them."""
         from edge_tuner.gateway.http.tls import server_context  # here, since it loads OpenSSL
 
-        cert_file, key_file = (
-            str(Path(file).expanduser().absolute()) if file else "" for file in (cert_file, key_file)
-        )
+        cert_file, key_file = map(os.path.expanduser, (cert_file, key_file))
         server_context(Exposure(tls_cert_file=cert_file, tls_key_file=key_file))
-        return cert_file, key_file
+        return str(Path(cert_file).absolute()), str(Path(key_file).absolute())
