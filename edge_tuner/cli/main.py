@@ -30,6 +30,7 @@ _COMMANDS = {
     "capacity": "tune",
     "serve": "serve",
     "workload": "workload",
+    "jobs": "jobs",
     "runs": "results",
     "compare": "results",
     "report": "results",

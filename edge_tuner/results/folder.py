@@ -67,6 +67,12 @@ def claim_folder(chosen: str, started: datetime, among: Path | None = None) -> P
     return candidate
 
 
+def check_folder(chosen: Path) -> None:
+    """Raises as `claim_folder` would for a chosen folder, and leaves it free."""
+    claim_folder(str(chosen), datetime.now().astimezone())
+    (chosen / REQUESTS_FILE).unlink()
+
+
 def is_being_written(folder: Path) -> bool:
     """Tells a run that is going on from one that was cut off. On Windows, which is no device, it cannot."""
     with (folder / REQUESTS_FILE).open("rb") as requests:

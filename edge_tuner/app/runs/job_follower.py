@@ -77,6 +77,10 @@ class JobFollower(Generic[Tracker]):
         return self.link.problem
 
     @property
+    def has_worker(self) -> bool:
+        return self._worker is not None
+
+    @property
     def repeating(self) -> bool:
         return self.runs_asked > 1
 

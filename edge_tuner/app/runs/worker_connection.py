@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from edge_tuner.app.runs.executor import Executor
 from edge_tuner.app.runs.far_events import FarEvents
 from edge_tuner.machine.machine import ChildGone, LinkChanged, Machine
+from edge_tuner.results.folder import check_folder
 from edge_tuner.results.positions import advance, copy_of
 from edge_tuner.schema.run.jobs import JobPosition, OpenJob, new_id
 from edge_tuner.schema.worker_messages import (
@@ -71,6 +72,7 @@ class WorkerConnection:
         """A folder that a single run's order names is one of this machine, wherever the run is made."""
         job_id = new_id()
         if self._far and isinstance(order, StartSeries) and (folder := order.orders[0].folder):
+            check_folder(Path(folder))
             self._far.chosen_folders[job_id] = Path(folder)
             order = replace(order, orders=(replace(order.orders[0], folder=""),))
         self._unconfirmed = StartJob(job_id, order)

@@ -8,6 +8,8 @@ import typer
 
 from edge_tuner.app.project.sources import read_host
 from edge_tuner.app.runs.repeats import restored_in_turn
+from edge_tuner.cli.devices import DeviceOption, typed_machine
+from edge_tuner.cli.far_jobs import fetch_new_runs
 from edge_tuner.cli.options import Force, Json
 from edge_tuner.cli.output import once_a_second, print_json, print_table, say, tell
 from edge_tuner.cli.run_console import INTERRUPTED_STATUS, RunConsole, report_outcome
@@ -28,9 +30,11 @@ _Runs = Annotated[
 
 def runs(
     run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Show this run's figures.")] = None,
+    device: DeviceOption = None,
     as_json: Json = False,
 ) -> None:
-    """List the stored runs, or show one."""
+    """List the stored runs, or show one. With --device, that device's runs are fetched first."""
+    fetch_new_runs(typed_machine(device))
     if run is not None:
         opened = open_run(find_run(run))
         if as_json:
@@ -114,8 +118,9 @@ def _repeated(comparison: Comparison, rounds: int, *, force: bool) -> list[Path]
     """Each set-up is planned once, so that its runs are alike whatever the earlier ones teach."""
     originals = [side.runs[0].folder for side in comparison.sides]
     with closing(RunConsole()) as console:
-        setups = map(with_engines_checked, restored_in_turn(originals, read_host(LOCAL)))
-        orders = [announced_order(setup, force=force) for setup in setups]
+        setups = restored_in_turn(originals, read_host(LOCAL))
+        console.use(setups[0].host.machine)
+        orders = [announced_order(with_engines_checked(setup), force=force) for setup in setups]
         last_run = console.run_in_turn(orders, rounds)
     if status := report_outcome(last_run):
         raise typer.Exit(status)

@@ -13,6 +13,8 @@ from edge_tuner.cli.run_console import RunConsole, report_outcome
 from edge_tuner.cli.run_preparation import announced_order, with_engine_checked
 from edge_tuner.cli.typed_setup import build_setup
 from edge_tuner.results.wording import run_json
+from edge_tuner.schema.project.project import is_far
+from edge_tuner.schema.worker_messages import RunEnded
 
 
 def run(
@@ -23,13 +25,19 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Start the engines, replay a workload on them, and report."""
-    with closing(RunConsole()) as console:
+    with closing(RunConsole(preload=not is_far(options.device or ""))) as console:
         setup = build_setup(options, load, prepare=with_engine_checked)
+        console.use(setup.host.machine)
         order = announced_order(setup, force=force, folder=str(out.absolute()) if out else "")
         ended = console.run_in_turn([order])
+    raise typer.Exit(report_run(ended, as_json=as_json))
+
+
+def report_run(ended: RunEnded, *, as_json: bool) -> int:
+    """Prints a run's figures and its error, and returns the command's exit status."""
     if ended.run and ended.run.summary and (ended.run.summary.requests.total or not ended.error):
         if as_json:
             print_json(run_json(ended.run, ended.run.summary, ended.folder))
         else:
             print_run(ended.run, ended.run.summary, ended.folder)
-    raise typer.Exit(report_outcome(ended))
+    return report_outcome(ended)
