@@ -4,12 +4,14 @@ import importlib
 import io
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from edge_tuner import __version__
+from edge_tuner.app.machines.pool import connected_machines
 from edge_tuner.cli.options import with_groups
 from edge_tuner.cli.output import say, tell
 from edge_tuner.cli.questions import ask_on_terminal
@@ -60,6 +62,15 @@ def _common_options(
     """
 
 
+def _fetch_what_ended_meanwhile(_result: object, **_options: object) -> None:
+    """Any command that has reached a device also brings back the runs that ended there with no client."""
+    for machine in connected_machines():
+        from edge_tuner.cli.far_jobs import fetch_new_runs
+
+        with suppress(EdgeTunerError):  # The command has done its own work, and the next one tries again.
+            fetch_new_runs(machine)
+
+
 def _build_command_line(first_argument: str) -> typer.Typer:
     """Loads only the command that is named, since a run shares the device with what it measures."""
     command_line = typer.Typer(
@@ -68,7 +79,7 @@ def _build_command_line(first_argument: str) -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    command_line.callback()(_common_options)
+    command_line.callback(result_callback=_fetch_what_ended_meanwhile)(_common_options)
     for name in [first_argument] if first_argument in _COMMANDS else _COMMANDS:
         module = importlib.import_module(f"edge_tuner.cli.commands.{_COMMANDS[name]}")
         command_line.command()(with_groups(getattr(module, name)))

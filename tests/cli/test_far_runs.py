@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -81,6 +82,14 @@ def test_an_interrupt_while_the_link_is_down_says_that_the_job_goes_on(fake_ssh,
     endless_run.send_signal(signal.SIGINT)
     assert "The stop could not be sent to board." in endless_run.communicate()[1]
     assert (endless_run.returncode, bool(engines(fake_ssh))) == (130, True)
+
+
+def test_any_command_fetches_a_run_that_was_made_on_the_device_itself(fake_ssh, there):
+    on_the_device = [fake_ssh.bin / "edge-tuner", "run", *map(str, LOAD), "--requests", "1"]
+    subprocess.run(on_the_device, env={**fake_ssh.environment}, check=True, capture_output=True)
+    assert "Fetched 1 run from board" in cli("probe", *there).stderr
+    (mirror,) = cli_json("runs")["runs"]
+    assert read_listed_run(Path(mirror["folder"])).info.project.device == fake_ssh.address
 
 
 def test_jobs_needs_a_device():

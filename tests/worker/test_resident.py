@@ -96,22 +96,15 @@ def test_a_series_ends_by_itself_and_is_told_of_by_a_later_resident(device, conn
 
 def test_a_job_that_is_sent_again_after_a_cut_starts_once(device, connect):
     client = connect()
+    client.controller._worker._far._is_cut_off = True  # It never hears that the job began.
     client.controller.start(client.setup(requests=4))
-    wait_for(lambda: runs_on(device))  # The client has not yet read that the job began.
-    unread = client.executor._posted
+    wait_for(lambda: runs_on(device))
     device.cut()
-    wait_for(lambda: client.host.machine.link.status == "down")
-    reports_of_the_link = [call for call in (unread.get() for _ in range(unread.qsize())) if is_link(call)]
-    for call in reports_of_the_link:
-        call()
+    client.wait(lambda: client.controller.link_down)
     device.restore()
     assert client.finish().run.state == "finished"
     assert len(runs_on(device)) == 1
     assert_shows_all_once(client.controller.live)
-
-
-def is_link(call):
-    return type(call.args[0]).__name__ == "LinkChanged"
 
 
 def test_a_second_client_can_neither_start_nor_stop_anything_until_it_follows(device, connect):
@@ -220,5 +213,5 @@ def test_an_idle_resident_gives_way_to_a_login_with_other_variables(device):
 def test_a_resident_that_cannot_start_in_any_way_is_an_error(monkeypatch, wrapper):
     broken = [sys.executable, "-c", "raise SystemExit('No module named uvloop')"]
     monkeypatch.setattr(door, "_wrappers", lambda: [wrapper, broken])
-    with pytest.raises(door.EdgeTunerError, match="cannot start. No module named uvloop"):
+    with pytest.raises(door.EdgeTunerError, match=r"cannot start\. No module named uvloop"):
         door.enter()

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from edge_tuner.machine.far.sockets import in_background
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.storage.fingerprint import fingerprint
 from edge_tuner.storage.places import data_folder
@@ -167,7 +168,7 @@ def _start(lock: int, login: str, wrapper: list[str]) -> None:
         command = [*wrapper, *own_program("edge_tuner.worker.resident"), *map(str, descriptors), login]
         try:
             # Without the login's streams and session, it neither holds up sshd nor ends with it.
-            subprocess.Popen(
+            resident = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
                 stdout=errors,
@@ -177,6 +178,8 @@ def _start(lock: int, login: str, wrapper: list[str]) -> None:
             )
         except OSError as error:
             errors.write(f"{command[0]}: {error.strerror}.".encode(errors="replace"))
+        else:
+            in_background("resident", resident.wait)  # One that ends before this relay leaves no zombie.
 
 
 def _last_error() -> str:
