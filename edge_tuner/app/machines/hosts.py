@@ -20,6 +20,8 @@ from edge_tuner.storage.machines import note_connected
 from edge_tuner.storage.settings import MachineSettings, read_settings
 
 _SURVEY = "survey"
+# How long a silent device is waited for if its last probe will do. Finding a .local name can take 5 s.
+_BRIEF_REACHING_S = 6.0
 
 _log = logging.getLogger(__name__)
 
@@ -39,14 +41,16 @@ def host_for(device: str, current: Host | None = None, *, allow_off: bool = True
         return current
     if not address:
         return read_host(LOCAL)
+    machine = far_machine(address)
+    last = recall(machine, _SURVEY, _LastSurvey) if allow_off else None
     try:
-        return _read_far_host(machine_for(address))
-    except LoginCancelledError:
-        raise
+        return _read_far_host(machine_for(address, _BRIEF_REACHING_S if last else None))
     except UnreachableError as error:
-        if allow_off and (last := _last_host(far_machine(address), error)):
-            return last
-        raise
+        if last is None or isinstance(error, LoginCancelledError):
+            raise
+        when = f"{last.probed_at.astimezone():%Y-%m-%d %H:%M}"
+        note = f"{machine.label} cannot be reached, so this rests on its last probe, of {when}. {error}"
+        return dataclasses.replace(Host.of(machine, last.survey, read_settings()), off_note=note)
 
 
 def reread(host: Host) -> Host:
@@ -89,12 +93,3 @@ def _read_far_host(machine: Machine) -> Host:
     except EdgeTunerError as error:
         _log.warning("The probe of %s was not kept: %s", machine.label, error)
     return host
-
-
-def _last_host(machine: Machine, why: UnreachableError) -> Host | None:
-    last = recall(machine, _SURVEY, _LastSurvey)
-    if last is None:
-        return None
-    when = f"{last.probed_at.astimezone():%Y-%m-%d %H:%M}"
-    note = f"{machine.label} cannot be reached, so this rests on its last probe, of {when}. {why}"
-    return dataclasses.replace(Host.of(machine, last.survey, read_settings()), off_note=note)

@@ -37,14 +37,14 @@ def allow_host(device: str) -> None:
         _typed.add(address)
 
 
-def machine_for(device: str) -> Machine:
+def machine_for(device: str, reaching_s: float | None = None) -> Machine:
     """Returns a device's machine, connected. It raises UnreachableError if that cannot be done."""
     address = address_of(device)
     if not address:
         return LOCAL
     machine = far_machine(address)
     if machine.link.status != "up":
-        machine.connect()
+        machine.connect(reaching_s)
         _store_consent(address)
         if machine.login_notice and (notify := current_askers().on_notice):
             notify(machine.login_notice)

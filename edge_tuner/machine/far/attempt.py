@@ -31,11 +31,12 @@ _UNATTENDED_FINDING_S = 30  # The link has no beats yet, and no user is there to
 class Attempt:
     """One login, and the start of Edge Tuner in it. Any thread may abort it."""
 
-    def __init__(self, address: Address, attended: bool) -> None:
+    def __init__(self, address: Address, attended: bool, reaching_s: float | None) -> None:
         self.attended = attended
         self.outcome = Future[None]()
         self.login_text = ""
         self._address = address
+        self._reaching_s = reaching_s
         self._aborted = threading.Event()
         self._shell: Shell | None = None
         self._prompt: Prompt | None = None
@@ -48,6 +49,7 @@ class Attempt:
             partial(self._ask, on_prompt) if self.attended and on_prompt else None,
             cancelled=self._aborted.is_set,
             share_connection=share_connection,
+            reaching_s=self._reaching_s,
         )
         self.login_text = shell.login_text
         try:

@@ -75,7 +75,7 @@ class Link:
 
         return stop_listening
 
-    def connect(self) -> None:
+    def connect(self, reaching_s: float | None = None) -> None:
         """Returns when the link is up, or raises why it is not.
 
         It takes the place of an automatic attempt, and shares the outcome of one that the user asked for.
@@ -87,7 +87,7 @@ class Link:
                 return
             earlier = self._attempt
             is_joining = earlier is not None and earlier.attended
-            attempt = earlier if earlier and is_joining else self._begin(attended=True)
+            attempt = earlier if earlier and is_joining else self._begin(attended=True, reaching_s=reaching_s)
         if not is_joining:
             if earlier:
                 earlier.abort()
@@ -113,8 +113,8 @@ class Link:
         if self._connection:
             self._connection.close("It was closed.")
 
-    def _begin(self, *, attended: bool) -> Attempt:
-        self._attempt = attempt = Attempt(self._address, attended)
+    def _begin(self, *, attended: bool, reaching_s: float | None = None) -> Attempt:
+        self._attempt = attempt = Attempt(self._address, attended, reaching_s)
         self._set_state(replace(self.state, connecting=True))
         return attempt
 

@@ -48,9 +48,12 @@ class SshMachine(Machine):
             "break scp and rsync. Make the script, such as ~/.bashrc, print only in interactive shells."
         )
 
-    def connect(self) -> None:
-        """Returns when the link is up, or raises why it is not. The user may be asked on this thread."""
-        self._link.connect()
+    def connect(self, reaching_s: float | None = None) -> None:
+        """Returns when the link is up, or raises why it is not. The user may be asked on this thread.
+
+        `reaching_s` is how long the SSH server may take to answer, if that is not the usual time.
+        """
+        self._link.connect(reaching_s)
 
     def reconnect(self) -> None:
         """Does as `connect` in the background."""

@@ -33,24 +33,31 @@ def log_in(
     *,
     cancelled: Callable[[], bool] = lambda: False,
     share_connection: bool = True,
+    reaching_s: float | None = None,
 ) -> Shell:
     """Returns a shell on the device, or raises an `UnreachableError`. `on_prompt` is called on this thread.
 
     Without `share_connection`, a master connection of the user's is passed by, as it may be the dead one.
+    `reaching_s` takes the place of `REACHING_S`.
     """
     command = ssh_command(address, share_connection=share_connection)
     with closing(Questions(address.host)) as questions:
         process = SshProcess(command.words, command.environment | questions.environment)
         try:
-            return _Login(address, process, on_prompt).wait_for_shell(questions, cancelled)
+            return _Login(address, process, on_prompt, reaching_s or REACHING_S).wait_for_shell(
+                questions, cancelled
+            )
         except BaseException:
             process.close()
             raise
 
 
 class _Login:
-    def __init__(self, address: Address, process: SshProcess, on_prompt: OnPrompt | None) -> None:
+    def __init__(
+        self, address: Address, process: SshProcess, on_prompt: OnPrompt | None, reaching_s: float
+    ) -> None:
         self._address = address
+        self._reaching_s = reaching_s
         self._process = process
         self._on_prompt = on_prompt
         self._shell = Shell(address, process)
@@ -123,7 +130,7 @@ class _Login:
     def _stage_limit_s(self) -> float:
         if self._is_logged_in():
             return LOGIN_SCRIPTS_S
-        return AUTHENTICATING_S if _REACHED.search(self._process.printed) else REACHING_S
+        return AUTHENTICATING_S if _REACHED.search(self._process.printed) else self._reaching_s
 
     def _is_logged_in(self) -> bool:
         return bool(_LOGGED_IN.search(self._process.printed))

@@ -1,6 +1,6 @@
 """What a checkpoint needs: weights, KV geometry, stages."""
 
-from pathlib import PurePath
+from pathlib import PurePath, PurePosixPath
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -74,7 +74,9 @@ class ModelProfile(Struct, frozen=True, kw_only=True):
     def location(self) -> str:
         """What `--model` takes."""
         if self.folder:
-            return str(PurePath(self.folder, self.file))
+            # A far device's path keeps its slashes on a Windows laptop.
+            path_type = PurePosixPath if self.folder.startswith("/") else PurePath
+            return str(path_type(self.folder, self.file))
         return f"{self.hub_id}:{self.file}" if self.file else self.hub_id
 
     @property

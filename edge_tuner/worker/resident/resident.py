@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from edge_tuner.machine.far.server import serve_client
 from edge_tuner.machine.far.sockets import accept_forever, hang_up
-from edge_tuner.machine.local import LOCAL
+from edge_tuner.machine.local import LocalMachine
 from edge_tuner.machine.machine import ChildGone
 from edge_tuner.schema.child_messages import Failure
 from edge_tuner.schema.worker_messages import Command, Event
@@ -23,6 +23,7 @@ from edge_tuner.storage.fingerprint import fingerprint
 from edge_tuner.worker.events.feed import Feed
 from edge_tuner.worker.events.journal import JournalStore
 from edge_tuner.worker.resident import door
+from edge_tuner.worker.resident.model_reader import ModelsApart
 from edge_tuner.worker.worker import Worker
 
 IDLE_VARIABLE = "EDGE_TUNER_TEST_IDLE_S"  # Tests cannot wait a minute.
@@ -42,6 +43,8 @@ class Resident:
         self._code = fingerprint()
         self._loop = asyncio.get_running_loop()
         self._worker = Worker(JournalStore(door.resident_folder() / "jobs"))
+        self._machine = LocalMachine()
+        self._machine.models = ModelsApart(has_job=lambda: self._worker.open_job is not None)
         self._clients = 0
         self._needed_at = self._loop.time()
 
@@ -83,7 +86,9 @@ class Resident:
                 answer = asyncio.run_coroutine_threadsafe(self._answer(request), self._loop).result()
                 connection.sendall(f"{answer}\n".encode(errors="replace"))
                 if answer == door.WELCOME:
-                    serve_client(connection, LOCAL, partial(_ClientLink, self._worker, self._call_on_loop))
+                    serve_client(
+                        connection, self._machine, partial(_ClientLink, self._worker, self._call_on_loop)
+                    )
             finally:
                 if answer == door.WELCOME:
                     self._call_on_loop(self._count_out)
