@@ -20,6 +20,9 @@ from edge_tuner.workloads.files.layouts import MAPPABLE
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Force = Annotated[bool, typer.Option("--force", help="Go ahead even if the plan does not fit.")]
+Send = Annotated[
+    bool, typer.Option("--send", help="Send the model from this computer, if the SSH device lacks it.")
+]
 _Text = str | None
 
 
@@ -81,6 +84,7 @@ class PlanOptions:
     trust_remote_code: Annotated[
         bool, typer.Option("--trust-remote-code", help="Let the engine run the model's own code.")
     ] = False
+    send: Send = False
     service: Annotated[
         list[str] | None,
         _option("--service", "NAME=MODEL", "One of several models, or a running engine's URL. Repeatable."),

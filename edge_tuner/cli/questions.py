@@ -27,6 +27,13 @@ def confirm(question: str, *, yes: bool) -> None:
         raise EdgeTunerError("Nothing was changed.")
 
 
-def _may_connect(address: str) -> bool:
-    tell(f"The project would connect to {address}, with your SSH keys. Allow that from now on? [y/N]")
+def agrees(question: str) -> bool:
+    """Asks only on a terminal. Without one, the answer is no."""
+    if not (sys.stdin and sys.stdin.isatty()):
+        return False
+    tell(f"{question} [y/N]")
     return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _may_connect(address: str) -> bool:
+    return agrees(f"The project would connect to {address}, with your SSH keys. Allow that from now on?")

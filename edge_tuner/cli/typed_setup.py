@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -19,9 +20,10 @@ from edge_tuner.app.project.sources import Host, is_attached, read_other_device,
 from edge_tuner.app.project.task_defaults import usual_load
 from edge_tuner.app.runs.repeats import restored_project
 from edge_tuner.app.runs.served_models import with_served_task
-from edge_tuner.app.runs.workloads import load_workload, with_named
+from edge_tuner.app.runs.workloads import load_workload, require_source_here, with_named
 from edge_tuner.cli.options import LoadOptions, PlanOptions, field_name, tunable_key
 from edge_tuner.cli.output import reading_progress, tell
+from edge_tuner.cli.sending import send_if_wanted
 from edge_tuner.cli.service_options import (
     names_a_service,
     typed_by_service,
@@ -68,6 +70,22 @@ def build_setup(
     host = host_for(project.device, allow_off=allow_off)
     if host.off_note:
         tell(f"Note: {host.off_note}")
+    describe = partial(_described_setup, project, plan, load, saving=saving, prepare=prepare)
+    setup = describe(host)
+    # What works on a device that is off needs no model there, and so asks about none.
+    was_sent = send_if_wanted(setup, was_told_to=plan.send, may_ask=not allow_off)
+    return describe(setup.host) if was_sent else setup
+
+
+def _described_setup(
+    project: Project,
+    plan: PlanOptions,
+    load: LoadOptions | None,
+    host: Host,
+    *,
+    saving: bool,
+    prepare: Callable[[Setup], Setup],
+) -> AnySetup:
     if not project.services:
         return _one_model_setup(project, plan, load, host, saving=saving, prepare=prepare)
     resolved = {}
@@ -98,6 +116,7 @@ def _check_shared_options(project: Project, plan: PlanOptions, load: LoadOptions
     if not load:
         return
     project, values = _with_load(project, load, from_file=plan.project is not None)
+    require_source_here(project)
     if project.workload.source:
         of_load = {key: value for key, value in (values | for_all).items() if key in tunables_of(Load)}
         workload = load_workload(edited(project, "", **of_load).workload, on_progress=reading_progress())

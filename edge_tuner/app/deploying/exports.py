@@ -14,6 +14,7 @@ from edge_tuner.app.project.edits import constants_of
 from edge_tuner.app.project.services.setup import AnySetup, ServicesSetup
 from edge_tuner.app.project.setup import Setup
 from edge_tuner.app.project.user_files.protection import Content, protecting
+from edge_tuner.app.project.verdict import Blocker, send_blocker
 from edge_tuner.deploy.folder import naming_service
 from edge_tuner.deploy.native import suffix_of, write_native
 from edge_tuner.deploy.overrides import write_overrides
@@ -34,8 +35,15 @@ class Export(NamedTuple):
     hint: Callable[[AnySetup], str]  # what to do with the files
     may_replace: Content | None = None
 
+    def blocker(self, setup: AnySetup) -> Blocker | None:
+        """An engine's file is of no use on a far device while it names a path of this computer."""
+        services = setup.services.values() if self.writes_engine_files else ()
+        return next(filter(None, map(send_blocker, services)), None)
+
     def write(self, setup: AnySetup, target: Path) -> list[Path]:
         """Writes the export, unless that would replace one of the user's files, and returns its files."""
+        if blocked := self.blocker(setup):
+            raise BadInputError(f"{blocked.message} Send it first, so that the export can name the copy.")
         with protecting([setup.project], may_replace=self.may_replace):
             return self.writer(setup, target)
 

@@ -122,7 +122,7 @@ class Setup:
     @property
     def download_bytes(self) -> int:
         """The size of the weights that a run would first have to fetch."""
-        must_download = self.starts_real_engines and not self.weights_here
+        must_download = self.starts_real_engines and not (self.weights_here or self.resolved.unsent_model)
         return self.plan.model.file_bytes if must_download else 0
 
     def spec(self, index: int) -> LaunchSpec:
@@ -244,7 +244,7 @@ def _allowed_flags(
 def read_files_of(setup: Setup) -> NamedFiles:
     """Reads the files that a set-up's extra flags name. It asks the machine only if they name any."""
     flags = _allowed_flags(setup.project, setup.kind, setup.inputs.device, setup.missing_consents)
-    return read_named_files(setup.kind, flags, setup.resolved.model, setup.host.machine)
+    return read_named_files(setup.kind, flags, setup.project.model, setup.resolved.model, setup.host.machine)
 
 
 def with_inspected_engine(setup: Setup) -> Setup:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from msgspec.structs import asdict
 
 from edge_tuner.app.machines.memory import asked_or_recalled
+from edge_tuner.app.project.models.far_models import find_far_model
 from edge_tuner.kinds.installation import Installation
 from edge_tuner.machine.local import LOCAL
 from edge_tuner.machine.machine import Machine
@@ -18,6 +19,7 @@ from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.schema.plan.engine_report import EngineReport
 from edge_tuner.schema.plan.extra_file import NamedFiles
 from edge_tuner.schema.plan.model import ModelProfile
+from edge_tuner.schema.plan.unsent import Unsent
 from edge_tuner.schema.project.project import AUTO, THIS_MACHINE, Project, is_far
 from edge_tuner.schema.run.running import Running
 from edge_tuner.storage.devices import find_device, read_device_with_warnings
@@ -80,10 +82,16 @@ class ResolvedProject:
     other_device: DeviceProfile | None  # None where the project is for its host's machine
     model: ModelProfile
     weights_here: bool
-    device_warnings: tuple[str, ...] = ()  # about the file of the other device
+    device_warnings: tuple[str, ...] = ()  # about the file of the other device, or a far machine's model
     original_here: bool = False  # the weights of the model's `original_id`, which some kinds load instead
     stored_instead: tuple[str, ...] = ()  # what the named engine has in its store, if it cannot serve this
     named_files: NamedFiles = dataclasses.field(default_factory=NamedFiles)  # see `with_read_files`
+    unsent_model: Unsent | None = None
+
+    @property
+    def unsent(self) -> tuple[Unsent, ...]:
+        """What the plan has read on this computer, and a far machine must be sent before it can run."""
+        return (*filter(None, [self.unsent_model]), *self.named_files.unsent)
 
     def has_weights_of(self, loaded: ModelProfile) -> bool:
         """Whether the model is on the machine in the form in which a kind loads it."""
@@ -116,7 +124,13 @@ def resolve_project(project: Project, machine: Machine) -> ResolvedProject:
     found = _find_model(project, machine)
     device, warnings = read_other_device(project.device)
     return ResolvedProject(
-        device, found.model, found.weights_here, warnings, found.original_here, found.stored_instead
+        device,
+        found.model,
+        found.weights_here,
+        (found.warning,) if found.warning else warnings,
+        found.original_here,
+        found.stored_instead,
+        unsent_model=found.unsent,
     )
 
 
@@ -146,9 +160,6 @@ def _find_model(project: Project, machine: Machine) -> FoundModel:
 def _ask_for_model(project: Project, machine: Machine) -> FoundModel:
     if is_attached(project):
         return machine.models.find_attached(project.model, project.task)
-    try:
-        return machine.models.find(project.model, project.engine, from_home=not machine.is_local)
-    except BadInputError as error:
-        if machine.is_local:
-            raise
-        raise BadInputError(f"On {machine.label}: {error}") from None
+    if machine.is_local:
+        return machine.models.find(project.model, project.engine)
+    return find_far_model(machine, project.model, project.engine)

@@ -7,6 +7,7 @@ from edge_tuner.app.project.setup import Setup
 from edge_tuner.kinds.extra_flags import flag_names
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.schema.plan.plan import Plan
+from edge_tuner.schema.plan.unsent import Unsent
 from edge_tuner.schema.units import format_bytes
 from edge_tuner.sizing.explanations import (
     MemoryAccount,
@@ -17,7 +18,7 @@ from edge_tuner.sizing.explanations import (
 )
 
 Tone = Literal["good", "caution", "bad", "plain"]
-Fix = Literal["simulate", "allow", "allow_remote_code", "choose_endpoints", "edit", "reconnect"]
+Fix = Literal["simulate", "allow", "allow_remote_code", "choose_endpoints", "edit", "reconnect", "send"]
 
 
 class Verdict(NamedTuple):
@@ -55,7 +56,7 @@ def blocker(setup: Setup) -> Blocker | None:
         )
     if setup.has_unread_files:
         return Blocker("is still reading files", "The files of the extra flags are still being read.", "edit")
-    return _engine_blocker(setup) or remote_code_blocker(setup)
+    return _engine_blocker(setup) or send_blocker(setup) or remote_code_blocker(setup)
 
 
 def _engine_blocker(setup: Setup) -> Blocker | None:
@@ -91,6 +92,26 @@ def consent_blocker(setup: Setup) -> Blocker | None:
         f"The project would {', and '.join(map(str, setup.missing_consents))}, which you have not allowed."
     )
     return Blocker("needs your consent", message, "allow")
+
+
+def send_blocker(setup: Setup) -> Blocker | None:
+    if not setup.resolved.unsent:
+        return None
+    where = setup.host.machine.label
+    message = " ".join(_why_unsent(unsent, where) for unsent in setup.resolved.unsent)
+    return Blocker(f"must be sent to {where}", message, "send")
+
+
+def _why_unsent(unsent: Unsent, where: str) -> str:
+    size = format_bytes(unsent.size_bytes)
+    if unsent.arrived_bytes:
+        return f"{where} has only {format_bytes(unsent.arrived_bytes)} of {unsent.title} ({size})."
+    if unsent.has_older_copy:
+        return f"{unsent.title} ({size}) has changed since it was sent to {where}."
+    if unsent.hub_problem:
+        cause = unsent.hub_problem.rstrip(".")
+        return f"This computer can fetch {unsent.title} ({size}), but {where} cannot. It says: {cause}."
+    return f"{unsent.title} ({size}) is on this computer, and not on {where}."
 
 
 def remote_code_blocker(setup: Setup) -> Blocker | None:

@@ -15,7 +15,7 @@ from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.model import CHAT, SPEAK
 from edge_tuner.schema.project.assistant import with_turn_defaults
 from edge_tuner.schema.project.load import HOW_SENT, VOICE_COMMANDS, Load
-from edge_tuner.schema.project.project import Project
+from edge_tuner.schema.project.project import Project, is_far
 from edge_tuner.schema.run.audio import SPOKEN_TOKEN_S
 from edge_tuner.schema.run.workload import Request, Workload
 from edge_tuner.schema.units import count_of, format_seconds
@@ -92,8 +92,21 @@ def load_workload(load: Load, *, task: str = CHAT, on_progress: OnProgress = lam
     return TASKS[task].shape(read_source(load, on_progress), load)
 
 
+def require_source_here(project: Project) -> None:
+    """Says why a workload was not found where it may well be on the project's far device."""
+    source = project.workload.source
+    if source and is_far(project.device) and not os.path.exists(source):  # noqa: PTH110
+        raise BadInputError(
+            f"There is no workload file {source} on this computer. Workloads are not read from the device: "
+            "if it lies there, copy it here first, for example with scp. "
+            f"The bundled workloads are {', '.join(named_workloads())}."
+        )
+
+
 def workload_of(setup: AnySetup, load: Load | None = None) -> Workload:
     """Returns the requests of `load`, or else of the project's own workload, for one model or a pipeline."""
+    if load is None:
+        require_source_here(setup.project)
     if isinstance(setup, Setup):
         task = setup.task
     elif setup.project.pipeline:

@@ -62,6 +62,7 @@ _ADVICE: dict[Fix, str] = {
     "choose_endpoints": "--endpoint takes one.",
     "edit": "",
     "reconnect": "",
+    "send": "--send sends it.",
 }
 
 
@@ -111,6 +112,7 @@ def export(
     for service in setup.services.values() if holds_launch_line else ():
         if any(consent.topic in ("images", "flags") for consent in service.missing_consents):
             raise_if_blocked(consent_blocker(service))
+    raise_if_blocked(chosen.blocker(setup))
     may_write = setup.fits or force or not chosen.writes_engine_files
     paths = chosen.write(setup, output) if may_write else []
     if as_json:

@@ -16,7 +16,7 @@ from edge_tuner.app.project.setup import with_inspected_engine
 from edge_tuner.app.project.verdict import blocker
 from edge_tuner.app.runs.orders import service_orders
 from edge_tuner.cli.commands.plan import raise_if_blocked, require_fit
-from edge_tuner.cli.options import Force, PlanOptions
+from edge_tuner.cli.options import Force, PlanOptions, Send
 from edge_tuner.cli.output import say, tell
 from edge_tuner.cli.run_console import report_outcome
 from edge_tuner.cli.serving_console import ServingConsole
@@ -88,6 +88,7 @@ def serve(
         bool, typer.Option("--allow", help="Agree to its image, extra flags, remote code or endpoints.")
     ] = False,
     logs: Annotated[bool, typer.Option("--logs", help="Also print what the engines print.")] = False,
+    send: Send = False,
     force: Force = False,
 ) -> None:
     """Start a deployment's engines, and serve them as one OpenAI-compatible endpoint."""
@@ -103,7 +104,7 @@ def serve(
             "A deployment folder is served by the machine that holds it. Copy it to the device and run "
             "`edge-tuner serve FOLDER` there, or give --device with the project's file."
         )
-    options = PlanOptions(project=folder, device=device)
+    options = PlanOptions(project=folder, device=device, send=send)
     machine = _allowed_project(options, allow=allow).host.machine if is_project else LOCAL
     key_file = str(api_key_file.absolute()) if api_key_file else ""
     exposure = exposure_of(

@@ -4,10 +4,10 @@ from functools import partial
 
 from PySide6.QtWidgets import QWidget
 
+from edge_tuner.app.project.models.far_models import variants_for
 from edge_tuner.gui.dialogs import questions
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.kinds.table import KINDS
-from edge_tuner.models.variants import variants_of
 from edge_tuner.schema.plan.model import GGUF
 from edge_tuner.schema.plan.variant import Variant
 from edge_tuner.schema.units import format_bytes
@@ -33,4 +33,6 @@ def choose_variant(parent: QWidget, document: ProjectDocument) -> None:
             document.choose_model(variants[index].reference, variants[index].reference)
 
     hub_id = document.setup.plan.model.hub_id
-    document.read(f"the variants of {hub_id}", partial(variants_of, hub_id), ask)
+    document.read(
+        f"the variants of {hub_id}", partial(variants_for, document.setup.host.machine, hub_id), ask
+    )

@@ -24,6 +24,7 @@ class Files:
     def whereabouts(self, path: str, source: str) -> Whereabouts:
         """Looks for one of the laptop's paths, and for a copy of the parcel that it belongs to."""
         record = read_record(source)
+        path = os.path.expanduser(path)  # noqa: PTH111 (pathlib raises for an unknown user)
         return Whereabouts(
             copy=record.as_copy() if record else None,
             has_own=os.path.exists(path),  # noqa: PTH110 (pathlib raises where it may not look)

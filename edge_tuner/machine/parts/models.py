@@ -16,6 +16,7 @@ from edge_tuner.models.extra_files import find_gguf, read_checkpoint
 from edge_tuner.models.variants import hub_id_of, variants_of
 from edge_tuner.schema.plan.extra_file import NamedFiles
 from edge_tuner.schema.plan.model import ModelProfile
+from edge_tuner.schema.plan.unsent import Unsent
 from edge_tuner.schema.plan.variant import Variant
 from edge_tuner.schema.project.project import AUTO
 from edge_tuner.storage.profiles import bundled_model_names
@@ -26,6 +27,8 @@ class FoundModel(Struct, frozen=True):
     weights_here: bool = False
     original_here: bool = False  # the weights of the model's `original_id`, which some kinds load instead
     stored_instead: tuple[str, ...] = ()  # what the named engine has in its store, if it cannot serve this
+    unsent: Unsent | None = None  # where the model was read on this computer, for a far machine
+    warning: str = ""
 
 
 class Models:

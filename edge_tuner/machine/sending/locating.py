@@ -5,20 +5,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edge_tuner.machine.machine import Machine
-from edge_tuner.machine.sending.messages import Parcel
 from edge_tuner.machine.sending.parcels import model_parcel
+from edge_tuner.models.cache import local_path
 from edge_tuner.models.formats import main_path
+from edge_tuner.schema.plan.model import ModelProfile
+from edge_tuner.schema.plan.unsent import Unsent
 from edge_tuner.schema.units import format_bytes
 
-
-class Unsent(NamedTuple):
-    """Something that a run needs, and that only this computer has or can fetch."""
-
-    source: str  # a path of this computer, or a model's name on Hugging Face
-    title: str
-    size_bytes: int
-    arrived_bytes: int = 0
-    has_older_copy: bool = False
+# `os.path` is used since pathlib raises for an unknown user, and where it may not look.
+# ruff: noqa: PTH110, PTH111, PTH113
 
 
 class Location(NamedTuple):
@@ -32,36 +27,46 @@ def locate_model(machine: Machine, reference: str) -> Location:
 
     It costs one call. Nothing is hashed: a copy is up to date while the sizes and times of the files hold.
     """
-    if machine.is_local or not Path(reference).is_absolute():
+    here = Path(os.path.normpath(os.path.expanduser(reference)))
+    if not here.is_absolute():
         return Location(reference)
-    found = machine.files.whereabouts(reference, str(main_path(Path(os.path.normpath(reference)))))
+    found = machine.files.whereabouts(reference, str(main_path(here)))
     copy = found.copy
     if found.has_own and not copy:
-        return Location(reference, warning=_warning_of_two_files(machine, reference, found.own_file_bytes))
-    if not os.path.exists(reference):  # noqa: PTH110 (pathlib raises where it may not look)
+        return Location(reference, warning=_warning_of_two_files(machine, here, found.own_file_bytes))
+    if not os.path.exists(here):
         return Location(copy.path if copy and copy.is_whole else reference)
-    parcel = model_parcel(Path(reference))
-    if copy is None:
-        return Location(reference, _unsent(parcel))
-    if copy.version != parcel.version:
-        return Location(reference, _unsent(parcel)._replace(has_older_copy=copy.is_whole))
-    if not copy.is_whole:
-        return Location(reference, _unsent(parcel)._replace(arrived_bytes=copy.arrived_bytes))
-    return Location(copy.path)
+    parcel = model_parcel(here)
+    is_current = copy and copy.version == parcel.version
+    if copy and is_current and copy.is_whole:
+        return Location(copy.path)
+    unsent = Unsent(
+        source=parcel.source,
+        title=parcel.title,
+        size_bytes=parcel.size_bytes,
+        arrived_bytes=copy.arrived_bytes if copy and is_current else 0,
+        has_older_copy=bool(copy and copy.is_whole),
+    )
+    return Location(str(here), unsent)
 
 
-def _unsent(parcel: Parcel) -> Unsent:
-    return Unsent(parcel.source, parcel.title, parcel.size_bytes)
+def locate_extra_file(machine: Machine, name: str, model_reference: str, model: ModelProfile) -> Location:
+    """Does the same for a file of the extra flags. A relative name is sought here, and beside the model."""
+    if Path(os.path.expanduser(name)).is_absolute():
+        return locate_model(machine, name)
+    weights = local_path(model) if model.hub_id else Path(os.path.expanduser(model_reference))
+    folders = [Path.cwd()]
+    if weights and weights.is_absolute():
+        folders.append(weights if model.file and os.path.isdir(weights) else weights.parent)  # noqa: PTH112
+    here = next(filter(os.path.isfile, (folder / name for folder in folders)), None)
+    return locate_model(machine, str(here)) if here else Location(name)
 
 
-def _warning_of_two_files(machine: Machine, path: str, size_there: int | None) -> str:
-    if size_there is None or not os.path.isfile(path):  # noqa: PTH113
-        return ""
-    size_here = Path(path).stat().st_size
-    if size_here == size_there:
+def _warning_of_two_files(machine: Machine, here: Path, size_there: int | None) -> str:
+    if size_there is None or not os.path.isfile(here) or here.stat().st_size == size_there:
         return ""
     return (
-        f"{path} is a file of {format_bytes(size_there)} on {machine.label}, and another of "
-        f"{format_bytes(size_here)} on this computer. The plan is for the one on {machine.label}. "
-        "To use the other, rename it."
+        f"{here.name} is a file of {format_bytes(size_there)} on {machine.label}, and another of "
+        f"{format_bytes(here.stat().st_size)} at the same path on this computer. "
+        f"The plan is for the one on {machine.label}. To use the other, rename it."
     )

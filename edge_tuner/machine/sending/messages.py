@@ -29,7 +29,7 @@ class Parcel(Struct, frozen=True, kw_only=True):
     root: str  # the laptop's folder that the files are in
     files: tuple[SourceFile, ...]
     entry: str  # the file or folder, from the root, that `source` stands for
-    is_model: bool = False
+    is_model: bool = False  # for the menus. One that goes into the cache is listed with the cache instead.
     hub_id: str = ""  # With this and a revision, the files go into the device's Hugging Face cache.
     revision: str = ""
 
@@ -70,6 +70,10 @@ class SentCopy(Struct, frozen=True, kw_only=True):
     arrived_bytes: int
     is_whole: bool
     is_model: bool
+
+    @property
+    def is_usable_model(self) -> bool:
+        return self.is_model and self.is_whole
 
     @property
     def size_in_words(self) -> str:

@@ -45,7 +45,6 @@ def hub_parcel(model: ModelProfile, *, on_progress: OnProgress, cancelled: Calla
         _parcel(path, snapshot, _model_files(path)),
         source=model.location,
         title=model.name,
-        is_model=True,
         hub_id=model.hub_id,
         revision=snapshot.name,
     )

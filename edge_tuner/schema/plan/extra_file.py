@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from edge_tuner.schema.plan.model import ModelProfile
+from edge_tuner.schema.plan.unsent import Unsent
 
 
 class ExtraFile(Struct, frozen=True, kw_only=True):
@@ -23,3 +24,4 @@ class NamedFiles(Struct, frozen=True):
 
     ggufs: dict[str, FoundFile | None] = {}  # None where there is no such file
     checkpoints: dict[str, ExtraFile] = {}
+    unsent: tuple[Unsent, ...] = ()  # those that were read here, since a far machine lacks them

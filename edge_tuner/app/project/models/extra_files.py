@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from edge_tuner.app.machines.memory import asked_or_recalled
+from edge_tuner.app.project.models.far_models import read_far_files
 from edge_tuner.app.project.sources import ResolvedProject
 from edge_tuner.kinds.kind import Kind
 from edge_tuner.machine.machine import Machine
@@ -42,7 +43,9 @@ def with_known_files(
     return FlagsWithFiles(kind.with_files_located(flags, locate), files)
 
 
-def read_named_files(kind: Kind, flags: tuple[str, ...], model: ModelProfile, machine: Machine) -> NamedFiles:
+def read_named_files(
+    kind: Kind, flags: tuple[str, ...], model_reference: str, model: ModelProfile, machine: Machine
+) -> NamedFiles:
     """Asks the machine for the files that the flags name, unless they name none."""
     ggufs: list[str] = []
 
@@ -54,12 +57,14 @@ def read_named_files(kind: Kind, flags: tuple[str, ...], model: ModelProfile, ma
     checkpoints = list(kind.checkpoints_named(flags))
     if not (ggufs or checkpoints):
         return NamedFiles()
+    if machine.is_local:
+        return machine.models.read_named(ggufs, checkpoints, model)
     try:
         return asked_or_recalled(
             machine,
             f"files {ggufs} {checkpoints} {model.location}",
             NamedFiles,
-            lambda: machine.models.read_named(ggufs, checkpoints, model, from_home=not machine.is_local),
+            lambda: read_far_files(machine, ggufs, checkpoints, model_reference, model),
         )
     except UnreachableError:
         unknown = ExtraFile(problem=f"It cannot be read while {machine.label} cannot be reached.")

@@ -49,7 +49,7 @@ def fill_engines(parent: QWidget, document: ProjectDocument, models: ModelMenu, 
     )
     picker.add_separator()
     picker.add("Install an engine…", partial(open_installer, parent, document))
-    models.read_lists()
+    models.lists.read()
 
 
 def _add_engine_with_its_models(models: ModelMenu, picker: Picker, kind: Kind) -> None:

@@ -5,16 +5,18 @@ from pathlib import PurePath
 
 from PySide6.QtWidgets import QMenu, QWidget
 
+from edge_tuner.app.machines.sending import sendable, size_to_send
+from edge_tuner.gui.bars.pickers.model_lists import ModelLists
 from edge_tuner.gui.dialogs import questions
 from edge_tuner.gui.dialogs.browsing.choosing import choose_model_on
+from edge_tuner.gui.dialogs.browsing.sending import open_sender
+from edge_tuner.gui.dialogs.browsing.sent_files import SentFilesDialog
 from edge_tuner.gui.dialogs.variants import choose_variant
-from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.state.document import ProjectDocument
+from edge_tuner.gui.state.rereading import read_models_again
 from edge_tuner.gui.widgets.picker import Picker
-from edge_tuner.kinds.kind import Kind, StoredModel
+from edge_tuner.kinds.kind import Kind
 from edge_tuner.kinds.table import KINDS
-from edge_tuner.machine.local import LOCAL
-from edge_tuner.models.cache import cached_models
 from edge_tuner.schema.plan.model import CTRANSLATE2, GGUF, PIPER_VOICE, SAFETENSORS, ModelProfile
 from edge_tuner.schema.units import format_bytes
 from edge_tuner.storage.profiles import bundled_models
@@ -22,6 +24,7 @@ from edge_tuner.tasks.table import TASKS
 
 # The formats whose bundled models are many, and have a submenu.
 _FAMILIES = {PIPER_VOICE: "Piper voices", CTRANSLATE2: "Whisper models"}
+_MODEL_FILES = "Models (*.gguf *.onnx config.json);;All files (*)"
 
 
 class ModelMenu:
@@ -30,23 +33,23 @@ class ModelMenu:
     def __init__(self, parent: QWidget, document: ProjectDocument) -> None:
         self._parent = parent
         self._document = document
-        self._background = Background(parent)
-        self.cached_sizes: dict[str, int] = {}
-        self.stored: dict[str, list[StoredModel]] = {}  # by the name of their kind
-        self.read_lists()
+        self.lists = ModelLists(parent, document)
 
     def fill(self, picker: Picker) -> None:
         document = self._document
         current = document.setup.resolved.model
         self._add_bundled_models(picker)
         picker.add_separator()
-        submenu = picker.add_submenu("In the Hugging Face cache", enabled=bool(self.cached_sizes))
-        for name, size in self.cached_sizes.items():
+        submenu = picker.add_submenu("In the Hugging Face cache", enabled=bool(self.lists.cached_sizes))
+        for name, size in self.lists.cached_sizes.items():
             choose = partial(document.choose_model, name, name)
             picker.add(
                 f"{name}\t{format_bytes(size)}", choose, chosen=name == current.location, under=submenu
             )
         self._add_stores(picker)
+        is_far = not document.setup.host.machine.is_local
+        if is_far:
+            self._add_sent_models(picker)
         no_variants = "" if current.hub_id else "This model is not from Hugging Face."
         if current.hub_id and not current.may_have_variants:
             no_variants = "This model has no quantized variants."
@@ -59,7 +62,9 @@ class ModelMenu:
         picker.add("From a GGUF file…", partial(self.browse, GGUF))
         picker.add("From a voice file…", partial(self.browse, PIPER_VOICE))
         picker.add("From Hugging Face…", self._choose_hub_model)
-        self.read_lists()
+        if is_far:
+            self._add_sending(picker)
+        self.lists.read()
 
     def _add_bundled_models(self, picker: Picker) -> None:
         """A pipeline's service is offered only the models for its task, which then need no submenu."""
@@ -87,13 +92,13 @@ class ModelMenu:
         """Adds a submenu for each engine that has models of its own. Choosing one also takes that engine."""
         setup = self._document.setup
         for kind in KINDS.values():
-            if kind.name in self.stored:
+            if kind.name in self.lists.stored:
                 submenu = picker.add_submenu(f"Stored by {kind.label}", enabled=True)
                 takes_over = setup.host.installations[kind.name].program or setup.attached
                 self.add_stored_models(picker, submenu, kind, engine=kind.name if takes_over else "")
 
     def add_stored_models(self, picker: Picker, submenu: QMenu, kind: Kind, *, engine: str) -> None:
-        for model in self.stored.get(kind.name, ()):
+        for model in self.lists.stored.get(kind.name, ()):
             picker.add(
                 f"{model.name}\t{format_bytes(model.size_bytes)}",
                 partial(self._document.choose_model, model.name, model.reference, engine),
@@ -101,11 +106,39 @@ class ModelMenu:
                 under=submenu,
             )
 
-    def read_lists(self) -> None:
-        """Reads the lists for the next time that the menu opens, so that opening it waits for no disk."""
-        on_error = self._document.failed.emit
-        self._background.start("cache", cached_models, partial(setattr, self, "cached_sizes"), on_error)
-        self._background.start("stores", LOCAL.models.stored, partial(setattr, self, "stored"), on_error)
+    def _add_sent_models(self, picker: Picker) -> None:
+        models = [copy for copy in self.lists.sent if copy.is_usable_model]
+        submenu = picker.add_submenu("Sent from this computer", enabled=bool(models))
+        for copy in models:
+            picker.add(
+                f"{copy.title}\t{format_bytes(copy.size_bytes)}",
+                partial(self._document.choose_model, copy.title, copy.source),
+                chosen=copy.source == self._document.project.model,
+                under=submenu,
+            )
+
+    def _add_sending(self, picker: Picker) -> None:
+        document = self._document
+        machine = document.setup.host.machine
+        wanted = sendable(document.setup)
+        picker.add("From this computer…", self._choose_here)
+        picker.add_separator()
+        picker.add(
+            f"Send this model to {machine.label}" + (f"\t{size_to_send(wanted)}" if wanted else ""),
+            partial(open_sender, self._parent, document, wanted),
+            why_disabled="" if wanted else f"{machine.label} lacks nothing of it.",
+        )
+        picker.add(f"Files sent to {machine.label}…", self._show_sent_files)
+
+    def _show_sent_files(self) -> None:
+        machine = self._document.setup.host.machine
+        SentFilesDialog(self._parent.window(), machine, partial(read_models_again, self._document)).open()
+
+    def _choose_here(self) -> None:
+        title = "Choose a model's file, or the config.json in its folder"
+        if path := questions.choose_file(self._parent, title, _MODEL_FILES):
+            named = path.parent if path.name == "config.json" else path
+            self._document.choose_model(named.name, str(named))
 
     def browse(self, weights_format: str, engine: str = "") -> None:
         """Has the user choose a model among the files of the project's machine."""

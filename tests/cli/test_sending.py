@@ -1,0 +1,107 @@
+"""Models that only the laptop has, through a real sshd that cannot see the laptop's files."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from edge_tuner.engines.installing.table import STARTERS
+from edge_tuner.models.cache import cached_ggufs
+from tests.support.builders import write_gguf
+from tests.support.processes import cli, cli_json
+from tests.support.publisher import GGUF, program, publisher
+from tests.support.ssh import need_openssh
+
+__all__ = ["publisher"]
+
+
+@pytest.fixture
+def board(start_sshd):
+    need_openssh(namespaces=True)
+    board = start_sshd()
+    (server := board.bin / "llama-server").write_bytes(program("fake_llama_server.py"))
+    server.chmod(0o755)
+    board.environment["EDGE_TUNER_LLAMACPP"] = server
+    return board
+
+
+def copies_on(board):
+    return {Path(copy["source"]).name: copy for copy in cli_json("models", "--device", board.address)["sent"]}
+
+
+def test_a_model_and_its_draft_are_sent_on_request_and_the_project_keeps_its_paths(board, tmp_path):
+    (folder := tmp_path / "my models").mkdir()
+    model = write_gguf(folder / "model.gguf")
+    draft = write_gguf(folder / "draft.gguf")
+    project = tmp_path / "project.yaml"
+    flags = "extra_flags=--model-draft draft.gguf"
+    planned = cli("plan", "--device", board.address, "--model", model, "--set", flags, "--save", project)
+    assert "must be sent to board" in planned.stdout
+    assert "./my models/model.gguf" in project.read_text()
+    for refused in (("run", project), ("export", project, "-o", tmp_path / "out")):
+        said = cli(*refused, status=2).stderr
+        assert all(words in said for words in ("model.gguf", "draft.gguf", "not on board", "--send"))
+
+    sent = cli("export", project, "--send", "-o", tmp_path / "start.sh")
+    assert "Sending model.gguf to board" in sent.stderr
+    copies = copies_on(board)
+    for original in (model, draft):
+        assert Path(copies[original.name]["path"]).read_bytes() == original.read_bytes()
+        assert copies[original.name]["path"] in (tmp_path / "start.sh").read_text()
+
+    os.utime(draft, (1, 1))
+    assert "has changed since it was sent to board" in cli("run", project, status=2).stderr
+    cli("models", "--device", board.address, "--delete-sent", "model.gguf", cwd=folder)
+    assert list(copies_on(board)) == ["draft.gguf"]
+    assert not Path(copies["model.gguf"]["path"]).exists()
+
+
+@pytest.mark.parametrize(("answer", "is_sent"), [("n", False), ("y", True)])
+def test_a_terminal_is_asked(board, tmp_path, answer, is_sent):
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, f"{answer}\n".encode())
+    model = write_gguf(tmp_path / "model.gguf")
+    command = [sys.executable, "-m", "edge_tuner", "run", "--device", board.address, "--model", model]
+    command += ["--requests", "1", "--output-tokens", "1"]
+    said = subprocess.run(command, stdin=terminal, capture_output=True, text=True)
+    os.close(keyboard)
+    os.close(terminal)
+    assert "now? [y/N]" in said.stderr
+    assert any(board.home.glob("sent/*/model.gguf")) == is_sent
+
+
+def test_the_devices_own_file_comes_first_and_another_here_is_pointed_out(fake_ssh, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    there = write_gguf(fake_ssh.user_home / "model.gguf")
+    (tmp_path / "model.gguf").write_bytes(b"another")
+    planned = cli("plan", "--device", fake_ssh.address, "--model", "~/model.gguf", "--send")
+    assert "The plan is for the one on board" in planned.stdout + planned.stderr
+    assert not (fake_ssh.home / "sent").exists()
+
+    there.unlink()
+    write_gguf(tmp_path / "model.gguf")
+    cli("plan", "--device", fake_ssh.address, "--model", "~/model.gguf", "--send")
+    (tmp_path / "model.gguf").unlink()
+    cli("plan", "--device", fake_ssh.address, "--model", "~/model.gguf")
+
+
+def test_the_laptop_fetches_a_hub_model_for_a_device_with_no_internet(board, publisher, monkeypatch):
+    hub_id = STARTERS["llamacpp"].hub_id
+    options = ("--device", board.address, "--model", hub_id)
+    said = cli("run", *options, status=2).stderr
+    assert "This computer can fetch" in said
+    assert "HF_HUB_OFFLINE" in said
+    assert "must be sent" not in cli("plan", *options, "--send").stdout
+    listed = cli_json("models", "--device", board.address)["models"]
+    assert [model["label"] for model in listed if model["reference"] == f"{hub_id}:{GGUF}"] == [
+        "in the cache"
+    ]
+    (copy,) = (board.folder / "hub-cache").rglob(GGUF)
+    assert copy.read_bytes() == cached_ggufs(hub_id)[GGUF][0].read_bytes()
+
+
+def test_a_workload_of_the_device_is_explained(fake_ssh):
+    said = cli("run", "--device", fake_ssh.address, "--workload", "/data/trace.jsonl", status=2).stderr
+    assert "Workloads are not read from the device" in said
