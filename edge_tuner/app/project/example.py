@@ -45,6 +45,17 @@ def example_on_device(before: Setup, after: Setup) -> Setup:
     return _with_engines_that_fit(_with_example_engines(after.project), after.host, after.resolved)
 
 
+def is_example(setup: Setup) -> bool:
+    """Tells whether the project is the example, apart from what `example_setup` chooses for each host."""
+    example = _example_project()
+    project = setup.project
+    tuning = replace(project.tuning, engines=example.tuning.engines)
+    as_in_its_file = replace(
+        project, device=example.device, model=example.model, engine=example.engine, tuning=tuning
+    )
+    return as_in_its_file == example and project.model in (example.model, *_installed_models(setup.host))
+
+
 def on_installed_model(project: Project, host: Host) -> Project:
     """Returns the project with the newest installed model that a real engine can run, if there is one."""
     for path in _installed_models(host):

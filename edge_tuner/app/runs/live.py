@@ -9,6 +9,7 @@ from edge_tuner.app.runs.progress import RunDescription, RunProgress
 from edge_tuner.results.stored import StoredRun, log_lines
 from edge_tuner.results.summaries.services import tally_for, with_services
 from edge_tuner.results.wording import SIMULATED
+from edge_tuner.schema.plan.device import Reading
 from edge_tuner.schema.run.records import RequestRecord, Summary
 from edge_tuner.schema.worker_messages import ONLY_SERVICE, LogLine, ReplayStarted, RunEnded, RunUpdate
 
@@ -60,6 +61,11 @@ class LiveRun(RunProgress):
         services = {name: service.summary() for name, service in self.services.items()}
         self.tally.cover(service.tally for service in self.services.values())
         return with_services(self.tally.headline(), services, self.about.task)
+
+    def latest_sensors(self) -> Reading | None:
+        """Returns the sensors as the run last sampled them, or None before its first sample."""
+        sampled = (part.tally.samples for part in (self, *self.services.values()) if part.tally.samples)
+        return next((samples[-1].sensors for samples in sampled), None)
 
     def notes(self) -> list[str]:
         """Returns what a reader of its figures should know, warnings aside."""

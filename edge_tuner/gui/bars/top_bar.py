@@ -13,8 +13,8 @@ from edge_tuner.gui.bars.pickers.devices import fill_devices
 from edge_tuner.gui.bars.pickers.engines import fill_engines
 from edge_tuner.gui.bars.pickers.models import ModelMenu
 from edge_tuner.gui.bars.pickers.services import fill_services
-from edge_tuner.gui.state.document import ProjectDocument
-from edge_tuner.gui.state.runner import Runner
+from edge_tuner.gui.commands.machine_commands import MachineCommands
+from edge_tuner.gui.pages.page import PageContext
 from edge_tuner.gui.widgets.building_blocks import GAP, ElidedLabel, button, label, row, set_tip, set_tone
 from edge_tuner.gui.widgets.notices import SIGNS
 from edge_tuner.gui.widgets.picker import WIDEST_PICKER, Picker
@@ -49,20 +49,21 @@ class TopBar(QFrame):
 
     def __init__(
         self,
-        document: ProjectDocument,
-        runner: Runner,
+        context: PageContext,
+        machines: MachineCommands,
         on_run: Callable[[], object],
         on_export: Callable[[str], object],
         side_bar_width: int,
     ) -> None:
         super().__init__()
         self.setObjectName("topBar")
-        self._document = document
-        self._runner = runner
+        self._document = document = context.document
+        self._runner = runner = context.runner
+        self._link = context.link
         brand = label("Edge Tuner", "brand")
         brand.setFixedWidth(side_bar_width - 10)  # so that the pickers line up with the page
         models = ModelMenu(self, document)
-        self.device = Picker("Device", partial(fill_devices, self, document))
+        self.device = Picker("Device", partial(fill_devices, self, document, machines))
         self.service = Picker("Service", partial(fill_services, self, document), least_width=78)
         self.model = Picker("Model", models.fill)
         self.engine = Picker("Engine", partial(fill_engines, self, document, models))
@@ -88,18 +89,15 @@ class TopBar(QFrame):
         layout.setContentsMargins(GAP, 7, GAP, 8)
         self.setLayout(layout)
         document.changed.connect(self._refresh)
+        self._link.changed.connect(self._refresh_device)
         runner.changed.connect(self._refresh_run)
         self._refresh()
         self._refresh_run()
 
     def _refresh(self) -> None:
         setup = self._document.setup
-        device = setup.plan.device
         model = setup.plan.model
-        self.device.show_value(
-            device.title if setup.resolved.other_device else f"This machine · {device.title}",
-            f"The device to plan for: {device.title}.",
-        )
+        self._refresh_device()
         self.model.show_value(model.name, f"The model to serve: {model.location}. {model.source}")
         in_container = setup.plan.image and setup.running is Running.STARTED
         engine = f"{setup.engine_label} · container" if in_container else setup.engine_label
@@ -118,6 +116,19 @@ class TopBar(QFrame):
         reasons = services_verdict_reasons(services) if services else verdict_reasons(setup)
         self.verdict.show_verdict(shown)
         set_tip(self.verdict, " ".join((f"{shown.text}.", *reasons)))
+
+    def _refresh_device(self) -> None:
+        setup = self._document.setup
+        machine = setup.host.machine
+        title = setup.plan.device.title
+        tip = f"The device to plan for: {title}."
+        if machine.is_local:
+            self.device.show_value(title if setup.resolved.other_device else f"This machine · {title}", tip)
+            self.device.show_state("")
+            return
+        self.device.show_value(f"{machine.label} · {title}", f"{tip} Every page works on {machine.address}.")
+        is_up = self._link.is_up
+        self.device.show_state("over SSH" if is_up else "no link", is_amiss=not is_up)
 
     def _refresh_run(self) -> None:
         if self._runner.stopping:

@@ -10,6 +10,7 @@ from edge_tuner.app.project.services.verdict import services_blocker, services_m
 from edge_tuner.app.project.setup import Setup
 from edge_tuner.app.project.verdict import Blocker, Fix, blocker, misfit_message, tight_message
 from edge_tuner.gui.dialogs.attaching import open_attach_dialog
+from edge_tuner.gui.dialogs.connecting.address import open_connect_dialog
 from edge_tuner.gui.dialogs.installing import open_installer
 from edge_tuner.gui.dialogs.variants import choose_variant
 from edge_tuner.gui.state.document import ProjectDocument
@@ -77,11 +78,14 @@ def blocker_notice(parent: QWidget, document: ProjectDocument, blocked: Blocker)
         "simulate": NoticeAction("Simulate", document.simulate),
         "allow_remote_code": NoticeAction("Allow", document.allow_remote_code),
         "allow": NoticeAction("Allow", partial(document.host_state.allow, document.whole.missing_consents)),
+        "reconnect": NoticeAction("Reconnect", document.reconnect),
         "choose_endpoints": NoticeAction("Attach…", partial(open_attach_dialog, parent, document)),
     }
     actions = (
         [NoticeAction("Install…", partial(open_installer, parent, document))] if blocked.installable else []
     )
+    if blocked.fix == "simulate" and document.setup.resolved.other_device:
+        actions.append(NoticeAction("Connect over SSH…", partial(open_connect_dialog, parent, document)))
     if blocked.fix in by_fix:
         actions.append(by_fix[blocked.fix])
     return Notice("caution", blocked.message, actions)

@@ -7,6 +7,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from edge_tuner.gui.state.document import ProjectDocument
+from edge_tuner.gui.state.machine_link import MachineLink
 from edge_tuner.gui.state.runner import Runner
 from edge_tuner.gui.state.stored_runs import StoredRuns
 from edge_tuner.gui.widgets.notices import Notice
@@ -17,6 +18,7 @@ class PageContext(NamedTuple):
 
     document: ProjectDocument
     runner: Runner
+    link: MachineLink
     stored: StoredRuns
     report: Callable[[Notice], None]  # above every page
     may_start: Callable[[], bool]  # if not, it says what is in the way

@@ -18,9 +18,9 @@ from edge_tuner.gui.bars.status_bar import StatusBar
 from edge_tuner.gui.bars.top_bar import TopBar
 from edge_tuner.gui.bars.window_notices import WindowNotices
 from edge_tuner.gui.commands.file_commands import FileCommands
+from edge_tuner.gui.commands.machine_commands import MachineCommands
 from edge_tuner.gui.commands.path_opener import PathOpener
 from edge_tuner.gui.commands.run_launcher import RunLauncher
-from edge_tuner.gui.dialogs import questions
 from edge_tuner.gui.pages.page import Page, PageContext
 from edge_tuner.gui.pages.table import FIRST_PAGE, PAGES, make_page
 from edge_tuner.gui.shell.garbage_collector import GarbageCollector
@@ -30,6 +30,7 @@ from edge_tuner.gui.shell.recovery import RecoveryWriter
 from edge_tuner.gui.shell.tab_order import follow_layout
 from edge_tuner.gui.shell.theme import apply_theme
 from edge_tuner.gui.state.document import ProjectDocument
+from edge_tuner.gui.state.machine_link import MachineLink
 from edge_tuner.gui.state.run_feedback import RunFeedback
 from edge_tuner.gui.state.runner import Runner
 from edge_tuner.gui.state.stored_runs import StoredRuns
@@ -64,23 +65,26 @@ class MainWindow(QMainWindow):
         apply_theme(self._theme)
         self.document = document = ProjectDocument(setup, self)
         self.runner = runner = Runner(self)
+        self.link = MachineLink(document)
         self.notice_area = WindowNotices(document)
         self.startup_notice_area = NoticeArea()
         self.stack = PageStack()
         self.report = self.notice_area.report
         self.files = FileCommands(self, document, self.report)
+        self.machines = MachineCommands(self, document, runner, self.report, self.go_to)
         self.recovery = RecoveryWriter(document)
         self.stored = StoredRuns(document, runner, self)
         self.launcher = launcher = RunLauncher(document, runner, self.notice_area, partial(self.go_to, "Run"))
         self.context = PageContext(
-            document, runner, self.stored, self.report, launcher.may_start, launcher.serve
+            document, runner, self.link, self.stored, self.report, launcher.may_start, launcher.serve
         )
         self.opener = PathOpener(self, self.context, self.files, self._open_workload)
         self.side_bar = SideBar(PAGES, self.go_to)
         self.menus = MenuBar(self)
         self.top_bar = TopBar(
-            document, runner, launcher.run_or_stop, self.files.export, self.side_bar.width()
+            self.context, self.machines, launcher.run_or_stop, self.files.export, self.side_bar.width()
         )
+        self.status_bar = StatusBar(document, runner, self.link)
         RunFeedback(document, runner)
         self._lay_out()
         self._connect()
@@ -166,12 +170,12 @@ class MainWindow(QMainWindow):
             self.placement.save(cast("Page", self.stack.current).title)
 
     def release(self) -> None:
-        """Ends the worker and its engines. It is safe to call twice."""
+        """Ends the worker, its engines and the links. A far job goes on. It is safe to call twice."""
         if not self._released:
             self._released = True
             self.hide()
             self.document.cancel_reading()
-            self.runner.shut_down()
+            self.machines.release()
             for page in self.stack.pages.values():
                 page.release()
 
@@ -179,12 +183,11 @@ class MainWindow(QMainWindow):
         if self._released:
             return
         self.commit_typing()
-        keep_running = self.runner.running and not questions.ask(
-            self, "A run is going on. Closing stops it.", "Stop and close"
-        )
-        if keep_running or not self.files.may_discard():
+        settle_job = self.machines.ask_before_closing()
+        if not settle_job or not self.files.may_discard():
             event.ignore()
         else:
+            settle_job()
             self.remember()
             self.release()
             self.recovery.discard()
@@ -206,13 +209,13 @@ class MainWindow(QMainWindow):
         return super().focusNextPrevChild(forward)
 
     def _lay_out(self) -> None:
-        content = column(self.startup_notice_area, self.notice_area, self.stack)
+        content = column(self.startup_notice_area, self.machines.notice_area, self.notice_area, self.stack)
         content.setContentsMargins(GAP, GAP, GAP, GAP)
-        content.setStretch(2, 1)
+        content.setStretchFactor(self.stack, 1)
         central = QWidget()
         central.setLayout(column(self.top_bar, row(self.side_bar, content, spacing=0), spacing=0))
         self.setCentralWidget(central)
-        self.setStatusBar(StatusBar(self.document, self.runner))
+        self.setStatusBar(self.status_bar)
         self.setMenuBar(self.menus)
         self.setAcceptDrops(True)
         central.setFocus()
@@ -222,6 +225,7 @@ class MainWindow(QMainWindow):
         self.document.modified_changed.connect(self._refresh)
         self.runner.began.connect(self._show_first_run)
         self.runner.repeated.connect(self._show_repeats)
+        self.document.remarked.connect(lambda text: self.report(Notice("caution", text)))
         self.stored.opened.connect(self._show_stored)
         self.stored.run_wanted.connect(self.launcher.run_or_stop)
         self.stored.notified.connect(self.report)

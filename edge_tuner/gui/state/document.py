@@ -7,11 +7,13 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 from PySide6.QtCore import QObject, Signal
-from PySide6.QtGui import QUndoCommand, QUndoStack
 
+from edge_tuner.app.machines.hosts import host_for
+from edge_tuner.app.machines.pool import address_of, allow_host, machine_for
 from edge_tuner.app.project.consent import Consent
 from edge_tuner.app.project.edits import edited
 from edge_tuner.app.project.example import example_on_device, example_setup
+from edge_tuner.app.project.moving import MovedProject, moved
 from edge_tuner.app.project.services.assistant import assistant_setup, on_engines, simulated
 from edge_tuner.app.project.services.edits import edited_services
 from edge_tuner.app.project.services.selection import Selection
@@ -29,6 +31,7 @@ from edge_tuner.app.project.sources import Host, ResolvedProject
 from edge_tuner.app.project.task_defaults import LoadChoices
 from edge_tuner.app.project.user_files.project_file import save_project, with_task_defaults
 from edge_tuner.gui.state.background import Background
+from edge_tuner.gui.state.history import SetupHistory
 from edge_tuner.gui.state.host_state import HostState
 from edge_tuner.kinds.table import ENGINE_LABELS
 from edge_tuner.schema.errors import EdgeTunerError
@@ -47,34 +50,6 @@ T = TypeVar("T")
 _READING = "reading"
 
 
-class _SetupChange(QUndoCommand):
-    """One step of the undo history. Steps that share a gesture are merged into one."""
-
-    def __init__(
-        self, show: Callable[[Selection], None], before: Selection, after: Selection, gesture: object
-    ) -> None:
-        super().__init__()
-        self._show = show
-        self._before = before
-        self.after = after
-        self.gesture = gesture
-
-    def redo(self) -> None:
-        self._show(self.after)
-
-    def undo(self) -> None:
-        self._show(self._before)
-
-    def id(self) -> int:
-        return -1 if self.gesture is None else 1
-
-    def mergeWith(self, other: QUndoCommand) -> bool:
-        if isinstance(other, _SetupChange) and other.gesture is self.gesture:
-            self.after = other.after
-            return True
-        return False
-
-
 class ProjectDocument(QObject):
     """Holds the current set-up, and is the only way to change it.
 
@@ -88,17 +63,18 @@ class ProjectDocument(QObject):
     changed = Signal()
     modified_changed = Signal()
     failed = Signal(str)
+    remarked = Signal(str)  # something to know about a change that worked
     reading = Signal(str)  # what is being read; empty when that is over
 
     def __init__(self, setup: AnySetup, parent: QObject) -> None:
         super().__init__(parent)
         self.selection = Selection.of(setup)
         self.path: Path | None = None
-        self.history = QUndoStack(self)
+        self.history = SetupHistory(self, self._show, lambda step: self._may_show(step.whole))
         self.history.cleanChanged.connect(self.modified_changed)  # which it also emits as it is destroyed
         self.host_state = HostState(self)
+        self.may_leave_machine: Callable[[], bool] = lambda: True  # The window asks about a job there.
         self._background = Background(self)
-        self._gesture: object = None
         self._replaced_models: dict[str, str] = {}  # the project's own, by the served one that took its place
         self._load_choices = LoadChoices()
         self.changed.connect(self._check_own_engines)
@@ -140,7 +116,7 @@ class ProjectDocument(QObject):
 
     def set_dragging(self, dragging: bool) -> None:
         """Marks the start or the end of a drag, whose changes are undone together."""
-        self._gesture = object() if dragging else None
+        self.history.set_dragging(dragging)
 
     def edit(self, hardware_class: str = "", **values: Value) -> None:
         """Sets tunables by their keys. Class-table constants are set for the device's class by default."""
@@ -211,8 +187,49 @@ class ProjectDocument(QObject):
 
     def choose(self, what: str, **names: object) -> None:
         """Changes the device, the model or the engine, which may mean reading files or the network."""
+        device = str(names.get("device", self.project.device))
+        host = self.whole.host
+        if "device" in names and (address_of(device) != host.machine.address or host.off_note):
+            self.move_to(what, device)
+        else:
+            self._retarget(what, lambda project: replace(project, **names))
 
-        self._retarget(what, lambda project: replace(project, **names))
+    def move_to(self, what: str, device: str, host: Host | None = None) -> None:
+        """Puts the project on a device of another machine, connecting to it unless `host` is given."""
+        before = self.whole
+        known = self.host_state.newest(address_of(device))
+        allow_host(device)
+
+        def work() -> MovedProject:
+            there = host or host_for(device, known if known and not known.off_note else None)
+            return moved(before, device, there, is_saved=bool(self.path))
+
+        def done(there: MovedProject) -> None:
+            if self.whole.project != before.project:  # It was edited meanwhile.
+                self.move_to(what, device, there.setup.host)
+                return
+            self._push_retasked(there.setup)
+            if there.notes and self.whole.host.machine is there.setup.host.machine:
+                self.remarked.emit(" ".join((*there.notes, "Undo takes the project back.")))
+
+        self.read(what, work, done)
+
+    def reconnect(self) -> None:
+        """Makes the link again, which may need a password. A machine that was off is read anew."""
+        before = self.whole
+
+        def work() -> AnySetup:
+            machine_for(before.project.device)
+            host = host_for(before.project.device, before.host, allow_off=False)
+            return before if host is before.host else read_and_set_up(before.project, host)
+
+        def done(setup: AnySetup) -> None:
+            if setup is not before:
+                self.replace_host(setup.host)
+            if self.whole.project == before.project:
+                self._push(setup)
+
+        self.read(before.host.machine.label, work, done)
 
     def choose_model(self, what: str, reference: str, engine: str = "") -> None:
         """Changes the model, and the engine if one is named. A task that was set for another model goes."""
@@ -247,9 +264,9 @@ class ProjectDocument(QObject):
         """Takes up changes that were never saved to `path`."""
 
         def done(setup: AnySetup) -> None:
-            self._start_history(setup, path)
-            self.history.resetClean()
-            then()
+            if self._start_history(setup, path):
+                self.history.resetClean()
+                then()
 
         self.read("the changes", lambda: read_and_set_up(project, self.setup.host), done)
 
@@ -312,9 +329,9 @@ class ProjectDocument(QObject):
         return True
 
     def replace_host(self, host: Host) -> None:
-        """Plans again on a newer reading of the machine. Only `host_state` calls it."""
-        self.selection = Selection(self.selection.on_host(host), self.service)
-        self.changed.emit()
+        """Plans again on a newer reading of a machine, which the project may have left meanwhile."""
+        self.host_state.note(host)
+        self._show(self.selection)
 
     def _retarget(self, what: str, change: Callable[[Project], Project]) -> None:
         """Reads the changed project's device and model, and then changes the project as it is by then."""
@@ -358,7 +375,10 @@ class ProjectDocument(QObject):
 
         self._background.start("files", partial(read_files_by_service, self.whole), done, self.failed.emit)
 
-    def _start_history(self, setup: AnySetup, path: Path | None) -> None:
+    def _start_history(self, setup: AnySetup, path: Path | None) -> bool:
+        if not self._may_show(setup):
+            return False
+        self.host_state.note_if_newer(setup.host)
         self.path = path
         if path:
             note_recent(path)
@@ -366,21 +386,29 @@ class ProjectDocument(QObject):
         self._load_choices = LoadChoices()
         self.history.clear()
         self._show(Selection.of(setup))
+        return True
 
     def _push_retasked(self, setup: AnySetup, service: str = "") -> None:
         """Takes a change that may have given the workload another task, and with it other defaults."""
         self._push(self._load_choices.carried(self.whole, setup), service)
 
     def _push(self, whole: AnySetup, service: str = "") -> None:
+        if not self._may_show(whole):
+            return
+        self.host_state.note_if_newer(whole.host)
         after = Selection.of(whole, service or self.service)
         if whole.project != self.whole.project:
-            self.history.push(_SetupChange(self._show, self.selection, after, self._gesture))
+            self.history.add(self.selection, after)
         else:
             self._show(after)
 
+    def _may_show(self, setup: AnySetup) -> bool:
+        return setup.host.machine.address == self.whole.host.machine.address or self.may_leave_machine()
+
     def _show(self, selection: Selection) -> None:
-        host = self.whole.host  # settings and probes are not part of the history
-        if selection.whole.host is not host:
+        # Settings and probes are not part of the history.
+        host = self.host_state.newest(selection.whole.host.machine.address)
+        if host and selection.whole.host is not host:
             selection = Selection(selection.on_host(host), selection.service)
         self.selection = selection
         self.changed.emit()

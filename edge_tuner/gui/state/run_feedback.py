@@ -21,7 +21,7 @@ class RunFeedback(QObject):
         self._runner = runner
         runner.started.connect(self._note_start)
         runner.changed.connect(self._note_weights)
-        runner.learned.connect(document.host_state.reload_measurements)
+        runner.learned.connect(lambda: document.host_state.reload_measurements(runner.machine))
         runner.learning_failed.connect(document.failed)
         runner.ended.connect(self._note_end)
 
@@ -29,10 +29,11 @@ class RunFeedback(QObject):
         for setup in whole.services.values():
             _log.info("Starting %s on %s", setup.plan.model.name, setup.engine_label)
             if report := whole.host.reports.get(setup.installation.key):
-                self._document.host_state.note_report(setup.installation.key, report)
+                self._document.host_state.note_report(whole.host.machine, setup.installation.key, report)
 
     def _note_weights(self) -> None:
-        if (live := self._runner.live) and live.replay:
+        is_of_the_project = self._runner.machine is self._document.whole.host.machine
+        if is_of_the_project and (live := self._runner.live) and live.replay:
             for service in live.by_service().values():
                 if service.about.plan and not service.about.simulated:
                     self._document.note_weights_here(service.about.plan.model)

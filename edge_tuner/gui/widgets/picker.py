@@ -22,6 +22,8 @@ class Picker(QPushButton):
         super().__init__()
         self.value = ""
         self._caption = caption
+        self._state = ""
+        self._is_amiss = False
         self._least_width = least_width
         self.setAccessibleName(caption)
         self._menu = QMenu(self)
@@ -69,6 +71,14 @@ class Picker(QPushButton):
             self.updateGeometry()
             self.update()
 
+    def show_state(self, state: str, *, is_amiss: bool = False) -> None:
+        """Puts a few words after the caption, where they take no room from the other pickers."""
+        if state != self._state:
+            self._state = state
+            self._is_amiss = is_amiss
+            self.setAccessibleDescription(state)
+            self.update()
+
     def sizeHint(self) -> QSize:
         wanted = self.fontMetrics().horizontalAdvance(self.value) + _PADDING + 2
         return QSize(min(WIDEST_PICKER, max(self._least_width, wanted)), 40)
@@ -87,5 +97,5 @@ class Picker(QPushButton):
                 ),
             )
             painter.setFont(sized_font(11))
-            painter.setPen(colors().muted)
-            painter.drawText(11, 15, self._caption)
+            painter.setPen(colors().caution if self._is_amiss else colors().muted)
+            painter.drawText(11, 15, " · ".join(filter(None, (self._caption, self._state))))

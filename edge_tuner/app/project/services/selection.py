@@ -55,13 +55,13 @@ class Selection:
         }
         project = project_after_change(project, host, resolved, earlier_kind)
         whole = with_service_project(self.whole.project, self.service, project)
-        return _services_after_change(whole, host, on_device | {self.service: resolved})
+        return services_after_change(whole, host, on_device | {self.service: resolved})
 
     def on_host(self, host: Host) -> AnySetup:
         """Plans again after this machine, its engines or the user's settings have changed."""
         if isinstance(self.whole, Setup):
             return set_up_after_change(self.whole.project, host, self.whole.resolved)
-        return _services_after_change(self.whole.project, host, self.whole.resolved)
+        return services_after_change(self.whole.project, host, self.whole.resolved)
 
     def with_weights_here(self, model: ModelProfile) -> AnySetup:
         """Notes that a model has been downloaded."""
@@ -92,9 +92,10 @@ class Selection:
         return project
 
 
-def _services_after_change(
+def services_after_change(
     project: Project, host: Host, resolved: dict[str, ResolvedProject]
 ) -> ServicesSetup:
+    """Plans the services, once each has lost the settings that its device or model cannot have."""
     for name in project.services:
         alone = project_after_change(service_project(project, name), host, resolved[name])
         project = with_service_project(project, name, alone)

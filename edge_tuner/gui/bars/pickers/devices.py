@@ -1,32 +1,53 @@
-"""The menu of devices."""
+"""The menu of devices: this machine, those that are reached over SSH, and profiles."""
 
+from collections.abc import Mapping
 from functools import partial
 
 from PySide6.QtWidgets import QWidget
 
+from edge_tuner.app.machines.pool import address_of, connected_machines
+from edge_tuner.gui.commands.machine_commands import MachineCommands
 from edge_tuner.gui.dialogs import questions
+from edge_tuner.gui.dialogs.connecting.address import open_connect_dialog
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.widgets.picker import Picker
-from edge_tuner.schema.project.project import THIS_MACHINE
-from edge_tuner.storage.devices import (
-    bundled_devices,
-    device_titles,
-    import_device,
-    own_devices,
-)
+from edge_tuner.schema.project.project import SSH, THIS_MACHINE
+from edge_tuner.storage.devices import bundled_devices, device_titles, import_device, own_devices, probe_name
+from edge_tuner.storage.machines import known_addresses
 
 
-def fill_devices(parent: QWidget, document: ProjectDocument, picker: Picker) -> None:
-    here = {THIS_MACHINE: f"This machine · {document.setup.host.device.title}"}
-    for titles in filter(None, (here, device_titles(own_devices()), device_titles(bundled_devices()))):
-        for name, title in titles.items():
-            picker.add(
-                title,
-                partial(document.choose, title, device=name),
-                chosen=name == document.project.device,
-            )
+def fill_devices(
+    parent: QWidget, document: ProjectDocument, machines: MachineCommands, picker: Picker
+) -> None:
+    own = device_titles(own_devices())
+    connected = [machine.address for machine in connected_machines()]
+    local = document.host_state.newest("")
+    titles = {THIS_MACHINE: f"This machine · {local.device.title}" if local else "This machine"}
+    far = known_addresses()
+    for address in far:
+        probed = own.pop(probe_name(address), "")
+        title = " · ".join(filter(None, (address.removeprefix(SSH), probed)))
+        titles[address] = f"{title}\t{'connected' if address in connected else 'over SSH'}"
+    _add_devices(document, picker, titles)
+    picker.add("Connect over SSH…", partial(open_connect_dialog, parent, document))
+    for address in connected:
+        picker.add(f"Disconnect from {address.removeprefix(SSH)}", partial(machines.disconnect_from, address))
+    if far:
+        submenu = picker.add_submenu("Remove Edge Tuner from", enabled=True)
+        for address in far:
+            picker.add(f"{address.removeprefix(SSH)}…", partial(machines.remove_from, address), under=submenu)
+    picker.add_separator()
+    for profiles in filter(None, (own, device_titles(bundled_devices()))):
+        _add_devices(document, picker, profiles)
         picker.add_separator()
     picker.add("Import a profile…", partial(_import_device, parent, document))
+
+
+def _add_devices(document: ProjectDocument, picker: Picker, titles: Mapping[str, str]) -> None:
+    chosen = address_of(document.project.device) or document.project.device
+    for name, title in titles.items():
+        choose = partial(document.choose, title.partition("\t")[0], device=name)
+        picker.add(title, choose, chosen=name == chosen)
 
 
 def _import_device(parent: QWidget, document: ProjectDocument) -> None:

@@ -55,6 +55,7 @@ class ComparePage(Page):
         self.setLayout(row(self.runs, results, spacing=GAP))
         self.runs.ticks_changed.connect(self._compare)
         runner.ended.connect(self._refresh_if_shown)
+        runner.mirrored.connect(self._refresh_if_shown)
         self._show_notice(Notice("plain", _INVITATION))
 
     def refresh(self) -> None:

@@ -1,40 +1,17 @@
 """The engines on the project's machine, what is wrong with them, and where to look for them."""
 
-from collections.abc import Callable
-from functools import partial
-
 from PySide6.QtWidgets import QApplication, QWidget
 
 from edge_tuner.app.device.doctor import EngineDiagnosis, diagnose_engines, uninspected_engines
-from edge_tuner.app.machines.hosts import with_fresh_engines, with_machine_settings
-from edge_tuner.app.project.sources import Host
 from edge_tuner.gui.dialogs import questions
 from edge_tuner.gui.dialogs.browsing.choosing import choose_file_on
 from edge_tuner.gui.dialogs.installing import open_installer
 from edge_tuner.gui.shell.theme import code_font
-from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.widgets.building_blocks import Card, ElidedLabel, button, column, label, row, set_tone
 from edge_tuner.kinds.kind import Kind
 from edge_tuner.kinds.table import KINDS, check_image
 from edge_tuner.schema.errors import BadInputError
-
-
-def _change_host(
-    background: Background,
-    document: ProjectDocument,
-    change: Callable[[Host], Host],
-    then: Callable[[], object] = lambda: None,
-) -> None:
-    """Has the machine do its part in the background. The project may have moved to another meanwhile."""
-
-    def done(host: Host) -> None:
-        if host.machine is document.setup.host.machine and document.attempt(
-            lambda: document.replace_host(host)
-        ):
-            then()
-
-    background.start("host", partial(change, document.setup.host), done, document.failed.emit)
 
 
 class EngineEntry(QWidget):
@@ -44,7 +21,6 @@ class EngineEntry(QWidget):
         super().__init__()
         self._document = document
         self._kind = kind
-        self._background = Background(self)
         name = label(kind.label)
         name.setFixedWidth(90)
         self.state = ElidedLabel("muted")
@@ -120,12 +96,10 @@ class EngineEntry(QWidget):
         settings = self._document.setup.host.settings
         programs = {**settings.programs, self._kind.program_setting: program}
         images = {**settings.images, self._kind.name: image}
-        change = partial(
-            with_machine_settings,
+        self._document.host_state.change_machine_settings(
             programs={name: path for name, path in programs.items() if path},
             images={name: chosen for name, chosen in images.items() if chosen},
         )
-        _change_host(self._background, self._document, change)
 
 
 class EnginesCard(Card):
@@ -140,11 +114,15 @@ class EnginesCard(Card):
                 "Install or remove an engine and a starter model.",
                 lambda: open_installer(self, document),
             ),
-            button("Check again", "Look for engines, and ask each what it is.", self._check_again, "quiet"),
+            button(
+                "Check again",
+                "Look for engines, and ask each what it is.",
+                document.host_state.check_engines_again,
+                "quiet",
+            ),
         )
         self._document = document
         self._title = title
-        self._background = Background(self)
         self.entries = {kind.name: EngineEntry(document, kind) for kind in KINDS.values()}
         self.body.setSpacing(6)
         self.add(*self.entries.values())
@@ -158,15 +136,3 @@ class EnginesCard(Card):
             self.entries[finding.engine].show_finding(
                 finding, checking=document.host_state.checking(host.installations[finding.engine])
             )
-
-    def _check_again(self) -> None:
-        _change_host(self._background, self._document, with_fresh_engines, self._inspect_again)
-
-    def _inspect_again(self) -> None:
-        found = [
-            installation
-            for installation in self._document.setup.host.installations.values()
-            if installation.program
-        ]
-        self._document.host_state.check_engines(found, again=True)
-        self.refresh()

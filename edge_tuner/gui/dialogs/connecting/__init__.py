@@ -1,0 +1,1 @@
+"""The dialogs that lead to a machine over SSH, and that take Edge Tuner off it again."""
