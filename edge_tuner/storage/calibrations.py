@@ -1,16 +1,18 @@
 """Calibrations: one file for each device, engine and model."""
 
 import hashlib
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
+from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.schema.plan.speeds import Calibration
 from edge_tuner.storage.devices import slug
 from edge_tuner.storage.files.atomic import write_files
 from edge_tuner.storage.files.document import read_document, to_yaml
-from edge_tuner.storage.places import data_folder
+from edge_tuner.storage.machines import results_folder
 
 
 def hardware_of(device: DeviceProfile) -> tuple[object, ...]:
@@ -18,27 +20,53 @@ def hardware_of(device: DeviceProfile) -> tuple[object, ...]:
     return device.hardware_class, device.cpu_model, device.n_physical, device.gpu_name
 
 
-def calibration_path(device: DeviceProfile, engine: str, model: str, model_bytes: int) -> Path:
+def calibrations_folder(address: str = "") -> Path:
+    """With an address, here and below, it is the mirror of that far machine's."""
+    return results_folder(address) / "calibrations"
+
+
+def calibration_path(
+    device: DeviceProfile, engine: str, model: str, model_bytes: int, address: str = ""
+) -> Path:
     """A model is known by its name and size, since its path differs between machines."""
     digest = hashlib.blake2b(
         msgspec.json.encode([*hardware_of(device), model_bytes]), digest_size=4
     ).hexdigest()
-    return data_folder() / "calibrations" / f"{slug(f'{engine} {model}')}-{digest}.yaml"
+    return calibrations_folder(address) / f"{slug(f'{engine} {model}')}-{digest}.yaml"
 
 
 def probes_folder() -> Path:
     """The runs of the last calibration, with their engines' logs."""
-    return data_folder() / "calibrations" / "probes"
+    return calibrations_folder() / "probes"
 
 
 def read_calibration(path: Path) -> Calibration:
     return read_document(path).convert(Calibration)
 
 
-def write_calibration(calibration: Calibration, path: Path | None = None) -> Path:
-    """Without a path, where it is looked for."""
-    path = path or calibration_path(
-        calibration.device, calibration.engine, calibration.model, calibration.model_bytes
-    )
+def write_calibration(calibration: Calibration, path: Path) -> None:
     write_files({path: to_yaml(msgspec.to_builtins(calibration), flow_lists=True)})
+
+
+def stored_path(calibration: Calibration, address: str = "") -> Path:
+    return calibration_path(
+        calibration.device, calibration.engine, calibration.model, calibration.model_bytes, address
+    )
+
+
+def keep_calibration(calibration: Calibration, address: str = "") -> Path:
+    """Writes it where it is looked for."""
+    path = stored_path(calibration, address)
+    write_calibration(calibration, path)
     return path
+
+
+def stored_calibrations() -> list[Calibration]:
+    """Returns those that plans on this machine would use. That leaves out a broken file, or a spare copy."""
+    found = []
+    for path in sorted(calibrations_folder().glob("*.yaml")):
+        with suppress(BadInputError):
+            calibration = read_calibration(path)
+            if stored_path(calibration) == path:
+                found.append(calibration)
+    return found

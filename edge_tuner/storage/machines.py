@@ -17,6 +17,11 @@ def machine_folder(address: str) -> Path:
     return data_folder() / "machines" / name
 
 
+def results_folder(address: str) -> Path:
+    """The folder with a machine's calibrations and tunings: this one's data folder, or a far one's mirror."""
+    return machine_folder(address) if address else data_folder()
+
+
 def note_connected(address: str) -> None:
     write_files({machine_folder(address) / _ADDRESS_FILE: f"{address}\n"})
 

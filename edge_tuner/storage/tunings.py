@@ -11,13 +11,14 @@ from edge_tuner.schema.run.trials import CURRENT, TuningRecord
 from edge_tuner.storage.files.atomic import write_files
 from edge_tuner.storage.files.document import SERVICES_FORMAT, read_document
 from edge_tuner.storage.files.locks import locked
-from edge_tuner.storage.places import data_folder
+from edge_tuner.storage.machines import results_folder
 
 RECORD_FILE = "tuning.json"
 
 
-def tunings_folder() -> Path:
-    return data_folder() / "tunings"
+def tunings_folder(address: str = "") -> Path:
+    """With an address, it is the mirror of that far machine's."""
+    return results_folder(address) / "tunings"
 
 
 def held_tuning(folder: Path) -> AbstractContextManager[None]:
@@ -44,8 +45,9 @@ def read_tuning(folder: Path) -> TuningRecord:
     return record
 
 
-def stored_tunings() -> Iterator[tuple[Path, TuningRecord]]:
+def stored_tunings(address: str = "") -> Iterator[tuple[Path, TuningRecord]]:
     """Newest first. One that cannot be read cannot be resumed either, and is passed over."""
-    for path in sorted(tunings_folder().glob(f"*/{RECORD_FILE}"), key=lambda path: path.parent, reverse=True):
+    records = tunings_folder(address).glob(f"*/{RECORD_FILE}")
+    for path in sorted(records, key=lambda path: path.parent, reverse=True):
         with suppress(BadInputError):
             yield path.parent, read_tuning(path.parent)

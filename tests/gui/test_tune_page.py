@@ -121,5 +121,5 @@ def test_a_calibration_is_exported_and_imported(qtbot, window, answers, tmp_path
     stored.unlink()
     answers.append(copy)
     click(card.import_button)
+    qtbot.waitUntil(lambda: said(window.notice_area).startswith("Kept the calibration"))
     assert read_calibration(stored) == read_calibration(copy)
-    assert said(window.notice_area).startswith("Kept the calibration")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import pytest
 
-from edge_tuner.search.calibration import calibration
+from edge_tuner.search.calibration.calibration import PROBING_VARIABLE
 from tests.support.exports import launch_line
 from tests.support.isolation import isolate_from_user
 from tests.support.processes import cli_json, wait_for
@@ -114,8 +114,8 @@ def two_process_vllm(monkeypatch):
 
 @pytest.fixture
 def short_calibration(monkeypatch):
-    """A calibration in this process runs only its first five probes, however fast the machine is."""
-    monkeypatch.setattr(calibration, "_PROBING_S", 0)
+    """A calibration runs only its first five probes, however fast the machine is."""
+    monkeypatch.setenv(PROBING_VARIABLE, "0")
 
 
 @pytest.fixture(scope="session")

@@ -1,18 +1,17 @@
+import dataclasses
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
 from edge_tuner.app.tuning.calibrations import read_calibration_status
-from edge_tuner.hardware.sensors import Sensors
 from edge_tuner.schema.errors import EdgeTunerError
-from edge_tuner.schema.plan.device import Reading
 from edge_tuner.schema.plan.engine_report import EngineReport
 from edge_tuner.schema.plan.speeds import Calibration, Speeds
 from edge_tuner.schema.units import GIB
 from edge_tuner.search.calibration.calibration import calibrate
 from edge_tuner.search.prediction.prediction import predict
-from edge_tuner.storage.calibrations import read_calibration, write_calibration
+from edge_tuner.storage.calibrations import keep_calibration, read_calibration
 from tests.support.builders import GGUF, SPEECH, cpu_device, gpu_device, setup_for
 from tests.support.processes import cli, cli_json
 from tests.support.virtual_rig import VirtualRig, speeds_of
@@ -99,7 +98,7 @@ def stored_for(setup, **fields):
         speeds=speeds_of(),
         device=setup.plan.device,
     )
-    return write_calibration(replace(calibration, **fields))
+    return keep_calibration(replace(calibration, **fields))
 
 
 @pytest.mark.parametrize(
@@ -111,10 +110,11 @@ def stored_for(setup, **fields):
         ("0.32.0", "15W", {"enforce_eager_stage0": False}, "the mode was eager and is graph."),
     ],
 )
-def test_a_change_that_bears_on_speed_makes_it_stale(monkeypatch, version, mode, values, problem):
-    monkeypatch.setattr(Sensors, "read", lambda _: Reading(power_mode=mode))
+def test_a_change_that_bears_on_speed_makes_it_stale(version, mode, values, problem):
     stored_for(setup_for(cpu_device()))
-    status = read_calibration_status(setup_for(cpu_device(), report=EngineReport(version=version), **values))
+    setup = setup_for(cpu_device(), report=EngineReport(version=version), **values)
+    host = dataclasses.replace(setup.host, power_mode=mode)
+    status = read_calibration_status(dataclasses.replace(setup, host=host))
     assert (status.problem, status.basis) == (problem, "stale" if problem else "calibrated")
     assert status.speeds == speeds_of()
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from edge_tuner.app.machines.memory import recall, remember
 from edge_tuner.app.machines.pool import address_of, far_machine, machine_for
 from edge_tuner.app.project.sources import Host, read_host
+from edge_tuner.app.tuning.mirror import mirror_calibrations
 from edge_tuner.machine.local import LOCAL
 from edge_tuner.machine.machine import Machine
 from edge_tuner.machine.parts.engines import Survey
@@ -84,6 +85,8 @@ def kept(host: Host) -> Host:
 
 def _read_far_host(machine: Machine) -> Host:
     host = read_host(machine)
+    for problem in mirror_calibrations(machine):
+        _log.warning("%s", problem)
     now = datetime.now().astimezone()
     remember(machine, _SURVEY, _LastSurvey(host.survey, now))
     try:

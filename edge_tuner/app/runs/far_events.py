@@ -8,9 +8,11 @@ from msgspec.structs import replace
 
 from edge_tuner.app.runs.gateway_access import GatewayAccess
 from edge_tuner.app.runs.mirror import mirror_run, not_copied
+from edge_tuner.app.tuning.mirror import mirror_event, mirror_searches
 from edge_tuner.machine.machine import ChildGone, LinkChanged, Machine
 from edge_tuner.schema.errors import EdgeTunerError, UnreachableError
-from edge_tuner.schema.worker_messages import Event, JobBegan, Released, RunEnded
+from edge_tuner.schema.search_messages import SEARCH_KINDS, Calibrated, SearchStatus, TuningStored
+from edge_tuner.schema.worker_messages import Event, JobBegan, JobEnded, Released, RunEnded
 
 
 class FarEvents:
@@ -55,10 +57,23 @@ class FarEvents:
     def _as_seen_from_here(self, event: Event) -> Event | ChildGone:
         if isinstance(event, JobBegan):
             self._job = event
-        # A search's trials are copied with the search.
-        elif isinstance(event, RunEnded) and event.folder and self._job and self._job.job.runs:
+        elif self._job and self._job.job.kind in SEARCH_KINDS:
+            event = self._mirrored_search(event)
+        elif isinstance(event, RunEnded) and event.folder and self._job:
             event = self._mirrored(event, self.chosen_folders.get(self._job.job.id))
         return self._gateway.take(event)
+
+    def _mirrored_search(self, event: Event) -> Event:
+        """Its trials are copied only at its end, since the next one is being timed meanwhile."""
+        if isinstance(event, RunEnded):
+            return replace(event, folder="")
+        if isinstance(event, Calibrated | TuningStored):
+            mirror_event(self._machine, event)
+        elif isinstance(event, JobEnded):
+            _, problems = mirror_searches(self._machine)
+            for problem in problems:
+                self._pass_on(SearchStatus(f"Warning: {problem}"))
+        return event
 
     def _mirrored(self, ended: RunEnded, chosen: Path | None) -> RunEnded:
         try:

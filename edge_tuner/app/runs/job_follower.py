@@ -12,6 +12,7 @@ from edge_tuner.app.runs.listener import RunListener
 from edge_tuner.app.runs.mirror import mirror_new_runs
 from edge_tuner.app.runs.progress import RunDescription, RunProgress
 from edge_tuner.app.runs.worker_connection import WorkerConnection
+from edge_tuner.app.tuning.mirror import mirror_searches
 from edge_tuner.app.tuning.searches import SearchProgress
 from edge_tuner.machine.local import LOCAL
 from edge_tuner.machine.machine import ChildGone, LinkChanged, Machine
@@ -157,6 +158,8 @@ class JobFollower(Generic[Tracker]):
             self._listener.job_found(self.found)
         if not self.machine.is_local:
             self._mirror_new_runs()
+            if not (self.job or self.found):
+                self._mirror_searches()
 
     def _mirror_new_runs(self) -> None:
         def done(outcome: tuple[list[Path], list[str]]) -> None:
@@ -165,6 +168,16 @@ class JobFollower(Generic[Tracker]):
 
         # It fails only with the link, and is tried again when that is back.
         self._executor.start("mirroring", partial(mirror_new_runs, self.machine), done, lambda _error: None)
+
+    def _mirror_searches(self) -> None:
+        def done(outcome: tuple[list[Path], list[str]]) -> None:
+            _, problems = outcome
+            self._listener.searches_mirrored()
+            if problems:
+                self._listener.mirrored([], problems)
+
+        work = partial(mirror_searches, self.machine)
+        self._executor.start("mirroring searches", work, done, lambda _error: None)
 
     def _show_engines(self, statuses: Sequence[EngineStatus]) -> None:
         """Any engine that is not among these has gone."""

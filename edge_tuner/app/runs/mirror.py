@@ -72,7 +72,7 @@ def mirror_run(machine: Machine, run: EndedRun, chosen: Path | None = None) -> P
     """Returns the folder here that holds the run: the chosen one, or else one among the user's runs."""
     receipt = _receipt(run)
     refusal = "Another copy of Edge Tuner is still fetching it."
-    with locked(receipt.with_name("lock"), refusal, wait_s=_OTHER_COPY_WAIT_S), _writing():
+    with locked(receipt.with_name("lock"), refusal, wait_s=_OTHER_COPY_WAIT_S), writing():
         folder = chosen or _place_among_runs(run)
         if not _holds(folder, run):
             # One level down, an unfinished copy is not listed as a run.
@@ -93,7 +93,7 @@ def fetch_folder(machine: Machine, far_folder: str, target: Path) -> None:
     sizes = machine.runs.files(far_folder)
     for name in sizes:
         _check_name(name)
-    with _writing():
+    with writing():
         target.mkdir(parents=True)
         needed_bytes = sum(max(0, size_bytes) for size_bytes in sizes.values())
         if needed_bytes > shutil.disk_usage(target).free:
@@ -188,7 +188,8 @@ def _move(staged: Path, folder: Path) -> None:
 
 
 @contextmanager
-def _writing() -> Iterator[None]:
+def writing() -> Iterator[None]:
+    """Turns a failure to write a copy into an error for the user."""
     try:
         yield
     except OSError as error:

@@ -178,6 +178,6 @@ def _part_of(event: Event, service: str) -> Event | None:
     if isinstance(event, ReplayStarted):
         return replace(event, served_model=event.served_models.get(service, ""))
     if isinstance(event, RunEnded) and event.run:
-        folder = service_folder(Path(event.folder), service)
+        folder = event.folder and service_folder(Path(event.folder), service)
         return replace(event, run=event.run.services.get(service), folder=str(folder))
     return event if isinstance(event, EngineStatus | RunEnded) else None

@@ -9,8 +9,8 @@ from edge_tuner.app.project.setup import Setup
 from edge_tuner.app.project.sources import Host
 from edge_tuner.app.project.user_files.protection import protecting
 from edge_tuner.app.project.verdict import blocker
-from edge_tuner.hardware.sensors import Sensors
 from edge_tuner.kinds.table import KINDS
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError, suggest
 from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.schema.plan.plan import Plan
@@ -19,10 +19,12 @@ from edge_tuner.schema.worker_messages import with_service_name
 from edge_tuner.storage.calibrations import (
     calibration_path,
     hardware_of,
+    keep_calibration,
     read_calibration,
     write_calibration,
 )
-from edge_tuner.storage.devices import keep_device, own_devices, read_device
+from edge_tuner.storage.devices import keep_device, own_devices, probe_name, read_device
+from edge_tuner.storage.machines import known_addresses
 from edge_tuner.storage.migrations import upgraded_cost_settings
 
 _DISTURBING_LOAD = 0.4
@@ -114,14 +116,26 @@ def cost_settings(plan: Plan) -> dict[str, str]:
 def read_calibration_status(setup: Setup) -> CalibrationStatus:
     """Looks for the calibration of a set-up's device, kind and model. A broken file raises nothing."""
     plan = setup.plan
-    path = calibration_path(plan.device, setup.kind.name, plan.model.name, plan.model.file_bytes)
-    if not path.exists():
+    key = plan.device, setup.kind.name, plan.model.name, plan.model.file_bytes
+    paths = (calibration_path(*key, address) for address in _addresses_to_look_at(setup))
+    if not (path := next(filter(Path.exists, paths), None)):
         return CalibrationStatus()
     try:
         calibration = read_calibration(path)
     except BadInputError as error:
         return CalibrationStatus(problem=str(error))
     return CalibrationStatus(calibration, _why_stale(calibration, setup))
+
+
+def _addresses_to_look_at(setup: Setup) -> list[str]:
+    """A machine has only its own calibrations. A profile has this computer's, which include imported ones.
+
+    If the profile is the last probe of a far machine, that machine's come first.
+    """
+    if not setup.resolved.other_device:
+        return [setup.host.machine.address]
+    probed = [address for address in known_addresses() if probe_name(address) == setup.project.device]
+    return [*probed[:1], LOCAL.address]
 
 
 def read_calibration_statuses(setup: AnySetup) -> dict[str, CalibrationStatus]:
@@ -137,7 +151,7 @@ def _why_stale(calibration: Calibration, setup: Setup) -> str:
         now["engine's version"] = version
     if not setup.resolved.other_device:
         then["power mode"] = calibration.power_mode
-        now["power mode"] = Sensors().read().power_mode
+        now["power mode"] = setup.host.power_mode
     for name in then | now:
         if then.get(name) != now.get(name):
             return f"the {name} was {then.get(name) or 'not set'} and is {now.get(name) or 'not set'}."
@@ -145,7 +159,7 @@ def _why_stale(calibration: Calibration, setup: Setup) -> str:
 
 
 def why_not_calibrated_here(setup: Setup) -> str:
-    """Returns why this set-up cannot be calibrated on this machine, or nothing if it can."""
+    """Returns why this set-up cannot be calibrated on its machine, or nothing if it can."""
     if setup.resolved.other_device:
         return "This plan is for another device. Calibrate there, and import the file here."
     if setup.attached:
@@ -169,9 +183,9 @@ def export_calibration(calibration: Calibration, path: Path, setup: Setup) -> No
 
 
 def import_calibration(path: Path, host: Host) -> tuple[Calibration, str]:
-    """Stores a copied calibration, and its device if that is new.
+    """Stores a copied calibration on the host's machine if it suits that, or else here, with its device.
 
-    Returns it with the name of its device among the user's own. That name is empty for this machine.
+    Returns it with the name of its device among the user's own. That name is empty for the host's machine.
     """
     calibration = read_calibration(path)
     known_kinds = [kind.name for kind in KINDS.values()]
@@ -181,9 +195,12 @@ def import_calibration(path: Path, host: Host) -> tuple[Calibration, str]:
         )
     if calibration.speeds == Speeds():
         raise BadInputError(f"{path}: it holds no speeds.")
-    write_calibration(calibration)
     if _was_made_on(calibration, host.device):
+        host.machine.searches.keep_calibration(calibration)
+        if not host.machine.is_local:
+            keep_calibration(calibration, host.machine.address)
         return calibration, ""
+    keep_calibration(calibration)
     hardware = hardware_of(calibration.device)
     names = (name for name, profile in own_devices().items() if _describes(profile, hardware))
     return calibration, next(names, "") or keep_device(calibration.device)

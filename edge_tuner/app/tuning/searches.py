@@ -10,6 +10,7 @@ from edge_tuner.app.runs.orders import service_orders
 from edge_tuner.app.runs.workloads import read_source
 from edge_tuner.app.tuning import readiness
 from edge_tuner.app.tuning.calibrations import calibratable_services
+from edge_tuner.app.tuning.mirror import tuning_folder
 from edge_tuner.app.tuning.snapshots import snapshot_of
 from edge_tuner.app.tuning.tuning import StoredTuning
 from edge_tuner.machine.machine import Machine
@@ -30,7 +31,6 @@ from edge_tuner.schema.search_messages import (
     TuningStored,
 )
 from edge_tuner.schema.worker_messages import JobEnded
-from edge_tuner.storage.tunings import tunings_folder
 from edge_tuner.tasks.table import TASKS
 
 PREPARING = SearchStatus("Preparing")
@@ -112,6 +112,6 @@ class SearchProgress:
         elif isinstance(event, Calibrated):
             self.calibrations = event.calibrations
         elif isinstance(event, TuningStored):
-            self.tuning = StoredTuning(tunings_folder() / event.name, event.record)
+            self.tuning = StoredTuning(tuning_folder(self.machine.address, event.name), event.record)
         else:
             self.capacity = event.capacity

@@ -37,10 +37,10 @@ def snapshot_of(setup: AnySetup) -> bytes:
     return msgspec.msgpack.encode(_Snapshot(setup.project, host, resolved), enc_hook=_encoded)
 
 
-def set_up_from(snapshot: bytes) -> AnySetup:
-    """Returns the client's set-up again, as one of this machine."""
+def set_up_from(snapshot: bytes, *, power_mode: str | None) -> AnySetup:
+    """Returns the client's set-up again, as one of this machine in its present power mode."""
     facts = msgspec.msgpack.decode(snapshot, type=_Snapshot, dec_hook=_decoded)
-    host = facts.host
+    host = dataclasses.replace(facts.host, power_mode=power_mode)
     if facts.project.services:
         return set_up_services(facts.project, host, facts.resolved)
     return set_up(facts.project, host, facts.resolved[ONLY_SERVICE])

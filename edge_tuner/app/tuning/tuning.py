@@ -40,9 +40,8 @@ def is_about(record: TuningRecord, setup: AnySetup) -> bool:
 
 def last_tuning(setup: AnySetup) -> StoredTuning | None:
     """Returns the newest tuning of these very settings, finished or not, or None if there is none."""
-    return next(
-        (StoredTuning(folder, record) for folder, record in stored_tunings() if is_about(record, setup)), None
-    )
+    stored = (StoredTuning(*found) for found in stored_tunings(setup.host.machine.address))
+    return next((tuning for tuning in stored if is_about(tuning.record, setup)), None)
 
 
 def changes_to_apply(record: TuningRecord) -> Changes:

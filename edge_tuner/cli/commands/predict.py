@@ -8,7 +8,6 @@ import typer
 
 from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.project.setup import Setup
-from edge_tuner.app.project.sources import read_host
 from edge_tuner.app.tuning.calibrations import (
     CalibrationStatus,
     export_calibration,
@@ -19,17 +18,17 @@ from edge_tuner.app.tuning.forecasts import Forecast, forecast
 from edge_tuner.app.tuning.readiness import why_not_predicted
 from edge_tuner.app.tuning.searches import calibration_order
 from edge_tuner.cli.commands.plan import require_fit, warn_of_device_file
+from edge_tuner.cli.devices import typed_host
 from edge_tuner.cli.options import Force, Json, LoadOptions, PlanOptions
 from edge_tuner.cli.output import print_json, print_table, say, tell
 from edge_tuner.cli.run_console import RunConsole
 from edge_tuner.cli.run_preparation import with_engine_checked
 from edge_tuner.cli.search_output import made_calibrations, print_calibrations
 from edge_tuner.cli.typed_setup import build_setup
-from edge_tuner.machine.local import LOCAL
 from edge_tuner.results import wording
 from edge_tuner.results.summaries.turns import where_time_goes
 from edge_tuner.schema.errors import BadInputError
-from edge_tuner.schema.project.project import THIS_MACHINE
+from edge_tuner.schema.project.project import is_far
 from edge_tuner.schema.units import format_bytes
 from edge_tuner.schema.worker_messages import ONLY_SERVICE
 
@@ -97,12 +96,14 @@ def calibrate(
 ) -> None:
     """Measure what the real engine's steps cost here, so that predictions rest on that."""
     if imported:
-        calibration, device = import_calibration(imported, read_host(LOCAL))
-        tell(f"Plan with it by giving --device {device}." if device else "It is of a machine like this one.")
+        host = typed_host(options.device if is_far(options.device or "") else None)
+        calibration, device = import_calibration(imported, host)
+        like = "this one" if host.machine.is_local else host.machine.label
+        tell(f"Plan with it by giving --device {device}." if device else f"It is of a machine like {like}.")
         imported_status = {ONLY_SERVICE: CalibrationStatus(calibration)}
-        print_calibrations(imported_status, device or THIS_MACHINE, as_json=as_json)
+        print_calibrations(imported_status, device or host.device_name, as_json=as_json)
         return
-    setup = build_setup(options, prepare=(lambda same: same) if show else with_engine_checked)
+    setup = build_setup(options, allow_off=show, prepare=(lambda same: same) if show else with_engine_checked)
     if output and not isinstance(setup, Setup):
         raise BadInputError(
             "A calibration's file holds one model. Name that with --model, in place of the services."

@@ -124,7 +124,7 @@ def capacity(
 ) -> None:
     """Find how many users at once the set-up holds within its targets."""
     prepare = (lambda same: same) if predicted else with_engine_checked
-    setup = build_setup(_with_search_settings(options, budget), load, prepare=prepare)
+    setup = build_setup(_with_search_settings(options, budget), load, allow_off=predicted, prepare=prepare)
     warn_of_device_file(setup)
     if predicted or readiness.is_for_another_device(setup):
         print_capacity(predict_capacity(setup, _stopped_by_signals()), as_json=as_json)

@@ -23,6 +23,7 @@ class _Signals(QObject):
     failed = Signal(str)
     job_found = Signal(object)
     searched = Signal(object)
+    searches_mirrored = Signal()
     began = Signal()
     mirrored = Signal()
     ended = Signal(object)
@@ -58,6 +59,9 @@ class _SignalEmitter(RunListener):
 
     def searched(self, search: SearchProgress) -> None:
         self._signals.searched.emit(search)
+
+    def searches_mirrored(self) -> None:
+        self._signals.searches_mirrored.emit()
 
     def began(self) -> None:
         self._signals.began.emit()
@@ -96,6 +100,7 @@ class Runner(RunController[LiveRun]):
         self.job_found = signals.job_found
         self.mirrored = signals.mirrored
         self.searched = signals.searched
+        self.searches_mirrored = signals.searches_mirrored
         self.began = signals.began
         self.ended = signals.ended
         self.repeated = signals.repeated

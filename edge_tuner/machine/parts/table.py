@@ -10,6 +10,7 @@ from edge_tuner.machine.parts.installs import Installs
 from edge_tuner.machine.parts.logs import Logs
 from edge_tuner.machine.parts.models import Models
 from edge_tuner.machine.parts.runs import Runs
+from edge_tuner.machine.parts.searches import Searches
 from edge_tuner.machine.parts.servers import Servers
 
 
@@ -25,6 +26,7 @@ class Parts:
     servers: Servers
     logs: Logs
     runs: Runs
+    searches: Searches
 
 
 PARTS: dict[str, type] = get_type_hints(Parts)

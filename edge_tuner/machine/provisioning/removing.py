@@ -69,7 +69,7 @@ def offer_removal(shell: Shell, is_mirrored: IsMirrored) -> RemovalOffer:
     sorts = _known_belongings(survey)
     sizes = _sizes(shell, survey, sorts)
     results = [path for path in sizes if path.parent.name in _RESULT_FOLDERS]
-    mirrored = tuple(path for path in results if is_mirrored(path.relative_to(survey.data_folder)))
+    mirrored = tuple(path for path in results if is_mirrored(path))
     sorts.append(Belongings("Results", "Runs, calibrations and tunings that this computer has too", mirrored))
 
     is_ours = _ownership(shell, survey)

@@ -1,5 +1,6 @@
 """Measures what an engine's steps cost: on all of its cores, and on half of them beside a neighbour."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import median
@@ -33,7 +34,9 @@ from edge_tuner.search.rig import Arrangement, Measurement, Rig
 from edge_tuner.search.tuner.space import ADMISSION_LIMITS
 from edge_tuner.simulation.cost import simulated_engines
 
-_PROBING_S = 45  # for each arrangement, once its engines have started
+PROBING_VARIABLE = "EDGE_TUNER_TEST_PROBING_S"  # Tests of real engines cannot wait for every probe.
+
+_PROBING_S = float(os.environ.get(PROBING_VARIABLE, 45))  # for each arrangement, once its engines are up
 _ROUNDS = 2
 _LEAST_PROBES = 5  # these are run however long they take
 

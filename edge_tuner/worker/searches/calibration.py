@@ -11,8 +11,8 @@ from edge_tuner.schema.search_messages import Calibrated, SearchEvent, SearchSta
 from edge_tuner.schema.worker_messages import with_service_name
 from edge_tuner.search.calibration.calibration import calibrate
 from edge_tuner.storage.calibrations import (
+    keep_calibration,
     probes_folder,
-    write_calibration,
 )
 from edge_tuner.storage.files.locks import locked
 from edge_tuner.worker.searches.context import SearchContext
@@ -26,7 +26,7 @@ def make_calibration(setup: Setup, context: SearchContext) -> Calibration:
     refusal = "Another copy of Edge Tuner is calibrating. Let it end first."
     with locked(probes_folder().with_name(".probes.lock"), refusal):
         calibration = _measured_calibration(setup, context)
-    write_calibration(calibration)
+    keep_calibration(calibration)
     return calibration
 
 

@@ -1,6 +1,7 @@
 """Leads each kind of order to its search."""
 
 from edge_tuner.app.tuning.snapshots import set_up_from
+from edge_tuner.hardware.sensors import Sensors
 from edge_tuner.schema.search_messages import AnySearchOrder, StartCalibration, StartTuning
 from edge_tuner.worker.searches.calibration import make_calibrations
 from edge_tuner.worker.searches.capacity import sweep_capacity
@@ -10,7 +11,7 @@ from edge_tuner.worker.searches.tuning import tune
 
 def search(order: AnySearchOrder, context: SearchContext) -> None:
     """Blocks until the search ends. All that it finds is announced."""
-    setup = set_up_from(order.snapshot)
+    setup = set_up_from(order.snapshot, power_mode=Sensors().read().power_mode)
     if isinstance(order, StartCalibration):
         make_calibrations(setup, context)
     elif isinstance(order, StartTuning):

@@ -1,5 +1,6 @@
 """The Tune page's left column: the goal, what is held, and the calibration."""
 
+import dataclasses
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -27,6 +28,8 @@ from edge_tuner.kinds.table import KINDS
 from edge_tuner.results.comparisons.settings import load_title
 from edge_tuner.results.measures import VOICE_TO_VOICE
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
+from edge_tuner.schema.plan.device import Reading
+from edge_tuner.schema.plan.speeds import Calibration
 from edge_tuner.schema.run.records import PIPELINE
 from edge_tuner.schema.worker_messages import with_service_name
 from edge_tuner.search.tuner.space import groups_for, held_keys
@@ -120,6 +123,19 @@ class CalibrationCard(Card):
         )
         self.refresh_buttons()
 
+    def check_power_mode(self) -> None:
+        """Reads it again, since the user may have changed it after the machine was probed."""
+        document = self._context.document
+        machine = document.whole.host.machine
+
+        def take(reading: Reading) -> None:
+            host = document.whole.host
+            if host.machine is machine and host.power_mode != reading.power_mode:
+                document.replace_host(dataclasses.replace(host, power_mode=reading.power_mode))
+
+        if not document.whole.host.off_note:
+            self._background.start("power mode", machine.hardware.read_sensors, take, lambda _problem: None)
+
     def refresh_buttons(self) -> None:
         reason = why_not_calibrated_here(self._context.document.setup)
         self.calibrate.setEnabled(not (reason or self._context.runner.running))
@@ -156,11 +172,16 @@ class CalibrationCard(Card):
         document = self._context.document
         if not (path := questions.choose_file(self, "Import a calibration", "Calibrations (*.yaml *.yml)")):
             return
-        try:
-            calibration, device = import_calibration(path, document.setup.host)
-        except EdgeTunerError as error:
-            self._context.report(Notice("bad", str(error)))
-            return
+        self._background.start(
+            "importing",
+            partial(import_calibration, path, document.setup.host),
+            self._tell_of_import,
+            lambda problem: self._context.report(Notice("bad", problem)),
+        )
+
+    def _tell_of_import(self, imported: tuple[Calibration, str]) -> None:
+        calibration, device = imported
+        document = self._context.document
         title = calibration.device.title
         plan_for_it = NoticeAction("Plan for that device", lambda: document.choose(title, device=device))
         actions = [plan_for_it] if device else []

@@ -1,6 +1,7 @@
 """Lays out the Tune page, and shows a tuning and a capacity sweep as they go."""
 
 from PySide6.QtCore import QTimer
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QProgressBar, QPushButton
 
 from edge_tuner.app.project.services.setup import planned_with
@@ -100,6 +101,8 @@ class TunePage(Page):
         self.searches.changed.connect(self._show)
         self.searches.ended.connect(self.calibration.refresh)
         self.searches.failed.connect(lambda text: context.report(Notice("bad", text)))
+        self.searches.ended.connect(self.calibration.check_power_mode)
+        context.runner.searches_mirrored.connect(self._refresh_if_shown)
         context.runner.changed.connect(self._show_buttons)
         self.restyle()
 
@@ -111,11 +114,15 @@ class TunePage(Page):
         setup = self.document.whole
         for card in (self.goal, self.hold, self.calibration):
             card.refresh()
-        if not (self.record and tuning.is_about(self.record, setup)):
+        if not (self.record and self.record.finding and tuning.is_about(self.record, setup)):
             self._background.start(
                 "finding", lambda: tuning.last_tuning(setup), self._take_stored, self.searches.failed.emit
             )
         self._show()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self.calibration.check_power_mode()
 
     def restyle(self) -> None:
         self.chart.restyle()
