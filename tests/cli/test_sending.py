@@ -9,22 +9,12 @@ import pytest
 
 from edge_tuner.engines.installing.table import STARTERS
 from edge_tuner.models.cache import cached_ggufs
+from tests.support.board import board
 from tests.support.builders import write_gguf
 from tests.support.processes import cli, cli_json
-from tests.support.publisher import GGUF, program, publisher
-from tests.support.ssh import need_openssh
+from tests.support.publisher import GGUF, publisher
 
-__all__ = ["publisher"]
-
-
-@pytest.fixture
-def board(start_sshd):
-    need_openssh(namespaces=True)
-    board = start_sshd()
-    (server := board.bin / "llama-server").write_bytes(program("fake_llama_server.py"))
-    server.chmod(0o755)
-    board.environment["EDGE_TUNER_LLAMACPP"] = server
-    return board
+__all__ = ["board", "publisher"]
 
 
 def copies_on(board):

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 import yaml
-from PySide6.QtCore import QMimeData, QPoint, QPointF, QRect, Qt, QUrl
-from PySide6.QtGui import QAccessible, QDragEnterEvent, QDropEvent
+from PySide6.QtCore import QRect, Qt, QUrl
+from PySide6.QtGui import QAccessible
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import (
     QApplication,
@@ -29,24 +29,9 @@ from edge_tuner.gui.widgets.notices import Notice
 from edge_tuner.storage.devices import bundled_devices
 from edge_tuner.storage.window_state import read_state, state_path
 from tests.support.builders import write_checkpoint, write_gguf
-from tests.support.window import command, run_to_the_end, said, type_into
+from tests.support.window import command, drop, run_to_the_end, said, type_into
 
 CONTROL = Qt.KeyboardModifier.ControlModifier
-
-
-def drop(window, *things, at=None):
-    """Through the native window, so that Qt picks the widget as it does for a real drag."""
-    data, at = QMimeData(), at or QPoint(600, 300)
-    data.setUrls([QUrl(thing) if isinstance(thing, str) else QUrl.fromLocalFile(thing) for thing in things])
-    actions = Qt.DropAction.MoveAction | Qt.DropAction.CopyAction
-    rest = actions, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ShiftModifier
-    try:
-        entering = QDragEnterEvent(QPointF(at), *rest)
-    except TypeError:  # older PySide6 takes only the QPoint that newer PySide6 deprecates
-        entering = QDragEnterEvent(at, *rest)
-    for event in (entering, QDropEvent(QPointF(at), *rest)):
-        QApplication.sendEvent(window.windowHandle(), event)
-        assert (event.isAccepted(), event.dropAction()) == (True, Qt.DropAction.CopyAction)
 
 
 def project_file(folder, name="kiosk.edgetuner"):

@@ -6,7 +6,8 @@ from collections import Counter
 from contextlib import contextmanager
 
 import pytest
-from PySide6.QtCore import QEvent, Qt
+from PySide6.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QMenu, QPushButton
 from shiboken6 import isValid
@@ -94,6 +95,21 @@ def run_to_the_end(qtbot, window):
     qtbot.waitUntil(lambda: not window.runner.running, timeout=PATIENCE_MS)
     page, live = window.run_page, window.runner.live
     qtbot.waitUntil(lambda: page.details.ended is live.ended and not page._timer.isActive())
+
+
+def drop(window, *things, at=None):
+    """Through the native window, so that Qt picks the widget as it does for a real drag."""
+    data, at = QMimeData(), at or QPoint(600, 300)
+    data.setUrls([QUrl(thing) if isinstance(thing, str) else QUrl.fromLocalFile(thing) for thing in things])
+    actions = Qt.DropAction.MoveAction | Qt.DropAction.CopyAction
+    rest = actions, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ShiftModifier
+    try:
+        entering = QDragEnterEvent(QPointF(at), *rest)
+    except TypeError:  # older PySide6 takes only the QPoint that newer PySide6 deprecates
+        entering = QDragEnterEvent(at, *rest)
+    for event in (entering, QDropEvent(QPointF(at), *rest)):
+        QApplication.sendEvent(window.windowHandle(), event)
+        assert (event.isAccepted(), event.dropAction()) == (True, Qt.DropAction.CopyAction)
 
 
 def click_text(parent, text):

@@ -5,11 +5,13 @@ from functools import partial
 
 from PySide6.QtWidgets import QWidget
 
+from edge_tuner.app.machines.sending import Wanted, needed, size_to_send
 from edge_tuner.app.project.services.remedies import services_headroom_remedies, services_remedies
 from edge_tuner.app.project.services.verdict import services_blocker, services_misfit_message
 from edge_tuner.app.project.setup import Setup
 from edge_tuner.app.project.verdict import Blocker, Fix, blocker, misfit_message, tight_message
 from edge_tuner.gui.dialogs.attaching import open_attach_dialog
+from edge_tuner.gui.dialogs.browsing.sending import open_sender
 from edge_tuner.gui.dialogs.connecting.address import open_connect_dialog
 from edge_tuner.gui.dialogs.installing import open_installer
 from edge_tuner.gui.dialogs.variants import choose_variant
@@ -86,9 +88,17 @@ def blocker_notice(parent: QWidget, document: ProjectDocument, blocked: Blocker)
     )
     if blocked.fix == "simulate" and document.setup.resolved.other_device:
         actions.append(NoticeAction("Connect over SSH…", partial(open_connect_dialog, parent, document)))
+    if blocked.fix == "send":
+        actions += send_actions(parent, document, needed(document.whole))
     if blocked.fix in by_fix:
         actions.append(by_fix[blocked.fix])
     return Notice("caution", blocked.message, actions)
+
+
+def send_actions(parent: QWidget, document: ProjectDocument, wanted: Wanted) -> list[NoticeAction]:
+    """Returns the button that sends models to a far device, if any are wanted."""
+    text = f"Send to {document.whole.host.machine.label} ({size_to_send(wanted)})"
+    return [NoticeAction(text, partial(open_sender, parent, document, wanted))] if wanted else []
 
 
 def real_engine_actions(parent: QWidget, document: ProjectDocument) -> list[NoticeAction]:

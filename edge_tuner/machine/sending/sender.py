@@ -14,7 +14,7 @@ from edge_tuner.machine.sending.messages import Parcel, Piece, Shortfall, Source
 from edge_tuner.machine.sending.pacing import CALLS_IN_FLIGHT, Pacer
 from edge_tuner.machine.sending.parcels import describe_file, parcel_of
 from edge_tuner.schema.child_messages import OnProgress, Progress
-from edge_tuner.schema.errors import BadInputError, CancelledError, EdgeTunerError
+from edge_tuner.schema.errors import BadInputError, CancelledError, EdgeTunerError, UnreachableError
 from edge_tuner.schema.units import MIB, format_bytes
 
 _SPARE_BYTES = 64 * MIB  # are left free, for the run's own records and the engine's log
@@ -49,7 +49,11 @@ def send(
     cancelled: Callable[[], bool] = lambda: False,
 ) -> Sent:
     """Blocks until the parcel is whole on the machine. After any error, the next call goes on from there."""
-    return _Transfer(machine, parcel, on_progress, cancelled).run()
+    try:
+        return _Transfer(machine, parcel, on_progress, cancelled).run()
+    except UnreachableError as error:
+        kept = f"What has arrived of {parcel.title} is kept, and sending it again goes on from there."
+        raise UnreachableError(f"{error} {kept}") from None
 
 
 class _Call(NamedTuple):

@@ -3,6 +3,7 @@
 from msgspec.structs import astuple
 from PySide6.QtWidgets import QApplication
 
+from edge_tuner.app.machines.sending import sendable
 from edge_tuner.app.project.relevance import is_folded_away
 from edge_tuner.app.project.services.setup import ServicesSetup
 from edge_tuner.app.project.services.verdict import services_warnings, share_rows
@@ -190,7 +191,10 @@ class PlanPage(Page):
         notices += [Notice("caution", warning) for warning in setup.plan.warnings]
         if setup.download_bytes and not blocker(setup):
             size = format_bytes(setup.download_bytes)
-            notices.append(Notice("plain", f"Run first downloads {setup.plan.model.location}, {size}."))
+            instead = fixes.send_actions(self, self.document, sendable(setup))
+            notices.append(
+                Notice("plain", f"Run first downloads {setup.plan.model.location}, {size}.", instead)
+            )
         return notices
 
     def _show_engine(self, chosen: str) -> None:
