@@ -242,6 +242,19 @@ def test_typed_flags_reach_the_file_and_a_forbidden_one_is_refused(window, page)
     assert window.document.project.tuning.extra_flags == "--seed 1"
 
 
+def test_a_file_in_the_flags_is_read_in_the_background_and_sought_again_if_missing(qtbot, window, tmp_path):
+    document = window.document
+    document.choose_model("the model", str(write_gguf(tmp_path / "m.gguf")))
+    qtbot.waitUntil(lambda: document.setup.kind.name == "llamacpp")
+    document.edit(extra_flags="--model-draft draft.gguf")
+    assert document.setup.has_unread_files
+    qtbot.waitUntil(lambda: not document.setup.has_unread_files)
+    assert "There is no file draft.gguf" in document.setup.inputs.extra_files["draft.gguf"].problem
+    draft = write_gguf(tmp_path / "draft.gguf")
+    document.edit(max_inflight=3)
+    qtbot.waitUntil(lambda: str(draft) in document.setup.plan.extra_flags)
+
+
 def test_the_other_exports_are_in_the_buttons_menu(qtbot, window, answers, tmp_path):
     answers += [tmp_path, tmp_path, tmp_path / "table"]
     for action in window.top_bar.other_exports.menu().actions()[1:]:

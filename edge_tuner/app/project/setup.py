@@ -116,6 +116,11 @@ class Setup:
         return UNREAD in self.inputs.extra_files.values()
 
     @property
+    def lacks_named_files(self) -> bool:
+        """Whether a file that the extra flags name is unread, missing or damaged, which reading may mend."""
+        return any(file.problem for file in self.inputs.extra_files.values())
+
+    @property
     def weights_here(self) -> bool:
         return self.resolved.has_weights_of(self.plan.model)
 

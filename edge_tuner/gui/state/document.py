@@ -362,18 +362,24 @@ class ProjectDocument(QObject):
     def _check_own_engines(self) -> None:
         setups = self.whole.services.values()
         self.host_state.check_engines(setup.installation for setup in setups if setup.needs_inspection)
-        if any(setup.has_unread_files for setup in setups):
+        is_dragging = self.history.is_dragging
+        if any(setup.has_unread_files if is_dragging else setup.lacks_named_files for setup in setups):
             self._read_named_files()
 
     def _read_named_files(self) -> None:
         """Reads the files that extra flags name. An answer for flags that have changed since is dropped."""
         asked_for = self.whole.project
 
-        def done(files: Mapping[str, NamedFiles]) -> None:
-            if self.whole.project == asked_for:
-                self.attempt(lambda: self._show(Selection(with_files(self.whole, files), self.service)))
+        def take(files: Mapping[str, NamedFiles]) -> None:
+            if self.whole.project == asked_for and (whole := with_files(self.whole, files)) is not self.whole:
+                self._show(Selection(whole, self.service))
 
-        self._background.start("files", partial(read_files_by_service, self.whole), done, self.failed.emit)
+        self._background.start(
+            "files",
+            partial(read_files_by_service, self.whole),
+            lambda files: self.attempt(lambda: take(files)),
+            self.failed.emit,
+        )
 
     def _start_history(self, setup: AnySetup, path: Path | None) -> bool:
         if not self._may_show(setup):

@@ -48,6 +48,10 @@ class SetupHistory(QUndoStack):
         self._may_show = may_show
         self._gesture: object = None
 
+    @property
+    def is_dragging(self) -> bool:
+        return self._gesture is not None
+
     def set_dragging(self, dragging: bool) -> None:
         self._gesture = object() if dragging else None
 
