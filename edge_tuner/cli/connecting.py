@@ -6,7 +6,6 @@ from edge_tuner import __version__
 from edge_tuner.app.machines.askers import ask_with, current_askers
 from edge_tuner.app.machines.removing import remove_from_device
 from edge_tuner.app.runs.mirror import mirror_new_runs
-from edge_tuner.app.tuning.mirror import mirror_searches
 from edge_tuner.cli.devices import typed_host
 from edge_tuner.cli.output import ProgressPrinter, print_json, say, tell
 from edge_tuner.cli.own_command import own_command
@@ -48,8 +47,7 @@ def connect_device(device: str, *, yes: bool, as_json: bool) -> None:
     ask_with(current_askers()._replace(find_program=finder))
     host = typed_host(address)
     runs, problems = mirror_new_runs(host.machine)
-    _, search_problems = mirror_searches(host.machine)
-    for problem in (*problems, *search_problems):
+    for problem in problems:
         tell(f"Warning: {problem}")
     if as_json:
         print_json(

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from edge_tuner.app.runs.executor import SynchronousExecutor
 from edge_tuner.app.runs.mirror import mirror_new_runs
+from edge_tuner.app.tuning.mirror import mirror_searches
 from edge_tuner.cli.output import tell
+from edge_tuner.cli.search_output import tell_of_fetched_searches
 from edge_tuner.machine.machine import Machine
 from edge_tuner.schema.errors import EdgeTunerError, UnreachableError
 from edge_tuner.schema.units import count_of
@@ -33,6 +35,10 @@ def jobs_advice(machine: Machine) -> str:
 def fetch_new_runs(machine: Machine) -> None:
     if not machine.is_local:
         tell_of_mirrors(machine, *mirror_new_runs(machine))
+
+
+def fetch_new_searches(machine: Machine) -> None:
+    tell_of_fetched_searches(machine, *mirror_searches(machine))
 
 
 def tell_of_mirrors(machine: Machine, folders: Sequence[Path], problems: Sequence[str]) -> None:

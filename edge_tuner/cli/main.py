@@ -63,12 +63,13 @@ def _common_options(
 
 
 def _fetch_what_ended_meanwhile(_result: object, **_options: object) -> None:
-    """Any command that has reached a device also brings back the runs that ended there with no client."""
+    """Any command that has reached a device also brings back the jobs that ended there with no client."""
     for machine in connected_machines():
-        from edge_tuner.cli.far_jobs import fetch_new_runs
+        from edge_tuner.cli.far_jobs import fetch_new_runs, fetch_new_searches
 
         with suppress(EdgeTunerError):  # The command has done its own work, and the next one tries again.
             fetch_new_runs(machine)
+            fetch_new_searches(machine)
 
 
 def _build_command_line(first_argument: str) -> typer.Typer:

@@ -16,6 +16,7 @@ from edge_tuner.app.runs.progress import RunProgress
 from edge_tuner.app.tuning.searches import PREPARING, SearchProgress, with_files_sent
 from edge_tuner.cli.far_jobs import jobs_advice, tell_of_mirrors, wait_for_link
 from edge_tuner.cli.output import tell
+from edge_tuner.cli.search_output import tell_of_fetched_searches
 from edge_tuner.machine.machine import Machine
 from edge_tuner.schema.child_messages import Progress
 from edge_tuner.schema.errors import EdgeTunerError
@@ -45,7 +46,7 @@ class RunConsole(RunListener):
     def __init__(self, *, preload: bool = True) -> None:
         self._executor = SynchronousExecutor()
         self._controller = RunController(self._executor, self, RunProgress)
-        self.fetched: list[Path] = []  # the mirrors of runs that had ended without this command
+        self.fetched: list[Path] = []  # the mirrors of runs and searches that had ended without this command
         self._job_end: JobEnded | None = None
         self._stop_was_asked = False
         self._told_status = PREPARING
@@ -84,8 +85,7 @@ class RunConsole(RunListener):
         return self._last_run()
 
     def search(self, order: AnySearchOrder, setup: AnySetup) -> SearchProgress:
-        """Returns the search once it has ended. Its own status is printed in place of each run's progress."""
-        self.use(setup.host.machine)
+        """Returns the search once it has ended on the machine in `use`. Only its own status is printed."""
         order = with_files_sent(order, setup, on_progress=self._tell_of_sending, cancelled=lambda: False)
         self._stop_on_signals()
         self._controller.start_job(order)
@@ -112,6 +112,10 @@ class RunConsole(RunListener):
     def mirrored(self, folders: list[Path], problems: list[str]) -> None:
         self.fetched += folders
         tell_of_mirrors(self._controller.machine, folders, problems)
+
+    def searches_mirrored(self, folders: list[Path], problems: list[str]) -> None:
+        self.fetched += folders
+        tell_of_fetched_searches(self._controller.machine, folders, problems)
 
     def searched(self, search: SearchProgress) -> None:
         status = search.status

@@ -1,6 +1,8 @@
 """Prints what a search found, for the command that started it and for one that only followed it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
@@ -8,14 +10,17 @@ from edge_tuner.app.tuning.calibrations import CalibrationStatus, disturbance_wa
 from edge_tuner.app.tuning.searches import SearchProgress
 from edge_tuner.app.tuning.tuning import StoredTuning, changes_to_apply
 from edge_tuner.cli.output import print_json, print_table, say, tell
+from edge_tuner.machine.machine import Machine
+from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.speeds import Calibration
-from edge_tuner.schema.run.trials import Capacity
+from edge_tuner.schema.run.trials import Capacity, Changes
 from edge_tuner.schema.search_messages import CALIBRATION
 from edge_tuner.schema.units import format_seconds
 from edge_tuner.schema.worker_messages import ONLY_SERVICE
 from edge_tuner.search import wording
 from edge_tuner.search.capacity import with_answer
 from edge_tuner.search.rig import StoppedError
+from edge_tuner.storage.tunings import CAPACITY_FILE, read_capacity, read_tuning
 
 _RESUME_ADVICE = "Add --resume to the command to go on."
 
@@ -57,7 +62,33 @@ def _print_tuning(tuning: StoredTuning, *, as_json: bool, applying: bool, stoppe
     if not record.finding:
         tell(f"{'It was stopped' if stopped else 'The budget ran out'}. {_RESUME_ADVICE}")
     elif changes and not applying:
-        tell("To take it: " + " ".join(f"--set {key}={value}" for key, value in changes.items()))
+        _tell_how_to_take(changes)
+
+
+def _tell_how_to_take(changes: Changes) -> None:
+    tell("To take it: " + " ".join(f"--set {key}={value}" for key, value in changes.items()))
+
+
+def tell_of_fetched_searches(machine: Machine, folders: Sequence[Path], problems: Sequence[str]) -> None:
+    """Gives the outcome of the latest search that ended on a far machine with no client to show it."""
+    if folders:
+        latest = folders[-1]
+        others = f" and {len(folders) - 1} more" if folders[1:] else ""
+        tell(f"Fetched a search{others} from {machine.label}, into {latest}")
+        with suppress(BadInputError):  # It may have failed before it had a record.
+            _tell_outcome(latest)
+    for problem in problems:
+        tell(f"Warning: {problem}")
+
+
+def _tell_outcome(folder: Path) -> None:
+    if (folder / CAPACITY_FILE).exists():
+        tell(read_capacity(folder).text)
+        return
+    record = read_tuning(folder)
+    tell("\n".join(wording.verdict_lines(record)))
+    if changes := changes_to_apply(record):
+        _tell_how_to_take(changes)
 
 
 def print_capacity(capacity: Capacity, *, as_json: bool) -> None:

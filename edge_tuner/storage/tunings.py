@@ -1,4 +1,4 @@
-"""A tuning's folder: its record, and a run folder for each trial."""
+"""The folder of a tuning or a capacity sweep: its record, and a run folder for each trial."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
@@ -6,14 +6,18 @@ from pathlib import Path
 
 import msgspec
 
-from edge_tuner.schema.errors import BadInputError
-from edge_tuner.schema.run.trials import CURRENT, TuningRecord
+from edge_tuner.schema.errors import BadInputError, EdgeTunerError
+from edge_tuner.schema.run.trials import CURRENT, Capacity, TuningRecord
 from edge_tuner.storage.files.atomic import write_files
-from edge_tuner.storage.files.document import SERVICES_FORMAT, read_document
+from edge_tuner.storage.files.document import SERVICES_FORMAT, read_document, to_json
 from edge_tuner.storage.files.locks import locked
 from edge_tuner.storage.machines import results_folder
 
 RECORD_FILE = "tuning.json"
+CAPACITY_FILE = "capacity.json"
+
+_LOCK_FILE = ".lock"
+_GLANCE_S = 0.2  # `is_going_on` takes the lock too, for less than this
 
 
 def tunings_folder(address: str = "") -> Path:
@@ -24,7 +28,22 @@ def tunings_folder(address: str = "") -> Path:
 def held_tuning(folder: Path) -> AbstractContextManager[None]:
     """Keeps any other search out of a tuning's folder."""
     refusal = f"The tuning in {folder} is still going on in another copy of Edge Tuner."
-    return locked(folder / ".lock", refusal)
+    return locked(folder / _LOCK_FILE, refusal, wait_s=_GLANCE_S)
+
+
+def is_going_on(folder: Path) -> bool:
+    """Tells whether a search holds the folder."""
+    with suppress(EdgeTunerError), locked(folder / _LOCK_FILE, ""):
+        return False
+    return True
+
+
+def write_capacity(capacity: Capacity, folder: Path) -> None:
+    write_files({folder / CAPACITY_FILE: to_json(capacity)})
+
+
+def read_capacity(folder: Path) -> Capacity:
+    return read_document(folder / CAPACITY_FILE).convert(Capacity)
 
 
 def write_tuning(record: TuningRecord, folder: Path) -> None:

@@ -1,6 +1,8 @@
+from edge_tuner.app.tuning.tuning import last_tuning
 from edge_tuner.schema.run.trials import CURRENT
 from edge_tuner.storage.calibrations import read_calibration
 from tests.search.test_calibration import stored_for
+from tests.support.far_window import connect, wait
 from tests.support.window import PATIENCE_MS, click, said, select
 
 QUICK = {
@@ -123,3 +125,29 @@ def test_a_calibration_is_exported_and_imported(qtbot, window, answers, tmp_path
     click(card.import_button)
     qtbot.waitUntil(lambda: said(window.notice_area).startswith("Kept the calibration"))
     assert read_calibration(stored) == read_calibration(copy)
+
+
+def test_a_window_follows_a_far_tuning_and_keeps_a_copy_of_it_once_stopped(qtbot, window, open_app, fake_ssh):
+    connect(qtbot, window, fake_ssh)
+    slow = QUICK | {"warmup": 500, "hold": "engines, cores, admission, max_num_batched_tokens"}
+    click(tune_page(window, **slow).tune)
+    wait(qtbot, lambda: window.runner.live and window.runner.live.replay)
+    project = window.document.project
+    window.runner.leave()
+    window.release()
+
+    again = open_app()
+    connect(qtbot, again, fake_ssh)
+    wait(qtbot, lambda: again.runner.found)
+    again.runner.follow()
+    page = tune_page(again, **slow)
+    assert again.document.project == project
+    wait(qtbot, lambda: page.record and page.record.candidates and again.runner.live)
+    assert page.stop.isVisible()
+    click(page.stop)
+    until_idle(qtbot, again)
+    assert page.resume.isVisible()
+    assert not said(again.notice_area)
+    fake_ssh.cut()
+    assert last_tuning(again.document.whole) == page.searches.tuning
+    assert (page.searches.tuning.folder / "trial-01/run.json").exists()

@@ -18,7 +18,7 @@ from edge_tuner.machine.local import LOCAL
 from edge_tuner.storage.calibrations import read_calibration, write_calibration
 from edge_tuner.storage.devices import probe_name
 from edge_tuner.storage.settings import change_settings
-from edge_tuner.storage.tunings import stored_tunings, tunings_folder
+from edge_tuner.storage.tunings import held_tuning, stored_tunings, tunings_folder
 from tests.search.test_calibration import stored_for
 from tests.support.builders import setup_for
 from tests.support.processes import cli, cli_json, start_cli, wait_for
@@ -68,17 +68,33 @@ def test_a_tuning_is_stopped_and_resumed_and_then_ends_with_no_client(sshd, tune
         process.kill()
     wait_for(lambda: records_on(sshd)[0]["finding"], timeout_s=90)
     sshd.restore()
-    cli("connect", sshd.address)
+    assert records_on(sshd)[0]["finding"]["text"] in cli("connect", sshd.address).stderr
     assert files_in(copy) == files_in(original)
     assert records_on(sshd)[0]["trials"][: len(stopped["trials"])] == stopped["trials"]
     assert not list(stored_tunings())
+
+
+def test_another_command_is_refused_and_can_follow_a_tuning_to_the_same_report(sshd, tune):
+    with start_cli(*tune, "--set", "warmup=500", "--json") as first:
+        wait_for(lambda: any(sshd.home.glob("tunings/*/trial-01")) or first.poll() is not None)
+        assert "busy with a tuning" in cli(*tune, status=1).stderr
+        with start_cli("jobs", "--device", sshd.address, "--follow", "--json") as second:
+            assert "Following a tuning" in second.stderr.readline()
+            assert "left)" in second.stderr.readline()
+            first.send_signal(signal.SIGINT)
+            reports = [process.communicate()[0] for process in (first, second)]
+    assert (first.returncode, second.returncode) == (130, 130)
+    assert json.loads(reports[0]) == json.loads(reports[1])
+    assert json.loads(reports[0])["candidates"]
 
 
 def test_a_sweep_is_measured_on_the_device_and_predicted_while_that_is_off(fake_ssh):
     command = "capacity", "--device", fake_ssh.address, "--output-tokens", 2, "--input-tokens", 8
     found = cli_json(*command, "--target", "ttfb_ms=1")
     assert [point["users"] for point in found["measured"]] == [1]
-    assert len(list(fake_ssh.home.glob("tunings/*/trial-01/run.json"))) == 1
+    (original,) = fake_ssh.home.glob("tunings/*")
+    assert json.loads((original / "capacity.json").read_text()) == found
+    assert files_in(tunings_folder(fake_ssh.address) / original.name) == files_in(original)
     close_machines()
     fake_ssh.cut()
     assert cli_json(*command, "--target", "ttfb_ms=1", "--predicted")["predicted"] == found["predicted"]
@@ -91,6 +107,7 @@ def test_machines_with_the_same_hardware_keep_their_own_calibrations(fake_ssh):
 
     twin = "ssh://twin"
     assert error_for(twin) is None
+    close_machines()  # The fake ssh leads to one device, so the twin must not see what follows.
     calibrate_on_board(fake_ssh, error=0.02)
     assert (error_for(fake_ssh.address), error_for("this-machine")) == (0.02, None)
     stored_for(setup_for(probe()), error=0.07)
@@ -114,6 +131,8 @@ def test_a_tuning_is_copied_again_only_when_it_has_changed(fake_ssh):
     original = shutil.copytree(
         Path(__file__).parents[1] / "data/tuning-format-1", fake_ssh.home / "tunings/a b"
     )
+    with held_tuning(original):
+        assert mirror_searches(machine) == ([], [])
     (copy,), problems = mirror_searches(machine)
     assert (files_in(copy), problems) == (files_in(original), [])
     shutil.rmtree(copy)

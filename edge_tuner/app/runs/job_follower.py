@@ -171,10 +171,7 @@ class JobFollower(Generic[Tracker]):
 
     def _mirror_searches(self) -> None:
         def done(outcome: tuple[list[Path], list[str]]) -> None:
-            _, problems = outcome
-            self._listener.searches_mirrored()
-            if problems:
-                self._listener.mirrored([], problems)
+            self._listener.searches_mirrored(*outcome)
 
         work = partial(mirror_searches, self.machine)
         self._executor.start("mirroring searches", work, done, lambda _error: None)

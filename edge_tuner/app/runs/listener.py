@@ -48,8 +48,8 @@ class RunListener:
     def mirrored(self, folders: list[Path], problems: list[str]) -> None:
         """A far machine's runs that ended without this client have been copied here, or could not be."""
 
-    def searches_mirrored(self) -> None:
-        """This computer's copies of a far machine's calibrations and tunings are up to date."""
+    def searches_mirrored(self, folders: list[Path], problems: list[str]) -> None:
+        """A far machine's calibrations have been copied, and its new searches into these folders."""
 
     def learned(self) -> None:
         """The memory that a run measured has been kept for later plans."""

@@ -112,7 +112,8 @@ def calibrate(
         statuses = read_calibration_statuses(setup)
         statuses = {name: status for name, status in statuses.items() if status.calibration} or statuses
     else:
-        with closing(RunConsole()) as console:
+        with closing(RunConsole(preload=False)) as console:
+            console.use(setup.host.machine)
             search = console.search(calibration_order(setup), setup)
         statuses = made_calibrations(search)
     if output and isinstance(setup, Setup):

@@ -104,10 +104,11 @@ def tune(
     options = _with_search_settings(options, budget, goal=goal, hold=",".join(hold) if hold else None)
     setup = build_setup(options, load, prepare=with_engine_checked)
     warn_of_device_file(setup)
-    if not readiness.fits(setup):
-        require_fit(setup)
-    saved = _read_project_to_update(file, setup) if apply and file else None
-    with closing(RunConsole()) as console:
+    with closing(RunConsole(preload=False)) as console:
+        console.use(setup.host.machine)
+        if not readiness.fits(setup):
+            require_fit(setup)
+        saved = _read_project_to_update(file, setup) if apply and file else None
         search = console.search(tuning_order(setup, resume=resume), setup)
     status = report_search(search, as_json=as_json, applying=apply)
     if saved and file and search.tuning and tuning.changes_to_apply(search.tuning.record):
@@ -129,7 +130,8 @@ def capacity(
     if predicted or readiness.is_for_another_device(setup):
         print_capacity(predict_capacity(setup, _stopped_by_signals()), as_json=as_json)
         return
-    with closing(RunConsole()) as console:
+    with closing(RunConsole(preload=False)) as console:
+        console.use(setup.host.machine)
         search = console.search(sweep_order(setup), setup)
     raise typer.Exit(report_search(search, as_json=as_json))
 

@@ -60,8 +60,9 @@ class _SignalEmitter(RunListener):
     def searched(self, search: SearchProgress) -> None:
         self._signals.searched.emit(search)
 
-    def searches_mirrored(self) -> None:
+    def searches_mirrored(self, folders: list[Path], problems: list[str]) -> None:
         self._signals.searches_mirrored.emit()
+        self.mirrored([], problems)
 
     def began(self) -> None:
         self._signals.began.emit()

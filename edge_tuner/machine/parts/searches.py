@@ -5,7 +5,7 @@ from pathlib import Path
 
 from edge_tuner.schema.plan.speeds import Calibration
 from edge_tuner.storage.calibrations import keep_calibration, stored_calibrations
-from edge_tuner.storage.tunings import tunings_folder
+from edge_tuner.storage.tunings import is_going_on, tunings_folder
 
 
 class Searches:
@@ -16,10 +16,10 @@ class Searches:
         keep_calibration(calibration)
 
     def folders(self) -> dict[str, int]:
-        """Returns the folder of each tuning and capacity sweep, with its `version`."""
-        paths = sorted(path for path in tunings_folder().glob("[!.]*") if path.is_dir())
+        """Returns the folder of each tuning and capacity sweep that is not going on, with its `version`."""
         # A name that is not UTF-8 could not travel, and is not printable.
-        return {str(path): self.version(str(path)) for path in paths if path.name.isprintable()}
+        paths = (path for path in tunings_folder().glob("[!.]*") if path.is_dir() and path.name.isprintable())
+        return {str(path): self.version(str(path)) for path in sorted(paths) if not is_going_on(path)}
 
     def version(self, folder: str) -> int:
         """Returns a number that changes when a search's record is written, or a trial begins or ends."""

@@ -19,7 +19,10 @@ IsMirrored = Callable[[PurePosixPath], bool]
 
 _BUSY = 75  # the exit status of `_link --stop` while a job is open
 _RESULT_FOLDERS = ("runs", "calibrations", "tunings")
-_WORKING_FILES = ("converted", "engines.json", "layers", "memory.yaml", "resident", "session")
+_WORKING_FILES = (
+    *("converted", "engines.json", "layers", "memory.yaml", "resident", "session"),
+    *("calibrations/probes", "calibrations/.probes.lock"),
+)
 
 # It succeeds if a program from the folders goes on for 3 s, in which the far end of a closed link has gone.
 # The paths are put together here, or the shell would find them in its own command line.

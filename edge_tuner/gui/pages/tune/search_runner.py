@@ -42,6 +42,8 @@ class SearchRunner(QObject):
         self._due_s = 0.0
         runner.changed.connect(self._notice_unsent_search)
         runner.searched.connect(self._show_search)
+        if runner.search:  # The page is made on first use, which may come after Follow.
+            self._show_search(runner.search)
 
     def progress(self) -> tuple[str, float | None, float | None]:
         """Returns what is being done, and the seconds left and the share done where they are known."""
