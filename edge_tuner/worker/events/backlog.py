@@ -75,5 +75,6 @@ def _as_update(name: str, lines: list[bytes]) -> RunUpdate:
     if name == SAMPLES_FILE:
         samples = tuple(msgspec.json.decode(line, type=Sample) for line in lines)
         return RunUpdate(now_s=samples[-1].at_s, samples=samples)
-    records = (msgspec.json.decode(line, type=RequestRecord) for line in lines)
+    records = [msgspec.json.decode(line, type=RequestRecord) for line in lines]
+    records.sort(key=lambda record: record.arrival_s)
     return RunUpdate(records=tuple(replace(record, gaps_us=()) for record in records))
