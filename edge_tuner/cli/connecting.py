@@ -62,7 +62,7 @@ def connect_device(device: str, *, yes: bool, as_json: bool) -> None:
             }
         )
         return
-    say(f"Connected to {host.machine.label}: {host.device.name}.")
+    say(f"Connected to {host.machine.label} ({host.device.hardware_class}).")
     say(f"Edge Tuner {version_name(__version__, fingerprint())}: {finder.program}")
     if runs:
         say(f"Fetched {count_of(len(runs), 'run')}.")

@@ -11,7 +11,10 @@ BUSY_STATUS = 75
 
 
 def main(arguments: Sequence[str]) -> None:
-    """`--greeting` only names this version. `--stop` ends the resident worker, or else names its job."""
+    """`--greeting` only names this version. `--stop` ends the resident worker, or else names its job.
+
+    `--stop --force` ends the job too, for a user whose laptop has moved on to another version.
+    """
     if "--greeting" in arguments:
         print(Greeting.ours())
         return
@@ -19,7 +22,7 @@ def main(arguments: Sequence[str]) -> None:
 
     try:
         if "--stop" in arguments:
-            door.dismiss()
+            door.dismiss(force="--force" in arguments)
         else:
             relay(door.enter())
     except door.ResidentIsBusyError as work:

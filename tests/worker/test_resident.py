@@ -197,6 +197,8 @@ def test_a_resident_with_a_job_yields_to_no_other_version(device, connect, monke
     monkeypatch.setattr(door, "fingerprint", lambda: "another")
     with pytest.raises(door.ResidentIsBusyError):
         door.enter()
+    door.dismiss(force=True)
+    assert [read_listed_run(folder).info.state for folder in runs_on(device)] == ["stopped"]
 
 
 def test_an_idle_resident_gives_way_to_a_login_with_other_variables(device):

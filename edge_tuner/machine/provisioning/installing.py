@@ -13,6 +13,7 @@ from edge_tuner.machine.provisioning.fetching import cached_path, fetch_wheels
 from edge_tuner.machine.provisioning.offers import ANOTHER_FOLDER, CopyOffer, InstallDialogue
 from edge_tuner.machine.provisioning.on_device import quoted_source
 from edge_tuner.machine.provisioning.survey import busy_message
+from edge_tuner.machine.ssh.address import Address
 from edge_tuner.machine.ssh.shell import Shell
 from edge_tuner.schema.child_messages import Progress
 from edge_tuner.schema.errors import CancelledError, EdgeTunerError
@@ -49,7 +50,7 @@ def install_copy(shell: Shell, offer: CopyOffer, dialogue: InstallDialogue) -> N
             step = f"Compiling on {offer.host}"
             dialogue.on_progress(Progress(step, report.done_bytes, report.total_bytes))
         elif report.event == "failed":
-            raise EdgeTunerError(_explain_failure(report, offer))
+            raise EdgeTunerError(_explain_failure(report, offer, shell.address))
 
 
 def app_archive() -> bytes:
@@ -72,7 +73,7 @@ def _order(offer: CopyOffer, app_bytes: int) -> bytes:
         {
             "folder": str(survey.app_folder),
             "data_folders": [str(folder) for folder in data_folders],
-            "other_programs": survey.linking_programs,
+            "other_programs": [copy.program for copy in survey.linking_copies],
             "libraries": new_libraries if offer.wheels else survey.libraries,
             "wheel_bytes": [wheel.size_bytes for wheel in offer.wheels],
             "app_bytes": app_bytes,
@@ -124,11 +125,13 @@ def _stop_if_cancelled(dialogue: InstallDialogue) -> None:
         raise CancelledError("The installation was cancelled.")
 
 
-def _explain_failure(report: _Report, offer: CopyOffer) -> str:
+def _explain_failure(report: _Report, offer: CopyOffer, address: Address) -> str:
     folder = offer.survey.app_folder
     match report.cause:
         case "busy":
-            return busy_message(offer.host, report.detail, offer.survey.linking_programs[0])
+            return busy_message(address, report.detail, offer.survey.linking_copies[0])
+        case "stuck":
+            return f"The other version on {offer.host} could not be stopped. {report.detail}"
         case "locked":
             return f"Another installation is under way on {offer.host}. Try again when it has ended."
         case "full":

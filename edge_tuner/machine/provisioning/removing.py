@@ -14,14 +14,14 @@ from edge_tuner.machine.ssh.shell import Shell
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.units import KIB, format_bytes
 
-# Is given a path from the data folder, such as runs/NAME, and says whether the laptop has all of it.
+# Is given a result's path on the device, such as .../runs/NAME, and says whether the laptop has all of it.
 IsMirrored = Callable[[PurePosixPath], bool]
 
 _BUSY = 75  # the exit status of `_link --stop` while a job is open
 _RESULT_FOLDERS = ("runs", "calibrations", "tunings")
 _WORKING_FILES = (
     *("converted", "engines.json", "layers", "memory.yaml", "resident", "session"),
-    *("calibrations/probes", "calibrations/.probes.lock"),
+    *("calibrations/probes", "calibrations/.probes.lock", ".engines.json.lock", ".memory.yaml.lock"),
 )
 
 # It succeeds if a program from the folders goes on for 3 s, in which the far end of a closed link has gone.
@@ -89,10 +89,10 @@ def offer_removal(shell: Shell, is_mirrored: IsMirrored) -> RemovalOffer:
 
 def stop_residents(shell: Shell, offer: RemovalOffer) -> None:
     """Raises EdgeTunerError, and changes nothing, while a job is open."""
-    for program in offer.survey.linking_programs:
-        stopped = shell.run(f"{shlex.quote(program)} _link --stop")
+    for copy in offer.survey.linking_copies:
+        stopped = shell.run(f"{shlex.quote(copy.program)} _link --stop")
         if stopped.status == _BUSY:
-            raise EdgeTunerError(busy_message(offer.host, stopped.output.strip(), program))
+            raise EdgeTunerError(busy_message(shell.address, stopped.output.strip(), copy))
 
 
 def remove(shell: Shell, offer: RemovalOffer) -> None:
@@ -118,6 +118,7 @@ def remove(shell: Shell, offer: RemovalOffer) -> None:
 def _known_belongings(survey: DeviceSurvey) -> list[Belongings]:
     data = survey.data_folder
     working_files = (*(data / name for name in _WORKING_FILES), survey.cache_folder, survey.log_folder)
+    settings = (survey.config_folder / name for name in ("settings.yaml", ".settings.yaml.lock"))
     return [
         Belongings("App", f"Edge Tuner and its libraries, in {survey.app_folder}", (survey.app_folder,)),
         Belongings("Engines", "The engines and starter models that it installed", (data / "engines",)),
@@ -125,7 +126,7 @@ def _known_belongings(survey: DeviceSurvey) -> list[Belongings]:
         Belongings(
             "Other",
             "Its settings, logs and caches, and what it has learned about memory",
-            (*working_files, survey.config_folder / "settings.yaml"),
+            (*working_files, *settings),
         ),
     ]
 
@@ -172,7 +173,7 @@ def _notes(
         if not copy.is_private:
             yield f"{copy.program} was installed in another way. It stays, with its engines and results."
     if all(copy.is_private for copy in survey.copies) and not all(map(is_ours, staying)):
-        yield f"What was in {survey.data_folder} before the private copy stays."
+        yield f"The rest of {survey.data_folder} stays, since it did not come with the private copy."
 
 
 def _remove_images(shell: Shell, offer: RemovalOffer) -> None:

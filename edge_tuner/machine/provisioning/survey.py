@@ -9,7 +9,9 @@ from typing import NamedTuple
 import msgspec
 
 from edge_tuner.machine.provisioning.on_device import quoted_source
+from edge_tuner.machine.ssh.address import Address
 from edge_tuner.machine.ssh.shell import Shell
+from edge_tuner.storage.fingerprint import fingerprint
 
 # The folders of storage/places.py, which cannot be asked on a device that has no Edge Tuner.
 _FOLDERS = r"""
@@ -123,14 +125,14 @@ class DeviceSurvey:
         return str(self.app_folder / "current/bin/edge-tuner")
 
     @property
-    def linking_programs(self) -> list[str]:
+    def linking_copies(self) -> list[FoundCopy]:
         """The copies that may have left a resident worker running."""
-        return [copy.program for copy in self.copies if copy.fingerprint]
+        return [copy for copy in self.copies if copy.fingerprint]
 
 
-def survey_for(shell: Shell, fingerprint: str) -> DeviceSurvey:
-    """Looks no further than a copy with this fingerprint. Without one, it also finds the Pythons."""
-    variables = f"wanted={fingerprint}\ndescribe={quoted_source('describe')}"
+def survey_for(shell: Shell, wanted: str) -> DeviceSurvey:
+    """Looks no further than a copy with the wanted fingerprint. Without one, it also finds the Pythons."""
+    variables = f"wanted={wanted}\ndescribe={quoted_source('describe')}"
     return _read_survey(shell.run(variables + _FOLDERS + _COPIES + _PYTHONS).output)
 
 
@@ -139,11 +141,13 @@ def survey_copies(shell: Shell) -> DeviceSurvey:
     return _read_survey(shell.run("wanted=" + _FOLDERS + _COPIES).output)
 
 
-def busy_message(host: str, job: str, program: str) -> str:
-    return (
-        f"{host} is busy with {job or 'a job'}. Let it end, or stop it there with: "
-        f"{shlex.quote(program)} jobs --stop"
-    )
+def busy_message(address: Address, job: str, copy: FoundCopy) -> str:
+    """Only a laptop of the job's own version can follow it and stop it."""
+    if copy.fingerprint == fingerprint():
+        remedy = f"with: edge-tuner jobs --device {address} --stop"
+    else:
+        remedy = f"by running this there: {shlex.quote(copy.program)} _link --stop --force"
+    return f"{address.host} is busy with {job or 'a job'}. Let it end, or stop it {remedy}"
 
 
 def _read_survey(output: str) -> DeviceSurvey:

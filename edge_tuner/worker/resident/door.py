@@ -21,6 +21,7 @@ from edge_tuner.storage.places import data_folder
 
 USE = "use"  # followed by the fingerprints of the relay's code and of its login
 LEAVE = "leave"
+LEAVE_NOW = "leave now"  # even with a job
 WELCOME = "welcome"
 LEAVING = "leaving"
 BUSY = "busy"  # followed by what it is busy with
@@ -74,12 +75,12 @@ def enter() -> socket.socket:
     raise _unanswered()
 
 
-def dismiss() -> None:
-    """Returns once there is no resident. One that has a job stays, and that is raised."""
+def dismiss(*, force: bool = False) -> None:
+    """Returns once there is no resident. Without `force`, one that has a job stays, and that is raised."""
     if not resident_folder().exists():
         return
     for _ in _attempts():
-        _ask(LEAVE)
+        _ask(LEAVE_NOW if force else LEAVE)
         with _lock_if_free() as lock:
             if lock is not None:
                 return

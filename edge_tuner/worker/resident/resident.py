@@ -103,9 +103,9 @@ class Resident:
             if not is_outdated or job or self._clients or self._worker.has_idle_engines:
                 self._clients += 1
                 return door.WELCOME
-        elif job:
+        elif job and request != door.LEAVE_NOW:
             return f"{door.BUSY} {' '.join(job.description.split())}"
-        elif self._clients and request != door.LEAVE:
+        elif self._clients and request.startswith(door.USE):
             return f"{door.BUSY} another client"
         self._worker.shut_down()
         return door.LEAVING

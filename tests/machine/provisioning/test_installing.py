@@ -118,7 +118,7 @@ def test_there_is_no_update_under_a_job(laptop, board, begins_at):
             (board.user_home / "job").touch()
         return False
 
-    with pytest.raises(EdgeTunerError, match="board is busy with a tuning of kiosk"):
+    with pytest.raises(EdgeTunerError, match=r"board is busy with a tuning of kiosk.* _link --stop --force"):
         laptop.connect(board, cancelled=begin_job)
     assert build_of(board) == OLD
     assert folders(board) == ["copy", "libraries"]

@@ -59,7 +59,7 @@ def test_what_was_there_before_stays(laptop, board):
     fill(board.home, earlier)
     laptop.connect(board)
     fill(board.home, IN_USE)
-    assert "before the private copy stays" in remove_from(board).notes[0]
+    assert "did not come with the private copy" in remove_from(board).notes[0]
     assert files_in(board.home) == earlier
 
 

@@ -60,6 +60,8 @@ def stop_residents(programs: list[str]) -> None:
         stopped = run(program, "_link", "--stop")
         if stopped.returncode == _BUSY:
             raise RefusedError("busy", stopped.stdout.strip())
+        if stopped.returncode:
+            raise RefusedError("stuck", stopped.stdout.strip().rpartition("\n")[2])
 
 
 def run(*command: str | Path) -> "subprocess.CompletedProcess[str]":
