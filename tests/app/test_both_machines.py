@@ -2,12 +2,14 @@
 
 import dataclasses
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
 from msgspec.structs import replace
 
 from edge_tuner.app.machines.hosts import host_for, with_machine_settings
+from edge_tuner.app.machines.pool import close_machines
 from edge_tuner.app.project.consent import Consent, allow
 from edge_tuner.app.project.edits import edited
 from edge_tuner.app.project.example import example_setup
@@ -16,9 +18,10 @@ from edge_tuner.app.project.services.edits import edited_services
 from edge_tuner.app.project.services.setup import planned_with, read_and_set_up, with_read_files
 from edge_tuner.app.project.services.verdict import services_blocker, services_verdict
 from edge_tuner.app.project.verdict import blocker, verdict
+from edge_tuner.app.runs.repeats import restored
 from edge_tuner.machine.machine import Machine
 from edge_tuner.schema.errors import BadInputError
-from edge_tuner.schema.project.project import Project
+from edge_tuner.schema.project.project import THIS_MACHINE, Project
 from edge_tuner.schema.units import GIB
 from edge_tuner.storage.settings import change_settings, read_settings
 from tests.support.builders import write_gguf, write_tree
@@ -160,3 +163,20 @@ def test_a_project_for_a_profile_is_planned_on_this_machine(place):
     assert (setup.host.machine.is_local, setup.plan.device.hardware_class) == (True, "jetson")
     back = read_and_set_up(replace(setup.project, device=place.device), setup.host)
     assert back.host.machine is place.machine
+
+
+def test_a_run_is_stored_here_and_can_be_planned_again_for_its_machine(place):
+    write_gguf(place.user_home / "m.gguf")
+    load = ("--requests", 2, "--input-tokens", 8, "--output-tokens", 4, "--rate", 50)
+    run = cli_json("run", "--device", place.device, "--model", "~/m.gguf", "--engine", "simulated", *load)
+    assert run["requests"]["completed"] == 2
+    assert len(list(place.home.glob("runs/*/run.json"))) == 1
+    folder = Path(run["folder"])
+    again = restored(folder, host_for(THIS_MACHINE))
+    assert again.host.machine is place.machine
+    assert again.plan.model.location == str(place.user_home / "m.gguf")
+
+    close_machines()
+    change_settings(trusted_hosts=())  # as for a run that someone else made
+    refusal = cli("plan", folder, status=0 if place.device == THIS_MACHINE else 2).stderr
+    assert ("which you have not allowed" in refusal) == (place.device != THIS_MACHINE)
