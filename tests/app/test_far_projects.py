@@ -14,11 +14,14 @@ from edge_tuner.app.project.example import example_setup
 from edge_tuner.app.project.services.assistant import assistant_setup
 from edge_tuner.app.project.services.setup import read_and_set_up
 from edge_tuner.app.project.verdict import blocker
+from edge_tuner.cli.run_console import RunConsole
 from edge_tuner.machine.far.connection import Connection
 from edge_tuner.machine.ssh import login
 from edge_tuner.schema.plan import model
+from edge_tuner.schema.plan.plan import Learned
 from edge_tuner.schema.project.project import THIS_MACHINE, Project
 from edge_tuner.storage.devices import find_device, keep_probe
+from edge_tuner.storage.learned import changing_measurements
 from edge_tuner.storage.machines import known_addresses, machine_folder
 from edge_tuner.storage.projects import read_project, write_project
 from edge_tuner.storage.settings import read_settings
@@ -183,6 +186,24 @@ def test_a_device_that_is_off_is_planned_for_as_it_was_last_read(fake_ssh, tmp_p
     for answer in machine_folder(fake_ssh.address).glob("answers/*"):
         answer.write_text("{")
     assert "No network leads to board" in cli("plan", *on, status=1).stderr
+
+
+def test_what_a_commands_run_taught_the_device_is_known_while_it_is_off(fake_ssh, monkeypatch):
+    learned = {"engine": {"settings": Learned(idle_bytes=1, measured_bytes=2, predicted_bytes=3)}}
+    run_in_turn = RunConsole.run_in_turn
+
+    def run_and_learn(*arguments):
+        with monkeypatch.context() as on_device:
+            on_device.setenv("EDGE_TUNER_HOME", str(fake_ssh.home))
+            with changing_measurements() as measurements:
+                measurements.update(learned)
+        return run_in_turn(*arguments)
+
+    monkeypatch.setattr(RunConsole, "run_in_turn", run_and_learn)
+    cli("run", "--device", fake_ssh.address, "--requests", 1, "--input-tokens", 8, "--output-tokens", 2)
+    close_machines()
+    fake_ssh.cut()
+    assert host_for(fake_ssh.address).measurements == learned
 
 
 def test_a_silent_device_is_not_waited_for_long_where_its_last_probe_will_do(sshd, monkeypatch):

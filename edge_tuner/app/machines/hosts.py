@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from contextlib import suppress
 from datetime import datetime
 
 from msgspec import Struct
@@ -74,6 +75,13 @@ def with_machine_settings(host: Host, **changes: object) -> Host:
 def with_fresh_measurements(host: Host) -> Host:
     """Returns the host with the memory that its machine's runs have measured by now."""
     return kept(dataclasses.replace(host, measurements=host.machine.engines.measurements()))
+
+
+def keep_measurements(host: Host) -> None:
+    """After a command's run, notes what a far machine learnt from it, for plans made while it is off."""
+    if not host.machine.is_local:
+        with suppress(UnreachableError):
+            with_fresh_measurements(host)
 
 
 def kept(host: Host) -> Host:
