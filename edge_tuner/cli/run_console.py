@@ -27,6 +27,7 @@ from edge_tuner.schema.worker_messages import (
     EngineStatus,
     Event,
     JobEnded,
+    ReplayStarted,
     RunEnded,
     StartRun,
     WorkerState,
@@ -50,6 +51,7 @@ class RunConsole(RunListener):
         self._job_end: JobEnded | None = None
         self._stop_was_asked = False
         self._told_status = PREPARING
+        self._told_addresses: ReplayStarted | None = None
         self._reported_at = -math.inf
         self._told_phases: dict[tuple[str, int], str] = {}  # by service and engine, in this run
         if preload:
@@ -136,6 +138,8 @@ class RunConsole(RunListener):
             return
         if isinstance(event, EngineStatus) and event.state in ("starting", "serving"):
             self._tell_phase(event)
+        elif isinstance(event, ReplayStarted) and event.url:
+            self._tell_addresses(event)
         elif (run.replay or run.download) and time.monotonic() - self._reported_at > _REPORT_EVERY_S:
             self._reported_at = time.monotonic()
             activity, how_far, _ = run.progress()
@@ -155,6 +159,17 @@ class RunConsole(RunListener):
         if self._told_phases.get(engine) != status.phase:
             self._told_phases[engine] = status.phase
             tell(with_service_name(status.service, f"Engine {status.engine}: {status.phase}"))
+
+    def _tell_addresses(self, started: ReplayStarted) -> None:
+        """A far gateway's are announced again after each reconnect."""
+        if started == self._told_addresses:
+            return
+        self._told_addresses = started
+        for service, url in started.wyoming_urls.items():
+            tell(with_service_name(service, f"Wyoming at {url}"))
+        tell(f"Serving at {started.url}")
+        if started.about_reach:
+            tell(started.about_reach)
 
     def _last_run(self) -> RunEnded:
         """A job that failed between two runs gives the last one its error."""

@@ -8,7 +8,6 @@ from edge_tuner.schema.run.endpoints import Exposure
 from edge_tuner.schema.worker_messages import (
     ONLY_SERVICE,
     Event,
-    ReplayStarted,
     RunEnded,
     RunUpdate,
     with_service_name,
@@ -19,43 +18,27 @@ class ServingConsole(RunConsole):
     """`edge-tuner serve` makes one for a project whose device is far."""
 
     def __init__(self, *, with_logs: bool) -> None:
-        super().__init__()
+        super().__init__(preload=False)
         self._with_logs = with_logs
-        self._told: ReplayStarted | None = None
         self._refusal = ""
 
     def serve(self, setup: AnySetup, exposure: Exposure, *, force: bool) -> RunEnded:
-        """Returns when a signal has stopped the gateway, or it has ended by itself."""
-        self._controller.use(setup.host.machine)
+        """Returns when a signal has stopped the gateway, or it has ended otherwise. Call `use` first."""
         self._stop_on_signals()
         self._controller.serve(setup, exposure, force=force)
-        self._executor.wait_until(lambda: not self._controller.running)
+        self._wait_for_job()
         if self._refusal:
             raise EdgeTunerError(self._refusal)
-        served = self._controller.live
-        return served.ended if served and served.ended else RunEnded()
+        return self._last_run()
 
     def refused(self, message: str) -> None:
         self._refusal = message
 
     def progressed(self, event: Event) -> None:
-        if isinstance(event, ReplayStarted):
-            self._tell_addresses(event)
-        elif isinstance(event, RunUpdate):
+        if isinstance(event, RunUpdate):
             self._tell_logs(event)
         else:
             super().progressed(event)
-
-    def _tell_addresses(self, started: ReplayStarted) -> None:
-        """They are announced again after each reconnect."""
-        if started == self._told:
-            return
-        self._told = started
-        for service, url in started.wyoming_urls.items():
-            tell(with_service_name(service, f"Wyoming at {url}"))
-        tell(f"Serving at {started.url}")
-        if started.about_reach:
-            tell(started.about_reach)
 
     def _tell_logs(self, update: RunUpdate) -> None:
         if not self._with_logs:

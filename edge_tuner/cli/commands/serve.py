@@ -182,9 +182,10 @@ def _serve(source: DeploymentFolder | AnySetup, exposure: Exposure, *, logs: boo
 
 def _serve_far(whole: AnySetup, exposure: Exposure, *, logs: bool, force: bool) -> None:
     """The device's worker serves, as it does for the window, so a link that drops stops nothing."""
-    _require_servable(whole, tell, force=force)
     stall_s = max(setup.project.workload.stall_s for setup in whole.services.values())
     with closing(ServingConsole(with_logs=logs)) as console:
+        console.use(whole.host.machine)
+        _require_servable(whole, tell, force=force)
         ended = console.serve(whole, replace(exposure, stall_s=stall_s), force=force)
     if ended.error:
         raise typer.Exit(report_outcome(ended))
