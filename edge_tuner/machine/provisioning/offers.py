@@ -89,8 +89,9 @@ def why_not_usable(survey: DeviceSurvey, host: str) -> str:
     """Returns sentences that name each other version on the device, or say that it has none."""
     if not survey.copies:
         return f"Edge Tuner is not installed on {host}."
-    others = " ".join(_describe_copy(copy, host) for copy in survey.copies)
-    return f"{others} This computer needs its own version there, {version_name(__version__, fingerprint())}."
+    others = ", and ".join(map(_describe_copy, survey.copies))
+    ours = version_name(__version__, fingerprint())
+    return f"{host} has {others}. This computer needs its own version there, {ours}."
 
 
 def make_offer(survey: DeviceSurvey, host: str) -> CopyOffer:
@@ -117,11 +118,12 @@ def _size_of(wheels: tuple[Wheel, ...]) -> int:
     return sum(wheel.size_bytes for wheel in wheels)
 
 
-def _describe_copy(copy: FoundCopy, host: str) -> str:
+def _describe_copy(copy: FoundCopy) -> str:
     where = "in the private folder" if copy.is_private else f"at {copy.program}"
     if not copy.release:
-        return f"{host} has an Edge Tuner {where} that does not start."
-    return f"{host} has Edge Tuner {version_name(copy.release, copy.fingerprint)} {where}."
+        return f"an Edge Tuner {where} that does not start"
+    name = f"Edge Tuner {version_name(copy.release, copy.fingerprint)} {where}"
+    return name if copy.fingerprint else f"{name}, which cannot be driven over SSH"
 
 
 def _choose_python(survey: DeviceSurvey, host: str) -> tuple[DevicePython, tuple[Wheel, ...]]:

@@ -51,7 +51,7 @@ def test_a_release_that_cannot_be_driven_is_named_and_left_alone(laptop, board):
     assert laptop.connect(board) == str(board.home / "app/current/bin/edge-tuner")
     (offer,) = laptop.offers
     assert offer.action == "Install"
-    assert f"board has Edge Tuner 0.1.0 at {released}." in offer.reason
+    assert f"board has Edge Tuner 0.1.0 at {released}, which cannot be driven" in offer.reason
     assert "0.1.0 (build aaaaaaaa)" in offer.reason
 
 
