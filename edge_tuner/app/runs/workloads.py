@@ -87,6 +87,12 @@ def read_source(load: Load, on_progress: OnProgress = lambda _share: None) -> Wo
         return _last_read[key]
 
 
+def forget_source() -> None:
+    """Frees the file that `read_source` read last."""
+    with _reading:
+        _last_read.clear()
+
+
 def load_workload(load: Load, *, task: str = CHAT, on_progress: OnProgress = lambda _share: None) -> Workload:
     """Returns the load's requests. The worker fits them to the context, once the engines have told theirs."""
     return TASKS[task].shape(read_source(load, on_progress), load)

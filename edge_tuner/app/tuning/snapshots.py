@@ -12,13 +12,13 @@ from msgspec.structs import replace
 from edge_tuner.app.project.services.setup import AnySetup, set_up_services
 from edge_tuner.app.project.setup import set_up
 from edge_tuner.app.project.sources import Host, ResolvedProject
-from edge_tuner.app.runs.orders import endpoints_of
 from edge_tuner.kinds.kind import Kind
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.machine.local import LOCAL
 from edge_tuner.machine.machine import Machine
 from edge_tuner.schema.project.project import Project
 from edge_tuner.schema.worker_messages import ONLY_SERVICE
+from edge_tuner.storage.settings import endpoints_of
 
 
 class _Snapshot(msgspec.Struct, frozen=True):

@@ -1,5 +1,6 @@
 """Leads each kind of order to its search."""
 
+from edge_tuner.app.runs.workloads import forget_source
 from edge_tuner.app.tuning.snapshots import set_up_from
 from edge_tuner.hardware.sensors import Sensors
 from edge_tuner.schema.search_messages import AnySearchOrder, StartCalibration, StartTuning
@@ -12,9 +13,12 @@ from edge_tuner.worker.searches.tuning import tune
 def search(order: AnySearchOrder, context: SearchContext) -> None:
     """Blocks until the search ends. All that it finds is announced."""
     setup = set_up_from(order.snapshot, power_mode=Sensors().read().power_mode)
-    if isinstance(order, StartCalibration):
-        make_calibrations(setup, context)
-    elif isinstance(order, StartTuning):
-        tune(setup, context, resume=order.resume)
-    else:
-        sweep_capacity(setup, context)
+    try:
+        if isinstance(order, StartCalibration):
+            make_calibrations(setup, context)
+        elif isinstance(order, StartTuning):
+            tune(setup, context, resume=order.resume)
+        else:
+            sweep_capacity(setup, context)
+    finally:
+        forget_source()  # It may be large, and the worker lives on beside the engines.

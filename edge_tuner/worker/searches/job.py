@@ -2,9 +2,8 @@
 
 import asyncio
 from contextlib import suppress
-from functools import partial
 
-from edge_tuner.schema.search_messages import AnySearchOrder
+from edge_tuner.schema.search_messages import AnySearchOrder, SearchEvent
 from edge_tuner.schema.worker_messages import RunEnded, StartRun
 from edge_tuner.search.rig import StopFlag, StoppedError
 from edge_tuner.worker.jobs.job import Job, Workbench
@@ -32,7 +31,9 @@ class SearchJob(Job):
         def run_trial(order: StartRun) -> RunEnded:
             return asyncio.run_coroutine_threadsafe(self._run(order), loop).result()
 
-        announce = partial(loop.call_soon_threadsafe, self._announce)
+        def announce(event: SearchEvent) -> None:
+            loop.call_soon_threadsafe(self._announce, event)
+
         context = SearchContext(run_trial, announce, self._stop_flag, self._order.files)
         with suppress(StoppedError):
             await asyncio.to_thread(self._search, context)

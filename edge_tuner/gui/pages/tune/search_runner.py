@@ -83,8 +83,12 @@ class SearchRunner(QObject):
             self._runner.stop()
 
     def _start(self, kind: str, setup: AnySetup, order_for: Callable[[AnySetup], AnySearchOrder]) -> None:
+        def show(progress: Progress) -> None:
+            if not given_up.is_set:
+                self._show_status(SearchStatus(str(progress)))
+
         def tell(progress: Progress) -> None:
-            self._background.post(lambda: given_up.is_set or self._show_status(SearchStatus(str(progress))))
+            self._background.post(partial(show, progress))
 
         def sent_order(ready: AnySetup) -> AnySearchOrder:
             order = order_for(ready)
