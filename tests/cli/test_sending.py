@@ -6,11 +6,15 @@ import sys
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
+from edge_tuner.app.project.models.far_models import find_far_model
 from edge_tuner.engines.installing.table import STARTERS
+from edge_tuner.machine.local import LocalMachine
 from edge_tuner.models.cache import cached_ggufs
+from edge_tuner.schema.plan.unsent import Unsent
 from tests.support.board import board
-from tests.support.builders import write_gguf
+from tests.support.builders import TEXT, write_gguf
 from tests.support.processes import cli, cli_json
 from tests.support.publisher import GGUF, publisher
 
@@ -95,3 +99,11 @@ def test_the_laptop_fetches_a_hub_model_for_a_device_with_no_internet(board, pub
 def test_a_workload_of_the_device_is_explained(fake_ssh):
     said = cli("run", "--device", fake_ssh.address, "--workload", "/data/trace.jsonl", status=2).stderr
     assert "Workloads are not read from the device" in said
+
+
+def test_a_device_cannot_name_a_file_for_the_laptop_to_send(tmp_path, monkeypatch):
+    machine = LocalMachine()
+    asked_for = Unsent(source=str(tmp_path / "private"), title="model", size_bytes=1)
+    answer = replace(machine.models.find(TEXT), unsent=asked_for)
+    monkeypatch.setattr(machine.models, "find", lambda *_, **__: answer)
+    assert find_far_model(machine, TEXT, "auto").unsent is None

@@ -155,11 +155,12 @@ def test_room_is_checked_before_anything_is_sent(board, model, monkeypatch):
     assert board.files.sent()[0].arrived_bytes == 0
 
 
-def test_a_disk_that_fills_on_the_way_is_named(board, model, monkeypatch):
+@pytest.mark.parametrize("writer", [(Arrival, "_append"), (os, "fsync")], ids=["a piece", "the record"])
+def test_a_full_disk_is_named(board, model, monkeypatch, writer):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(Arrival, "_append", full)
+    monkeypatch.setattr(*writer, full)
     with pytest.raises(EdgeTunerError, match=r"disk is full. What has arrived of model.gguf is kept"):
         send(board, model_parcel(model))
     await_calls_in_flight()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.project.setup import Setup
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.machine.sending.parcels import hub_parcel, model_parcel
 from edge_tuner.machine.sending.sender import send
 from edge_tuner.schema.child_messages import OnProgress
@@ -46,6 +47,8 @@ def send_models(wanted: Wanted, *, on_progress: OnProgress, cancelled: Callable[
         if Path(unsent.source).is_absolute():
             parcel = model_parcel(Path(unsent.source))
         else:
-            parcel = hub_parcel(setup.plan.model, on_progress=on_progress, cancelled=cancelled)
+            # The plan's model is the device's word, which must not choose among this computer's files.
+            model = setup.kind.as_loaded(LOCAL.models.find(setup.project.model).model)
+            parcel = hub_parcel(model, on_progress=on_progress, cancelled=cancelled)
         notes += send(setup.host.machine, parcel, on_progress=on_progress, cancelled=cancelled).notes
     return notes

@@ -20,6 +20,7 @@ class Location(NamedTuple):
     reference: str  # as the machine that has it knows it
     unsent: Unsent | None = None  # None if that is the far machine
     warning: str = ""
+    was_sent_before: bool = False  # in part, or in another version
 
 
 def locate_model(machine: Machine, reference: str) -> Location:
@@ -47,7 +48,7 @@ def locate_model(machine: Machine, reference: str) -> Location:
         arrived_bytes=copy.arrived_bytes if copy and is_current else 0,
         has_older_copy=bool(copy and copy.is_whole),
     )
-    return Location(str(here), unsent)
+    return Location(str(here), unsent, was_sent_before=copy is not None)
 
 
 def locate_extra_file(machine: Machine, name: str, model_reference: str, model: ModelProfile) -> Location:

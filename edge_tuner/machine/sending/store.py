@@ -53,7 +53,8 @@ class Store:
                 return Shortfall(path=path, arrived_bytes={})
             outdated = _drop_outdated_parts(earlier, parcel) if earlier else ()
             record.partial_folder.mkdir(parents=True, exist_ok=True)
-            write_record(record)
+            if record != earlier:  # On a disk that has filled, the answer must still say how much is free.
+                write_record(record)
             arrival = self._arrivals[parcel.source] = Arrival(parcel, record.partial_folder)
             return Shortfall(
                 path=path,
@@ -135,7 +136,10 @@ class _Hasher:
 def _disk_errors(parcel: Parcel) -> Iterator[None]:
     try:
         yield
-    except OSError as error:
+    except (OSError, EdgeTunerError) as raised:
+        error = raised if isinstance(raised, OSError) else raised.__cause__  # `write_files` wraps its own.
+        if not isinstance(error, OSError):
+            raise
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise EdgeTunerError(
                 f"The device's disk is full. What has arrived of {parcel.title} is kept: "

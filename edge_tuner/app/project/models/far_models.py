@@ -29,7 +29,7 @@ def find_far_model(machine: Machine, reference: str, engine: str) -> FoundModel:
             return _with_copy_of_hub_model(machine, model, engine, str(error))
         error_type = BadInputError if isinstance(error, BadInputError) else EdgeTunerError
         raise error_type(f"On {machine.label}: {error}") from None
-    return replace(found, warning=location.warning)
+    return replace(found, unsent=None, warning=location.warning)  # Only this computer says what it sends.
 
 
 def _hub_model(reference: str) -> ModelProfile | None:
@@ -44,7 +44,7 @@ def _with_copy_of_hub_model(machine: Machine, model: ModelProfile, engine: str, 
     """With no internet, a machine may know a model that it was sent only by the name of its file."""
     copy = machine.files.whereabouts("", model.location).copy
     if copy and copy.is_whole:
-        return machine.models.find(model.location, engine, from_home=True)
+        return replace(machine.models.find(model.location, engine, from_home=True), unsent=None)
     unsent = Unsent(
         source=model.location,
         title=model.name,
@@ -65,7 +65,7 @@ def read_far_files(
     unsent = []
     for name, place in locations.items():
         # Under a relative name the machine may have a file of its own, or an outdated copy.
-        if place.unsent and (not found[name] or place.unsent.has_older_copy or place.unsent.arrived_bytes):
+        if place.unsent and (place.was_sent_before or not found[name]):
             found[name] = LOCAL.models.read_named([place.reference], [], model).ggufs[place.reference]
             unsent.append(place.unsent)
     return NamedFiles(found, there.checkpoints, tuple(unsent))
