@@ -190,7 +190,7 @@ class JobFollower(Generic[Tracker]):
         if ended.run:
             self.folders.append(Path(ended.folder))
         is_last = self._run_number == job.runs - 1
-        if job.runs and (is_last or not is_whole):
+        if job.runs and (is_last or (ended.run and not is_whole)):
             # `JobEnded` is on its way, but whoever hears of the run may start the next job at once.
             self._end_job(job, JobEnded(id=job.id, stopped=self.stopping))
         if ended.learning_error:
@@ -199,7 +199,7 @@ class JobFollower(Generic[Tracker]):
             self._listener.learned()
         if ended.run:
             self._listener.stored(ended.run)
-        if job.runs > 1 and is_last and is_whole:
+        if job.runs > 1 and len(self.folders) == job.runs and is_whole:
             self._listener.repeated(self.folders)
 
     def _end_job(self, job: OpenJob, ended: JobEnded) -> None:
