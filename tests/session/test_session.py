@@ -17,6 +17,7 @@ from edge_tuner.hardware.probe import probe
 from edge_tuner.machine.worker_client import WorkerClient
 from edge_tuner.models.folder import read_folder
 from edge_tuner.results.stored import open_run
+from edge_tuner.schema.child_messages import VERSION
 from edge_tuner.schema.plan.weights import Weights
 from edge_tuner.schema.run.jobs import new_id
 from edge_tuner.schema.units import GIB
@@ -221,4 +222,4 @@ def test_children_import_nothing_from_the_current_folder(tmp_path):
     done = subprocess.run(
         own_program("edge_tuner.worker"), stdin=subprocess.DEVNULL, capture_output=True, cwd=tmp_path
     )
-    assert (done.returncode, json.loads(done.stdout)) == (0, {"type": "Hello", "version": 2})
+    assert (done.returncode, json.loads(done.stdout)) == (0, {"type": "Hello", "version": VERSION})
