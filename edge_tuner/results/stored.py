@@ -74,8 +74,8 @@ def find_run(reference: str) -> Path:
     raise BadInputError(f"{reference} is not a run: it has no {RUN_FILE}. `edge-tuner runs` lists yours.")
 
 
-def read_listed_run(folder: Path) -> ListedRun:
-    document = read_document(folder / RUN_FILE, SERVICES_FORMAT)
+def read_listed_run(folder: Path, encoding: str = "") -> ListedRun:
+    document = read_document(folder / RUN_FILE, SERVICES_FORMAT, encoding)
     info = document.convert(RunInfo, upgraded_run(document.data))
     try:
         _moment(info.started)
@@ -110,9 +110,9 @@ def list_runs() -> tuple[list[ListedRun], list[str]]:
     return sorted(runs, key=lambda run: run.started, reverse=True), problems
 
 
-def open_run(folder: Path) -> StoredRun:
+def open_run(folder: Path, encoding: str = "") -> StoredRun:
     """A run that was cut off is summed up from what it had written, and is partial."""
-    info = read_listed_run(folder).info
+    info = read_listed_run(folder, encoding).info
     damage: list[str] = []
     tally = tally_for(info.project, info.engine_count)
     engines = 1 if info.task == PIPELINE else info.engine_count  # A turn has none, and counts as the first's.

@@ -50,8 +50,8 @@ def write_tuning(record: TuningRecord, folder: Path) -> None:
     write_files({folder / RECORD_FILE: msgspec.json.format(msgspec.json.encode(record)) + b"\n"})
 
 
-def read_tuning(folder: Path) -> TuningRecord:
-    document = read_document(folder / RECORD_FILE, SERVICES_FORMAT)
+def read_tuning(folder: Path, encoding: str = "") -> TuningRecord:
+    document = read_document(folder / RECORD_FILE, SERVICES_FORMAT, encoding)
     record = document.convert(TuningRecord)
     named = {
         *record.finalists,

@@ -154,9 +154,9 @@ def _unknown_keys(
             yield from _unknown_keys(data, choice, above)
 
 
-def read_document(path: Path, newest_format: int = FORMAT) -> Document:
+def read_document(path: Path, newest_format: int = FORMAT, encoding: str = "") -> Document:
     """A file of keys and values. One from a later release is refused rather than half understood."""
-    return parse_document(path, read_document_text(path), newest_format)
+    return parse_document(path, read_document_text(path, encoding), newest_format)
 
 
 def read_document_text(path: Path, encoding: str = "") -> str:

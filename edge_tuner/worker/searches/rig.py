@@ -50,7 +50,8 @@ class WorkerRig(SetupArranger, Rig):
         if ended.error or not ended.run:
             self.pause()
             return Measurement(None, folder=folder.name, error=ended.error)
-        records = open_run(folder).records
+        # Detecting the encoding of a file that we have just written would take 26 MiB beside the engines.
+        records = open_run(folder, "utf-8").records
         measured = [record for record in records if record.state == "completed" and not record.warmup]
         return Measurement(ended.run.summary, measured, folder.name)
 

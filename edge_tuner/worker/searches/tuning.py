@@ -32,7 +32,7 @@ def tune(setup: AnySetup, context: SearchContext, *, resume: bool) -> None:
     digest = workload_of(setup, context.located(setup.project.workload)).digest()
     folder, record = _tuning_to_resume(setup, digest) if resume else _new_tuning(setup, digest)
     with held_tuning(folder):
-        if resume and read_tuning(folder) != record:
+        if resume and read_tuning(folder, "utf-8") != record:
             raise EdgeTunerError("Another copy of Edge Tuner has just gone on with this tuning. Try again.")
         _search(readiness.without_what_ifs(setup), context, StoredTuning(folder, record), began_s)
 
