@@ -15,7 +15,7 @@ from edge_tuner.storage.settings import read_settings
 from tests.support.builders import write_gguf
 from tests.support.far_window import connect, dialog_of, menu_texts, start_connecting, wait
 from tests.support.ssh import PASSWORD, need_openssh
-from tests.support.window import click, click_text, command, pick, said
+from tests.support.window import choose_in, click, click_text, command, pick, said
 
 
 def test_a_typed_address_puts_every_page_on_that_machine_with_one_login(qtbot, window, fake_ssh):
@@ -149,8 +149,7 @@ def test_a_file_that_names_a_host_connects_only_after_consent(qtbot, window, ans
 
 def test_after_disconnecting_the_plan_stays_and_run_offers_to_reconnect(qtbot, window, fake_ssh):
     connect(qtbot, window, fake_ssh)
-    window.top_bar.device.menu().aboutToShow.emit()
-    next(each for each in window.top_bar.device.menu().actions() if "Disconnect" in each.text()).trigger()
+    choose_in(window.top_bar.device, "Disconnect from tester@board")
     wait(qtbot, lambda: "Disconnected from board" in window.status_bar.link_news.text())
     window.document.edit(max_num_seqs=3)
     assert window.document.setup.plan.engines[0].stages[0].max_num_seqs == 3
@@ -159,3 +158,18 @@ def test_after_disconnecting_the_plan_stays_and_run_offers_to_reconnect(qtbot, w
     wait(qtbot, lambda: window.link.is_up and not window.document.setup.host.off_note)
     assert window.runner.machine is window.document.setup.host.machine
     assert not window.status_bar.link_news.isVisible()
+
+
+def test_removing_shows_what_would_go_and_then_takes_it_off_the_device(qtbot, window, fake_ssh):
+    connect(qtbot, window, fake_ssh)
+    wait(qtbot, lambda: window.runner.worker_state)
+    (private_copy := fake_ssh.home / "app").mkdir()
+    menu_texts(window.top_bar.device)
+    (action,) = window.top_bar.device.submenus["Remove Edge Tuner from"].actions()
+    action.trigger()
+    offer = dialog_of(qtbot, OfferDialog)
+    assert str(private_copy) in dict(offer.facts)["App"]
+    click(offer.proceed)
+    wait(qtbot, lambda: "was removed from" in said(window.notice_area))
+    wait(qtbot, lambda: not fake_ssh.processes())
+    assert (window.link.is_up, private_copy.exists()) == (False, False)

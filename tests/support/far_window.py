@@ -2,7 +2,7 @@
 
 from PySide6.QtWidgets import QApplication
 
-from tests.support.window import PATIENCE_MS, click
+from tests.support.window import PATIENCE_MS, choose_in, click
 
 
 def wait(qtbot, condition):
@@ -21,9 +21,7 @@ def dialog_of(qtbot, kind, is_wanted=lambda _: True):
 
 
 def start_connecting(window, typed):
-    picker = window.top_bar.device
-    place = menu_texts(picker).index("Connect over SSH…")
-    picker.menu().actions()[place].trigger()
+    choose_in(window.top_bar.device, "Connect over SSH…")
     dialog = QApplication.activeModalWidget()
     dialog.address.setEditText(typed)
     click(dialog.proceed)

@@ -2,8 +2,11 @@
 
 import gc
 import re
+import threading
+import traceback
 from collections import Counter
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from PySide6.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
@@ -12,10 +15,14 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QMenu, QPushButton
 from shiboken6 import isValid
 
+from edge_tuner import gui
 from edge_tuner.gui.dialogs import questions
 from edge_tuner.gui.main import open_window
+from edge_tuner.machine.far.ssh_machine import SshMachine
 
 PATIENCE_MS = 60_000
+
+_GUI = Path(gui.__file__).parent
 
 
 @pytest.fixture
@@ -52,6 +59,28 @@ def close_windows(windows):
         window.deleteLater()
 
 
+@contextmanager
+def no_waiting_for_a_link():
+    """Fails if the GUI thread connects to a far machine or calls one, even if the error is then caught."""
+    waits = []
+
+    def watched(method):
+        def watching(*arguments, **keywords):
+            stack = traceback.extract_stack()
+            is_the_window = any(Path(frame.filename).is_relative_to(_GUI) for frame in stack)
+            if is_the_window and threading.current_thread() is threading.main_thread():
+                waits.append("".join(stack.format()[-12:]))
+            return method(*arguments, **keywords)
+
+        return watching
+
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        for name in ("connect", "_call"):
+            monkeypatch.setattr(SshMachine, name, watched(getattr(SshMachine, name)))
+        yield
+    assert not waits, f"The GUI thread waited for a link:\n{waits[0]}"
+
+
 @pytest.fixture
 def open_app(qtbot, answers):
     opened = []
@@ -62,7 +91,7 @@ def open_app(qtbot, answers):
             opened[-1].activateWindow()
         return opened[-1]
 
-    with no_widget_leaks():
+    with no_widget_leaks(), no_waiting_for_a_link():
         yield open_app
         close_windows(opened)
         gc.freeze()  # or a later test's thread could collect what is left of the window
@@ -145,12 +174,16 @@ def select(combo, text):
     combo.setCurrentIndex(combo.findText(text))
 
 
-def pick(qtbot, window, picker, text):
-    """Chooses from a menu of the top bar, and waits until that has been read."""
+def choose_in(picker, text):
     picker.menu().aboutToShow.emit()
     (action,) = (action for action in picker.menu().actions() if action.text().startswith(text))
+    action.trigger()
+
+
+def pick(qtbot, window, picker, text):
+    """Chooses from a menu of the top bar, and waits until that has been read."""
     with qtbot.waitSignal(window.document.reading, check_params_cb=lambda what: not what):
-        action.trigger()
+        choose_in(picker, text)
 
 
 def said(notice_area):
