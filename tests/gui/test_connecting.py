@@ -12,9 +12,9 @@ from edge_tuner.gui.dialogs.connecting.offer import OfferDialog
 from edge_tuner.gui.dialogs.connecting.prompt import PromptDialog
 from edge_tuner.schema.project.project import THIS_MACHINE
 from edge_tuner.storage.settings import read_settings
-from tests.support.builders import write_gguf
+from tests.support.builders import write_gguf, write_tree
 from tests.support.far_window import connect, dialog_of, menu_texts, start_connecting, wait
-from tests.support.ssh import PASSWORD, need_openssh
+from tests.support.ssh import PASSWORD, need_openssh, write_script
 from tests.support.window import choose_in, click, click_text, command, pick, said
 
 
@@ -113,14 +113,15 @@ def test_a_host_key_and_a_password_are_asked_for_again_by_the_button_and_never_s
     assert [path for path in files if PASSWORD.encode() in path.read_bytes()] == []
 
 
-def test_nothing_is_installed_on_a_bare_device_until_the_user_agrees(qtbot, window, fake_ssh):
-    (fake_ssh.bin / "edge-tuner").unlink()
+def test_another_version_is_named_and_nothing_is_installed_until_the_user_agrees(qtbot, window, fake_ssh):
+    write_script(fake_ssh.bin / "edge-tuner", "echo edge-tuner-link 0123456789ab 0.0.7")
     (fake_ssh.bin / "python3").symlink_to(sys.executable)
     dialog = start_connecting(window, fake_ssh.address)
     offer = dialog_of(qtbot, OfferDialog)
     assert str(fake_ssh.home) in dict(offer.facts)["Where"]
+    assert "board has Edge Tuner 0.0.7" in offer.about.text()
     click(offer.cancel)
-    wait(qtbot, lambda: "not installed on board" in said(dialog.notice_area))
+    wait(qtbot, lambda: "needs its own version" in said(dialog.notice_area))
     assert not fake_ssh.home.exists()
     click(dialog.cancel)
 
@@ -163,7 +164,7 @@ def test_after_disconnecting_the_plan_stays_and_run_offers_to_reconnect(qtbot, w
 def test_removing_shows_what_would_go_and_then_takes_it_off_the_device(qtbot, window, fake_ssh):
     connect(qtbot, window, fake_ssh)
     wait(qtbot, lambda: window.runner.worker_state)
-    (private_copy := fake_ssh.home / "app").mkdir()
+    private_copy = write_tree(fake_ssh.home / "app", {"found-here": ""})
     menu_texts(window.top_bar.device)
     (action,) = window.top_bar.device.submenus["Remove Edge Tuner from"].actions()
     action.trigger()

@@ -35,5 +35,5 @@ def link_news(label: str, link: LinkState, job: OpenJob | None, *, stop_is_unsen
         consequence = "The job will be stopped once the link is back."
     else:
         consequence = "The job goes on there, and the charts will catch up."
-    attempt = " Reconnecting…" if link.connecting or link.retrying else ""
-    return f"The link to {label} is down. {consequence}{attempt}"
+    attempt = "Reconnecting…" if link.connecting or link.retrying else "Reconnect to log in again."
+    return f"The link to {label} is down. {consequence} {attempt}"

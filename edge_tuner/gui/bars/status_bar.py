@@ -22,7 +22,7 @@ class StatusBar(QStatusBar):
         self._runner = runner
         self._link = link
         self.link_news = ElidedLabel("status")
-        self.reconnect = button("Reconnect", "Log in again now.", document.reconnect, "status")
+        self.reconnect = button("Reconnect", "Log in again now.", document.mover.reconnect, "status")
         self._file = ElidedLabel("small")
         self._run = ElidedLabel("small", Qt.AlignmentFlag.AlignRight)
         self.setSizeGripEnabled(False)

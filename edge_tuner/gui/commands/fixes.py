@@ -80,7 +80,7 @@ def blocker_notice(parent: QWidget, document: ProjectDocument, blocked: Blocker)
         "simulate": NoticeAction("Simulate", document.simulate),
         "allow_remote_code": NoticeAction("Allow", document.allow_remote_code),
         "allow": NoticeAction("Allow", partial(document.host_state.allow, document.whole.missing_consents)),
-        "reconnect": NoticeAction("Reconnect", document.reconnect),
+        "reconnect": NoticeAction("Reconnect", document.mover.reconnect),
         "choose_endpoints": NoticeAction("Attach…", partial(open_attach_dialog, parent, document)),
     }
     actions = (

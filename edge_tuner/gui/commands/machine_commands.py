@@ -104,6 +104,7 @@ class MachineCommands(QObject):
             self._runner.leave()
         self._runner.shut_down()
         close_machines()
+        self._askers.release()
 
     def _ask_about_far_job(self, *, may_stop: bool) -> _Settle | None:
         runner = self._runner

@@ -8,12 +8,10 @@ from typing import TypeVar
 from msgspec.structs import replace
 from PySide6.QtCore import QObject, Signal
 
-from edge_tuner.app.machines.hosts import host_for
-from edge_tuner.app.machines.pool import address_of, allow_host, machine_for
+from edge_tuner.app.machines.pool import address_of
 from edge_tuner.app.project.consent import Consent
 from edge_tuner.app.project.edits import edited
 from edge_tuner.app.project.example import example_on_device, example_setup
-from edge_tuner.app.project.moving import MovedProject, moved
 from edge_tuner.app.project.services.assistant import assistant_setup, on_engines, simulated
 from edge_tuner.app.project.services.edits import edited_services
 from edge_tuner.app.project.services.selection import Selection
@@ -33,6 +31,7 @@ from edge_tuner.app.project.user_files.project_file import save_project, with_ta
 from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.state.history import SetupHistory
 from edge_tuner.gui.state.host_state import HostState
+from edge_tuner.gui.state.mover import ProjectMover
 from edge_tuner.kinds.table import ENGINE_LABELS
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.plan.extra_file import NamedFiles
@@ -73,6 +72,7 @@ class ProjectDocument(QObject):
         self.history = SetupHistory(self, self._show, lambda step: self._may_show(step.whole))
         self.history.cleanChanged.connect(self.modified_changed)  # which it also emits as it is destroyed
         self.host_state = HostState(self)
+        self.mover = ProjectMover(self)
         self.may_leave_machine: Callable[[], bool] = lambda: True  # The window asks about a job there.
         self._background = Background(self)
         self._replaced_models: dict[str, str] = {}  # the project's own, by the served one that took its place
@@ -190,46 +190,9 @@ class ProjectDocument(QObject):
         device = str(names.get("device", self.project.device))
         host = self.whole.host
         if "device" in names and (address_of(device) != host.machine.address or host.off_note):
-            self.move_to(what, device)
+            self.mover.move_to(what, device)
         else:
             self._retarget(what, lambda project: replace(project, **names))
-
-    def move_to(self, what: str, device: str, host: Host | None = None) -> None:
-        """Puts the project on a device of another machine, connecting to it unless `host` is given."""
-        before = self.whole
-        known = self.host_state.newest(address_of(device))
-        allow_host(device)
-
-        def work() -> MovedProject:
-            there = host or host_for(device, known if known and not known.off_note else None)
-            return moved(before, device, there, is_saved=bool(self.path))
-
-        def done(there: MovedProject) -> None:
-            if self.whole.project != before.project:  # It was edited meanwhile.
-                self.move_to(what, device, there.setup.host)
-                return
-            self._push_retasked(there.setup)
-            if there.notes and self.whole.host.machine is there.setup.host.machine:
-                self.remarked.emit(" ".join((*there.notes, "Undo takes the project back.")))
-
-        self.read(what, work, done)
-
-    def reconnect(self) -> None:
-        """Makes the link again, which may need a password. A machine that was off is read anew."""
-        before = self.whole
-
-        def work() -> AnySetup:
-            machine_for(before.project.device)
-            host = host_for(before.project.device, before.host, allow_off=False)
-            return before if host is before.host else read_and_set_up(before.project, host)
-
-        def done(setup: AnySetup) -> None:
-            if setup is not before:
-                self.replace_host(setup.host)
-            if self.whole.project == before.project:
-                self._push(setup)
-
-        self.read(before.host.machine.label, work, done)
 
     def choose_model(self, what: str, reference: str, engine: str = "") -> None:
         """Changes the model, and the engine if one is named. A task that was set for another model goes."""

@@ -20,7 +20,7 @@ from edge_tuner.storage.machines import known_addresses
 
 _TOPIC = "connecting"
 _ABOUT = (
-    "Every page then works on that machine. It needs only an SSH server and Python 3.10 or newer. "
+    "Name a device, and every page will work on it. It needs only an SSH server and Python 3.10 or newer. "
     "Your own SSH config, keys and agent are used, and nothing is installed until you agree."
 )
 
@@ -112,7 +112,7 @@ class ConnectDialog(QDialog):
 
     def _take(self, host: Host) -> None:
         self.accept()
-        self._document.move_to(host.machine.label, host.machine.address, host)
+        self._document.mover.move_to(f"from {host.machine.label}", host.machine.address, host)
 
     def _show_failure(self, problem: str) -> None:
         self.notice_area.show_notices([Notice("bad", problem)])

@@ -28,8 +28,13 @@ def _front_window(window: QWidget) -> QWidget:
 
 def _open(dialog: QDialog, answer: Future[str | None]) -> None:
     """Shows the dialog. If it goes without having given the answer, the answer is None."""
+
+    def give_up() -> None:
+        if not answer.done():
+            answer.set_result(None)
+
     dialog.finished.connect(dialog.deleteLater)
-    dialog.destroyed.connect(lambda: answer.done() or answer.set_result(None))
+    dialog.destroyed.connect(give_up)
     dialog.open()
 
 
@@ -44,6 +49,9 @@ class WindowAskers(QObject):
         self._window = window
         self._background = Background(self)
         ask_with(Askers(self._may_connect, self._answer_prompt, self._find_program))
+
+    def release(self) -> None:
+        ask_with(Askers())
 
     def offer(self) -> "ShownOffer":
         return ShownOffer(self._window, self._background)

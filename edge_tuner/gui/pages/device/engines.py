@@ -127,11 +127,13 @@ class EnginesCard(Card):
         self.body.setSpacing(6)
         self.add(*self.entries.values())
 
-    def refresh(self) -> None:
+    def refresh(self, *, is_measuring: bool) -> None:
+        """Asking an engine what it is takes CPU and memory, so that waits while a job is measuring."""
         document = self._document
         host = self._document.setup.host
         self._title.setText(f"Engines on {host.machine.label}")
-        document.host_state.check_engines(uninspected_engines(host))
+        if not is_measuring:
+            document.host_state.check_engines(uninspected_engines(host))
         for finding in diagnose_engines(host):
             self.entries[finding.engine].show_finding(
                 finding, checking=document.host_state.checking(host.installations[finding.engine])

@@ -65,6 +65,7 @@ class DevicePage(Page):
         for index, share in enumerate((4, 5, 3)):
             facts.setStretch(index, share)
         self.setLayout(column(scrolling(column(heading, facts, self.engines, None))))
+        runner.ended.connect(self._refresh_if_shown)
         context.link.changed.connect(self._refresh_if_shown)
         runner.changed.connect(self._refresh_probe)
 
@@ -81,7 +82,7 @@ class DevicePage(Page):
         self.processor.show_facts(processor_facts(device))
         self.memory.show_facts([*memory_facts(device), *accelerator_facts(device)])
         self.sensors.refresh()
-        self.engines.refresh()
+        self.engines.refresh(is_measuring=self._runner.running or self._runner.found is not None)
         self._refresh_probe()
 
     @property

@@ -72,7 +72,7 @@ class SensorsCard(FactsCard):
         if not self._link.is_up:
             self._show(None, f"There is no link to {machine.label}.")
         elif runner.machine is machine and runner.running:
-            self._show(runner.live and runner.live.latest_sensors(), "As the run samples them.")
+            self._show(runner.live.latest_sensors() if runner.live else None, "As the run samples them.")
         elif runner.machine is machine and runner.found:
             self._show(None, "Not read while another client's job is measuring.")
         elif not self._background.busy(_TOPIC):
