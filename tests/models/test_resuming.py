@@ -44,9 +44,9 @@ def into_cache(cancel, on_progress=lambda _: None):
 
 def as_starter(cancel, on_progress=lambda _: None):
     device = probe()
-    order = survey_source(STARTER, device, cancel)
+    order = survey_source(STARTER, device, cancel.is_set)
     with store.changing():
-        path = install_source(STARTER, device, order, store.new_folder("model"), on_progress, cancel)
+        path = install_source(STARTER, device, order, store.new_folder("model"), on_progress, cancel.is_set)
         store.write_receipt("model", store.Receipt(title="", place=str(path), installed_at=0))
     return path
 

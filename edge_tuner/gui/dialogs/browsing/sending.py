@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Iterable
 from functools import partial
 
 from PySide6.QtWidgets import QDialog, QProgressBar, QWidget
@@ -23,7 +24,8 @@ _SENDING = "sending"
 def open_sender(parent: QWidget, document: ProjectDocument, wanted: Wanted) -> None:
     """Begins to send. While a transfer is in view, it turns to that one, so that no file is sent twice."""
     window = parent.window()
-    open_ones = [dialog for dialog in window.findChildren(SendDialog) if dialog.isVisible()]
+    dialogs: Iterable[SendDialog] = window.findChildren(SendDialog)
+    open_ones = [dialog for dialog in dialogs if dialog.isVisible()]
     dialog = open_ones[0] if open_ones else SendDialog(window, document)
     dialog.show()
     dialog.raise_()
