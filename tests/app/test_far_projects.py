@@ -146,7 +146,7 @@ def test_the_example_is_on_the_screen_after_few_calls(fake_ssh, monkeypatch):
     monkeypatch.setattr(Connection, "call", counted)
     allow_host(fake_ssh.address)
     example_setup(host_for(fake_ssh.address))
-    assert calls == ["engines.survey", "models.find"]
+    assert calls == ["engines.survey", "searches.calibrations", "models.find"]
 
 
 def test_a_device_that_is_off_is_planned_for_as_it_was_last_read(fake_ssh, tmp_path):
