@@ -1,14 +1,14 @@
 """Fits a step's cost to timings. Each timing is a sum of steps, and so is linear in what is fitted."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise, product
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from edge_tuner.scheduling.engine import BATCH_TOKENS
 from edge_tuner.schema.plan.speeds import KNOTS, StepCost, is_tiled
+from edge_tuner.search.calibration.least_squares import best_nonnegative_fit
 
 _LEAST_STEP_S = 1e-5
-_RIDGE = 1e-3  # spreads a rise evenly over knots that no timing tells apart
 
 
 class Timing(NamedTuple):
@@ -46,23 +46,10 @@ def decode_timing(sequences: int, context_tokens: float, seconds: float) -> Timi
 
 def fit_cost(timings: Sequence[Timing], tile_tokens: int) -> StepCost:
     """Returns the cost with the least squared relative error, among those with no term below zero."""
-    import numpy as np
-
-    rows = np.array([[term / timing.seconds for term in timing.terms] for timing in timings])
-    scales = np.linalg.norm(rows, axis=0) + 1e-12
-    count = len(scales)
-    rows = np.vstack([rows / scales, _RIDGE * np.eye(count)])
-    wanted = np.concatenate([np.ones(len(timings)), np.zeros(count)])
-
-    def solve(used: Sequence[bool]) -> tuple[float, list[float]]:
-        """Returns the squared error and the costs of the best fit that uses only these terms."""
-        values = np.zeros(count)
-        values[list(used)] = np.linalg.lstsq(rows[:, list(used)], wanted, rcond=None)[0].clip(0)
-        return float(np.sum((rows @ values - wanted) ** 2)), (values / scales).tolist()
-
-    # There are few enough terms to try leaving out every set of them.
-    choices = product((True, False), repeat=count - 1)
-    _, values = min(solve((True, *used)) for used in choices)
+    columns = list(
+        zip(*([term / timing.seconds for term in timing.terms] for timing in timings), strict=True)
+    )
+    values = best_nonnegative_fit(columns)
     step_s, *slopes, prefill_pair_s, decode_pair_s, request_s = values
     rises = (slope * (high - low) for slope, (low, high) in zip(slopes, pairwise(KNOTS), strict=True))
     return StepCost(

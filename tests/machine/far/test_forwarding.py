@@ -1,6 +1,4 @@
-import os
 import random
-import signal
 import socket
 import subprocess
 import sys
@@ -79,9 +77,8 @@ def test_the_same_port_works_again_after_a_reconnect(fake_ssh, echo_port):
 
 def test_forwarding_needs_nothing_of_the_worker(fake_ssh, echo_port):
     forward = fake_ssh.connect().forward(echo_port)
-    others = set(fake_ssh.processes()) - set(named(fake_ssh.processes(), "_link"))
-    for process in others:
-        os.kill(process.pid, signal.SIGSTOP)
+    (resident,) = named(fake_ssh.processes(), "worker.resident")
+    resident.suspend()
     assert exchange(forward.port, b"hello") == b"hello"
 
 
