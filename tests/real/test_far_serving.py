@@ -11,12 +11,12 @@ from tests.support.wyoming_client import audio_of, exchange, transcribe
 
 pytestmark = [pytest.mark.engines, pytest.mark.shares_cores, pytest.mark.timeout(300)]
 
-SAID = "Turn on the kitchen lights."
+SAID = "The weather is warm and sunny today."
 
 
 def is_what_was_said(heard):
     """Piper never says it twice alike, and the tiny Whisper then sometimes mishears a word."""
-    return sum(word in heard.lower() for word in ("turn on", "kitchen", "lights")) >= 2
+    return sum(word in heard.lower() for word in ("weather", "warm", "sunny", "today")) >= 3
 
 
 def test_the_openai_client_and_wyoming_reach_the_devices_engines_through_the_forward(
