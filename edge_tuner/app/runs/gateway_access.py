@@ -51,13 +51,15 @@ class GatewayAccess:
 
     def _about_reach(self, started: ReplayStarted) -> str:
         label = self._machine.label
+        urls = (started.url, *started.wyoming_urls.values())
         if not started.forward:
-            only_there = [url for url in (started.url, *started.wyoming_urls.values()) if is_loopback(url)]
+            only_there = [url for url in urls if is_loopback(url)]
             return f"Only programs on {label} can reach {' and '.join(only_there)}." if only_there else ""
         forwarded = f"That is forwarded from {label} to this computer, while the two are connected."
-        if is_loopback(started.url):
-            return forwarded
-        return f"{forwarded} Other machines use {self._direct(started.url)}."
+        open_to_others = [self._direct(url) for url in urls if not is_loopback(url)]
+        return (
+            f"{forwarded} Other machines use {' and '.join(open_to_others)}." if open_to_others else forwarded
+        )
 
     def _direct(self, url: str) -> str:
         place = urlsplit(url)

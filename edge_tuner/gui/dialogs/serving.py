@@ -162,9 +162,7 @@ class ServeDialog(QDialog):
                 field.setText(path)
 
         if not self._machine.is_local:
-            field.setPlaceholderText(
-                f"none, or a file on {'this computer' if machine.is_local else machine.label}"
-            )
+            field.setPlaceholderText(f"a file on {'this computer' if machine.is_local else machine.label}")
         return row(field, button("Choose…", f"{title}.", choose))
 
     def _follow_address(self) -> None:
