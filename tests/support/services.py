@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from edge_tuner.app.project.services.edits import edited_services
 from edge_tuner.app.project.services.setup import replanned, set_up_services
 from edge_tuner.app.project.sources import ResolvedProject, read_host
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.project.project import Project, Service
 from edge_tuner.storage.profiles import bundled_models
 
@@ -27,5 +28,5 @@ def services_for(device, models=ASSISTANT, values=None, **project_fields):
     }
     project = replace(Project(services=dict.fromkeys(models, Service(model="any"))), **project_fields)
     resolved = {name: ResolvedProject(device, profile, True) for name, profile in profiles.items()}
-    setup = set_up_services(project, _host(device), resolved)
+    setup = set_up_services(project, _host(LOCAL, device), resolved)
     return replanned(setup, edited_services(setup, values)) if values else setup
