@@ -1,5 +1,6 @@
 """Opens stored runs: whole or cut off, from this machine or another."""
 
+import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -16,13 +17,25 @@ from edge_tuner.results.summaries.services import tally_for, task_of_services, w
 from edge_tuner.results.summaries.tally import Tally
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.project.services import check_service_name
-from edge_tuner.schema.run.records import PIPELINE, SIDE_BY_SIDE, RequestRecord, RunInfo, Sample, Summary
+from edge_tuner.schema.run.records import (
+    PIPELINE,
+    SIDE_BY_SIDE,
+    RequestRecord,
+    RunInfo,
+    Sample,
+    Summary,
+    Traffic,
+)
 from edge_tuner.schema.units import count_of
+from edge_tuner.schema.worker_messages import ONLY_SERVICE
 from edge_tuner.storage.files.document import SERVICES_FORMAT, read_document
 from edge_tuner.storage.migrations import upgraded_run
 from edge_tuner.tasks.table import TASKS
 
 T = TypeVar("T")
+
+_FIRST_REQUESTS = 200
+_FIRST_OUTPUTS = 8000
 
 
 class ListedRun(NamedTuple):
@@ -142,6 +155,31 @@ def open_run(folder: Path, encoding: str = "") -> StoredRun:
     infos = {name: service.info for name, service in services.items()}
     info = replace(info, state="running", summary=summary, services=infos)
     return StoredRun(folder, info, summary, tally, records, services)
+
+
+def traffic_of(info: RunInfo, folder: Path) -> Traffic:
+    """Returns the first requests of each service of a run, from which its engines' speeds are learned."""
+    folders = {name: service_folder(folder, name) for name in info.services} or {ONLY_SERVICE: folder}
+    read = {name: _first_records(own) for name, own in folders.items()}
+    return Traffic(
+        {name: records for name, (records, _) in read.items()}, min(until_s for _, until_s in read.values())
+    )
+
+
+def _first_records(folder: Path) -> tuple[list[RequestRecord], float]:
+    """Returns all the requests that were sent before some moment, with their gaps, and that moment."""
+    records: list[RequestRecord] = []
+    outputs = 0
+    until_s = math.inf
+    for record in _read_lines(folder / REQUESTS_FILE, RequestRecord, []):
+        if until_s == math.inf:
+            records.append(record)
+            outputs += len(record.gaps_us) + 1
+            if len(records) == _FIRST_REQUESTS or outputs >= _FIRST_OUTPUTS:
+                until_s = record.ended_s or 0
+        elif record.dispatched_s is not None and record.dispatched_s < until_s:
+            records.append(record)
+    return records, until_s
 
 
 def _open_service(run_folder: Path, service: str) -> StoredRun:

@@ -41,9 +41,9 @@ class Batches(ABC):
         elif job in self.waiting:
             self.waiting.remove(job)
 
-    def passes(self, step: Step) -> list[int]:
-        """Returns the tokens of each pass over the weights that the step takes."""
-        return [sum(step.values())]
+    def passes(self, step: Step) -> list[Step]:
+        """Returns each pass over the weights that the step takes."""
+        return [step]
 
     def steady_steps(self, step: Step) -> int:
         """Returns how often the step just scheduled would come in a row, if no job were added."""

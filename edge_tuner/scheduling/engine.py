@@ -31,6 +31,8 @@ class SimulatedEngine(Struct, frozen=True, kw_only=True):
     block_tokens: int
     kv_tokens: int
     batch_tokens: int = BATCH_TOKENS
+    pass_tokens: int = 0  # the most in one pass over the weights, if that is less than a step's
+    reused_tokens: int = 1  # its cache keeps a prefix in multiples of this
     encoder_tokens: int = 0  # encoding a recording costs as much as a step of this many tokens
     prompt_cache_tokens: int = 0  # that it keeps of earlier prompts outside its KV cache
     engine_settings: dict[str, Scalar] = {}

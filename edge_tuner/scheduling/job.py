@@ -61,14 +61,22 @@ class Stride:
     first_s: float
     growth_s: float = 0.0  # each repeat attends to one more token of each job
     repeats: int = 1
+    passes: Sequence[Step] = ()  # over the weights, which together make the step
 
     @classmethod
-    def of(cls, step: Step, cost: StepCost, repeats: int = 1, passes: Sequence[int] = ()) -> "Stride":
-        """Returns the stride of a step. `passes` are the tokens of each pass, if there are several."""
-        first_s = sum(map(cost.time_s, passes or [sum(step.values())]))
-        for job, tokens in step.items():
-            first_s += cost.pair_s(tokens) * tokens * (job.template_tokens + job.computed + tokens / 2)
-        return cls(step, first_s, cost.decode_pair_s * len(step), repeats)
+    def of(cls, step: Step, cost: StepCost, repeats: int = 1, passes: Sequence[Step] = ()) -> "Stride":
+        """Returns the stride of a step, which takes one pass unless `passes` are given."""
+        passes = passes or (step,)
+        first_s = cost.sequence_s * len(step)
+        in_earlier_passes: dict[Job, int] = {}
+        for one_pass in passes:
+            first_s += cost.time_s(sum(one_pass.values()))
+            for job, tokens in one_pass.items():
+                earlier = in_earlier_passes.get(job, 0)
+                in_earlier_passes[job] = earlier + tokens
+                attended = job.template_tokens + job.computed + earlier + tokens / 2
+                first_s += cost.pair_s(tokens) * tokens * attended
+        return cls(step, first_s, cost.decode_pair_s * len(step), repeats, passes)
 
     def time_s(self, repeats: int) -> float:
         """Returns how long its first `repeats` steps take."""

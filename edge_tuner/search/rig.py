@@ -12,7 +12,7 @@ from edge_tuner.schema.plan.plan import Plan
 from edge_tuner.schema.plan.speeds import Speeds
 from edge_tuner.schema.project.load import Load
 from edge_tuner.schema.project.project import Project
-from edge_tuner.schema.run.records import PIPELINE, RequestRecord, Summary
+from edge_tuner.schema.run.records import PIPELINE, RequestRecord, Summary, Traffic
 from edge_tuner.schema.run.trials import Changes
 from edge_tuner.schema.run.workload import Workload
 from edge_tuner.schema.search_messages import SearchStatus
@@ -90,6 +90,7 @@ class Measurement(NamedTuple):
     records: Sequence[RequestRecord] = ()  # the completed ones
     folder: str = ""
     error: str = ""
+    traffic: Traffic | None = None
 
 
 class Arranger(ABC):

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.scheduling.engine import BATCH_TOKENS, SimulatedEngine, SimulatedStage
 from edge_tuner.scheduling.in_turn import RequestWork
@@ -116,10 +118,10 @@ def _cost_at_cores(measured: Sequence[CoreCost], cores: int) -> StepCost:
     def interpolate(near_s: float, far_s: float) -> float:
         return min(near_s * most, max(near_s * least, near_s + (far_s - near_s) * along))
 
-    return StepCost(
+    return replace(
+        near.cost,
         step_s=tuple(map(interpolate, near.cost.step_s, far.cost.step_s)),
         prefill_pair_s=interpolate(near.cost.prefill_pair_s, far.cost.prefill_pair_s),
         decode_pair_s=interpolate(near.cost.decode_pair_s, far.cost.decode_pair_s),
-        request_s=near.cost.request_s,
-        tile_tokens=near.cost.tile_tokens,
+        sequence_s=interpolate(near.cost.sequence_s, far.cost.sequence_s),
     )

@@ -13,9 +13,9 @@ from edge_tuner.kinds.table import KINDS
 from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError, suggest
 from edge_tuner.schema.plan.device import DeviceProfile
-from edge_tuner.schema.plan.plan import Plan
 from edge_tuner.schema.plan.speeds import Calibration, Speeds
 from edge_tuner.schema.worker_messages import with_service_name
+from edge_tuner.search.calibration.settings import cost_settings
 from edge_tuner.storage.calibrations import (
     calibration_path,
     hardware_of,
@@ -95,22 +95,6 @@ def disturbance_warning(calibration: Calibration) -> str:
     if (load := calibration.other_load or 0) < _DISTURBING_LOAD:
         return ""
     return f"Other programs were using {load:.0%} of the CPU then: calibrate again on a quiet device."
-
-
-def cost_settings(plan: Plan) -> dict[str, str]:
-    """Returns the settings of a plan that change what a step costs, by their names in a sentence."""
-    stage = plan.first_stage
-    settings = {
-        "precision": stage.dtype,
-        "KV precision": stage.kv_dtype,
-        "mode": "eager" if stage.enforce_eager else "graph",
-        "GPU back end": "" if plan.device.gpu_backend == "cuda" else plan.device.gpu_backend,
-        "count of GPU layers": str(stage.gpu_layers or ""),
-        "count of layers with experts on the CPU": str(stage.cpu_expert_layers or ""),
-        "list of extra flags": " ".join(plan.extra_flags),
-        **{key.replace("_", " "): str(value) for key, value in stage.engine_settings.items()},
-    }
-    return {name: value for name, value in settings.items() if value}
 
 
 def read_calibration_status(setup: Setup) -> CalibrationStatus:

@@ -38,6 +38,7 @@ GGUF_STARTER = StarterFiles(
     "gguf", "HuggingFaceTB/SmolLM2-360M-Instruct-GGUF", "smollm2-360m-instruct-q8_0.gguf"
 )
 
+_USUAL_PASS_TOKENS = 512  # its --ubatch-size
 _BUILD_OPTIONS = {
     "cuda": " -DGGML_CUDA=ON",
     "rocm": " -DGGML_HIP=ON",
@@ -91,7 +92,8 @@ class LlamaCpp(Kind):
         return expert_changes_to_measure(plan)
 
     def simulated(self, plan: Plan, engine: SimulatedEngine) -> SimulatedEngine:
-        return replace(engine, block_tokens=COMPARED_TOKENS)
+        pass_tokens = plan.first_stage.max_num_batched_tokens or _USUAL_PASS_TOKENS
+        return replace(engine, block_tokens=COMPARED_TOKENS, pass_tokens=pass_tokens)
 
     def scheduler(self, engine: SimulatedEngine, *, jump: bool) -> Scheduler:
         return BatchingScheduler(engine, SlotBatches.of(engine), jump=jump)

@@ -9,6 +9,8 @@ from edge_tuner.schema.project.tunables import Scalar
 class LibraryBatches(SlotBatches):
     """The runner that is built on llama.cpp takes up to a whole batch from every slot, in one step."""
 
+    least_similarity = 0.0
+
     def fill_step(self) -> Step:
         return {job: min(job.pending, self._batch_tokens) for job in self.running}
 
@@ -16,6 +18,7 @@ class LibraryBatches(SlotBatches):
 class OwnBatches(SlotBatches):
     """Ollama's own runner takes one batch in all, slot by slot, and computes it in a single pass."""
 
+    least_similarity = 0.0
     _first_left_out: Job | None = None  # by the last step, and so the first of the next
 
     def fill_step(self) -> Step:
@@ -34,8 +37,8 @@ class OwnBatches(SlotBatches):
     def steady_steps(self, step: Step) -> int:
         return 1 if self._first_left_out else super().steady_steps(step)
 
-    def passes(self, step: Step) -> list[int]:
-        return [sum(step.values())]
+    def passes(self, step: Step) -> list[Step]:
+        return [step]
 
 
 BATCHES_BY_RUNNER: dict[Scalar, type[SlotBatches]] = {

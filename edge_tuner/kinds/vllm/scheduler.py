@@ -34,6 +34,7 @@ def with_paged_cache(plan: Plan, engine: SimulatedEngine) -> SimulatedEngine:
         engine,
         blocks=round(users_held * blocks_per_user),
         block_tokens=block_tokens,
+        reused_tokens=block_tokens,
         batch_tokens=batch_tokens(plan.device, stage),
     )
 

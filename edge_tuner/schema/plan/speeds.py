@@ -11,6 +11,11 @@ from edge_tuner.schema.plan.model import CHAT
 
 # The step sizes, in tokens, at which a cost is given. Engines change their kernels among the small ones.
 KNOTS = (1, 2, 4, 8, 32, 128, 512)
+# A pass of this many tokens is wide: engines give it to a matrix library, or to the GPU. Its fixed cost is
+# then higher, and its cost for a token lower.
+WIDE_TOKENS = 32
+
+_LAST_NARROW_KNOT = KNOTS.index(WIDE_TOKENS) - 1
 
 _Seconds = Annotated[float, Meta(ge=0, le=1e6)]
 _Count = Annotated[int, Meta(ge=0, le=10**9)]
@@ -32,8 +37,10 @@ class StepCost(Struct, frozen=True, kw_only=True):
     ]  # at each knot
     prefill_pair_s: _Seconds = 0.0  # for each prompt token and each token that it attends to
     decode_pair_s: _Seconds = 0.0  # the same for a generated token
+    sequence_s: _Seconds = 0.0  # for each request in a step: its logits, its sampling and its stream
     request_s: _Seconds = 0.0  # outside the steps: HTTP, the template and the tokenizer
     tile_tokens: _Count = 0  # fewer tokens of a prompt than this attend at the cost of generated ones
+    jumps_when_wide: bool = False  # the narrow passes' line goes on right up to `WIDE_TOKENS`
 
     @classmethod
     def of_line(cls, fixed_s: float, per_token_s: float) -> "StepCost":
@@ -46,6 +53,8 @@ class StepCost(Struct, frozen=True, kw_only=True):
     def time_s(self, tokens: int) -> float:
         """Returns a step's time without attention. It is linear between the knots, and beyond the last."""
         above = min(len(KNOTS) - 1, max(1, bisect_left(KNOTS, tokens)))
+        if self.jumps_when_wide and tokens < WIDE_TOKENS:
+            above = min(above, _LAST_NARROW_KNOT)
         low_s = self.step_s[above - 1]
         high_s = self.step_s[above]
         share = (tokens - KNOTS[above - 1]) / (KNOTS[above] - KNOTS[above - 1])
@@ -53,12 +62,12 @@ class StepCost(Struct, frozen=True, kw_only=True):
 
     def scaled(self, factor: float) -> "StepCost":
         """Returns the cost with steps that take `factor` times as long. The cost of a request stays."""
-        return StepCost(
+        return replace(
+            self,
             step_s=tuple(seconds * factor for seconds in self.step_s),
             prefill_pair_s=self.prefill_pair_s * factor,
             decode_pair_s=self.decode_pair_s * factor,
-            request_s=self.request_s,
-            tile_tokens=self.tile_tokens,
+            sequence_s=self.sequence_s * factor,
         )
 
 
@@ -77,6 +86,8 @@ class Speeds(Struct, frozen=True, kw_only=True):
     speech_length: Annotated[float, Meta(gt=0, le=1e6)] = 1.0  # a voice's audio over that of the usual pace
     contention: Annotated[float, Meta(ge=0, le=100)] | None = None  # the slowdown for each busy neighbour
     template_tokens: _Count = 0  # of a chat prompt, which the engine always finds in its cache
+    wrapping_tokens: _Count = 0  # all that the chat template puts around a single message, cached or not
+    text_ratio: Annotated[float, Meta(gt=0, le=100)] = 1.0  # the tokens of real text over their estimate
 
     def scaled(self, factor: float) -> "Speeds":
         by_cores = tuple(replace(point, cost=point.cost.scaled(factor)) for point in self.by_cores)
@@ -94,9 +105,11 @@ class Calibration(Struct, frozen=True, kw_only=True):
     task: str = CHAT  # says what the speeds by cores count. Release 0.1.0 had those only for chat
     model_bytes: int = 0
     power_mode: str | None = None
-    other_load: float | None = None  # the share of the CPU that other programs used just before
+    other_load: float | None = None  # the share of the CPU that other programs used during the probes
     settings: dict[str, str] = {}  # those of the plan that change what a step costs
-    error: _Seconds  # the median share by which the simulation misses the probes
+    error: _Seconds  # the median share by which the simulation misses a probe that was left out of the fit
+    probes: _Count = 0  # how many were run. With 0 that is unknown, and `error` is on the fitted probes
+    runs: _Count = 0  # how many real runs have improved the speeds since
     start_s: _Seconds  # of one engine
     took_s: _Seconds
     speeds: Speeds

@@ -1,5 +1,6 @@
 """What a run measures and stores. Times ending in `_s` are offsets from the start of the replay."""
 
+import math
 from typing import Literal
 
 from msgspec import Struct
@@ -102,6 +103,13 @@ class RequestRecord(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
         return (self.ended_s - self.arrival_s) / self.audio_s
 
 
+class Traffic(Struct, frozen=True):
+    """The first requests of each service of a run, however they ended. Speeds are learned from them."""
+
+    records: dict[str, list[RequestRecord]]
+    until_s: float = math.inf  # none is missing that was sent before this
+
+
 class EngineReading(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What an engine says of itself. The last three count from its start, and None is unavailable."""
 
@@ -141,6 +149,7 @@ class Sample(Struct, frozen=True, kw_only=True):
     engine_memory_bytes: tuple[int | None, ...]  # each tree's PSS; None where it cannot be read
     engines: tuple[EngineReading, ...] = ()
     replayer_load: float | None = None  # the worker's share of one core
+    other_load: float | None = None  # other programs' share of the CPU over the whole run, in its last sample
     queue: QueueState = QueueState()
     marks: tuple[Mark, ...] = ()  # since the sample before
 
@@ -207,6 +216,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     throttled: bool = False
     short_of_memory: bool = False
     replayer_limited: bool = False
+    busy_machine: bool = False
+    other_load: float | None = None  # the share of the CPU that other programs used
     peak_memory_bytes: int | None
     engines: tuple[EngineSummary, ...] = ()
     warnings: tuple[str, ...] = ()

@@ -14,7 +14,7 @@ from edge_tuner.schema.project.project import Routing
 from edge_tuner.schema.run.records import RequestRecord, Summary
 from edge_tuner.schema.run.trials import Changes
 from edge_tuner.schema.search_messages import SearchStatus
-from edge_tuner.search.calibration.fitting import Timing, fit_cost
+from edge_tuner.search.calibration.old_fitting import Timing, fit_cost
 from edge_tuner.search.calibration.probes import (
     ALONE,
     CONTEXT_TOKENS,

@@ -1,61 +1,115 @@
-"""Fits a step's cost to timings. Each timing is a sum of steps, and so is linear in what is fitted."""
+"""Fits the costs of steps to timings. It needs no numpy, which the worker would have to keep in memory."""
 
-from collections.abc import Sequence
-from itertools import accumulate, pairwise
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from operator import mul
 
-from edge_tuner.scheduling.engine import BATCH_TOKENS
-from edge_tuner.schema.plan.speeds import KNOTS, StepCost, is_tiled
-from edge_tuner.search.calibration.least_squares import best_nonnegative_fit
+from msgspec.structs import replace
 
-_LEAST_STEP_S = 1e-5
+from edge_tuner.scheduling.job import Job, Stride
+from edge_tuner.schema.plan.evidence import TERMS, Timing
+from edge_tuner.schema.plan.speeds import CoreCost, Speeds, StepCost
+from edge_tuner.search.calibration.terms import Terms, paid_by
+
+_LEAST_PASS_S = 1e-5
+_ROUNDS = 10
+_MOST_SWEEPS = 400
+_USUAL_MISS = 0.1  # a timing that is off by more counts for less, so that one hiccup moves little
+_CONTENTION_INERTIA = 0.02
+# The work on which earlier costs are consulted: the tokens of a prompt, or of each of several replies so far.
+_TYPICAL_PROMPTS = (4, 24, 48, 128, 256, 512)
+_TYPICAL_BATCHES = ((64,), (512,), (64,) * 4, (256,) * 8)
 
 
-class Timing(NamedTuple):
-    """One equation of the fit: how often each unknown cost was paid, and the time that this took.
+def expected_timings(cost: StepCost, cores: int, tile_tokens: int, weight: float) -> Iterator[Timing]:
+    """Gives typical work as a cost would time it. These settle whatever real timings leave open."""
+    steps = [{Job(tokens, 1): tokens} for tokens in _TYPICAL_PROMPTS]
+    steps += [{Job(tokens, 1, computed=tokens): 1 for tokens in batch} for batch in _TYPICAL_BATCHES]
+    for number, step in enumerate(steps):
+        stride = Stride.of(step, cost)
+        requests = 1 if number < len(_TYPICAL_PROMPTS) else 0
+        paid = paid_by(stride, tile_tokens)._replace(request=requests)
+        yield Timing(cores, tuple(paid), stride.first_s + requests * cost.request_s, weight=weight)
 
-    The terms count, in order: steps, tokens between each two knots, prefill pairs, decode pairs, requests.
+
+def fitted_speeds(earlier: Speeds, timings: Sequence[Timing], tile_tokens: int) -> Speeds:
+    """Returns the speeds with new costs for each count of cores that was timed, and a new contention.
+
+    The costs and the contention are fitted in turn, each time with less weight on the timings far off.
     """
-
-    terms: tuple[float, ...]
-    seconds: float
-
-
-def _step_terms(tokens: int) -> list[float]:
-    """Returns the terms for a step and for its tokens. The last stretch goes on beyond the last knot."""
-    between_knots = [max(0, min(tokens, high) - low) for low, high in pairwise(KNOTS[:-1])]
-    return [1, *between_knots, max(0, tokens - KNOTS[-2])]
-
-
-def prefill_timing(tokens: int, cached_tokens: int, tile_tokens: int, seconds: float) -> Timing:
-    """Returns the timing of a prompt that had the engine to itself. `tokens` are those that it computed."""
-    steps = []
-    for start in range(0, tokens, BATCH_TOKENS):
-        size = min(BATCH_TOKENS, tokens - start)
-        pairs = size * (cached_tokens + start + size / 2)
-        pair_terms = (pairs, 0) if is_tiled(size, tile_tokens) else (0, pairs)
-        steps.append([*_step_terms(size), *pair_terms])
-    totals = [sum(column) for column in zip(*steps, strict=True)]
-    return Timing((*totals, 1), seconds)
-
-
-def decode_timing(sequences: int, context_tokens: float, seconds: float) -> Timing:
-    """Returns the timing of one step in which every sequence generates a token."""
-    return Timing((*_step_terms(sequences), 0, sequences * context_tokens, 0), seconds)
-
-
-def fit_cost(timings: Sequence[Timing], tile_tokens: int) -> StepCost:
-    """Returns the cost with the least squared relative error, among those with no term below zero."""
-    columns = list(
-        zip(*([term / timing.seconds for term in timing.terms] for timing in timings), strict=True)
+    contention = earlier.contention or 0.0
+    trust = [timing.weight for timing in timings]
+    costs = dict.fromkeys((timing.cores for timing in timings), Terms())
+    for _ in range(_ROUNDS):
+        for cores, start in costs.items():
+            own = [pair for pair in zip(timings, trust, strict=True) if pair[0].cores == cores]
+            costs[cores] = _least_squares(own, contention, start)
+        ratios = [
+            timing.seconds / max(_LEAST_PASS_S, _dot(costs[timing.cores], timing.terms)) for timing in timings
+        ]
+        contention = _contention(timings, ratios, trust, contention)
+        misses = [
+            abs((1 + contention * timing.neighbours) / ratio - 1)
+            for timing, ratio in zip(timings, ratios, strict=True)
+        ]
+        trust = [
+            timing.weight * _USUAL_MISS / max(_USUAL_MISS, miss)
+            for timing, miss in zip(timings, misses, strict=True)
+        ]
+    by_cores = {point.cores: point.cost for point in earlier.by_cores}
+    by_cores |= {cores: _above_zero(terms).as_cost(tile_tokens) for cores, terms in costs.items()}
+    had_neighbours = any(timing.neighbours > 0.5 for timing in timings)
+    return replace(
+        earlier,
+        by_cores=tuple(
+            CoreCost(cores=cores, cost=by_cores[cores]) for cores in sorted(by_cores, reverse=True)
+        ),
+        contention=contention if had_neighbours else earlier.contention,
     )
-    values = best_nonnegative_fit(columns)
-    step_s, *slopes, prefill_pair_s, decode_pair_s, request_s = values
-    rises = (slope * (high - low) for slope, (low, high) in zip(slopes, pairwise(KNOTS), strict=True))
-    return StepCost(
-        step_s=tuple(accumulate(rises, initial=max(_LEAST_STEP_S, step_s))),
-        prefill_pair_s=prefill_pair_s,
-        decode_pair_s=decode_pair_s,
-        request_s=request_s,
-        tile_tokens=tile_tokens,
+
+
+def _least_squares(trusted: Sequence[tuple[Timing, float]], contention: float, start: Terms) -> Terms:
+    """Returns the costs with the least squared relative error and none below zero, by coordinate descent."""
+    roots = [trust**0.5 for _, trust in trusted]
+    scales = [
+        root * (1 + contention * timing.neighbours) / timing.seconds
+        for (timing, _), root in zip(trusted, roots, strict=True)
+    ]
+    columns = [
+        [timing.terms[term] * scale for (timing, _), scale in zip(trusted, scales, strict=True)]
+        for term in range(TERMS)
+    ]
+    products = [[_dot(one, other) for other in columns] for one in columns]
+    wanted = [_dot(column, roots) for column in columns]
+    costs = list(start)
+    for _ in range(_MOST_SWEEPS):
+        gain = 0.0
+        for term, row in enumerate(products):
+            if row[term]:
+                change = max(-costs[term], (wanted[term] - _dot(row, costs)) / row[term])
+                costs[term] += change
+                gain += change**2 * row[term]
+        if gain < 1e-10:
+            break
+    return Terms(*costs)
+
+
+def _contention(
+    timings: Sequence[Timing], ratios: Sequence[float], trust: Sequence[float], earlier: float
+) -> float:
+    """Returns the slowdown for each neighbour that best explains the ratios of real to lone times."""
+    excess = _CONTENTION_INERTIA * earlier
+    exposure = _CONTENTION_INERTIA
+    for timing, ratio, weight in zip(timings, ratios, trust, strict=True):
+        excess += weight * timing.neighbours * (ratio - 1) / ratio**2
+        exposure += weight * (timing.neighbours / ratio) ** 2
+    return min(100, max(0, excess / exposure))
+
+
+def _above_zero(terms: Terms) -> Terms:
+    return terms._replace(
+        narrow_pass=max(_LEAST_PASS_S, terms.narrow_pass), wide_pass=max(_LEAST_PASS_S, terms.wide_pass)
     )
+
+
+def _dot(one: Sequence[float], other: Sequence[float]) -> float:
+    return sum(map(mul, one, other), 0.0)

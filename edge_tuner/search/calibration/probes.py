@@ -10,7 +10,7 @@ from edge_tuner.kinds.table import KINDS
 from edge_tuner.schema.plan.plan import Plan
 from edge_tuner.schema.project.load import Load
 from edge_tuner.schema.run.records import RequestRecord
-from edge_tuner.search.calibration.fitting import Timing, decode_timing, prefill_timing
+from edge_tuner.search.calibration.old_fitting import Timing, decode_timing, prefill_timing
 from edge_tuner.search.rig import Arrangement
 from edge_tuner.tasks.table import TASKS
 

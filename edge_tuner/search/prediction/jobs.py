@@ -10,9 +10,9 @@ from edge_tuner.schema.run.workload import MESSAGE_TOKENS, Message, estimate_tok
 
 
 def prompt_job(input_tokens: int, output_tokens: int, keys: Sequence[Hashable], template_tokens: int) -> Job:
-    """A prompt with no keys of its own still finds its chat template in the cache."""
-    cached_tokens = 0 if keys else min(template_tokens, input_tokens)
-    return Job(max(1, input_tokens - cached_tokens), output_tokens, keys, cached_tokens)
+    """Returns the job of a prompt. The opening of its chat template is cached, and its keys come after that."""
+    cached_tokens = min(template_tokens, input_tokens - 1)
+    return Job(input_tokens - cached_tokens, output_tokens, keys, cached_tokens)
 
 
 def conversation_job(

@@ -16,6 +16,7 @@ from edge_tuner.schema.run.records import RequestRecord
 from edge_tuner.schema.run.workload import Message, Request, Workload
 from edge_tuner.search.prediction.jobs import conversation_job, prompt_job, sentence_job, speech_job
 from edge_tuner.search.prediction.prefix_keys import PrefixKeys
+from edge_tuner.search.prediction.prompts import PromptLengths
 from edge_tuner.search.prediction.services import PredictedService, VirtualServices
 from edge_tuner.simulation.answers import ANSWER_TOKENS, answer_text
 from edge_tuner.tasks.table import TASKS
@@ -63,7 +64,8 @@ class RequestReplay(VirtualReplay):
         self._name = name
         self._task = TASKS[service.plan.model.task]
         self._prefix_keys = PrefixKeys(fitted, service.plan.block_tokens)
-        self._template_tokens = 0 if load.api == "completions" else service.speeds.template_tokens
+        self._lengths = PromptLengths(service.speeds, templated=load.api != "completions")
+        self._context_tokens = service.plan.first_stage.max_model_len
         services.follow(name, self._note)
 
     def send(self, index: int, arrival_s: float) -> None:
@@ -87,8 +89,12 @@ class RequestReplay(VirtualReplay):
     def _job_of(self, request: Request) -> Job:
         if self._task.replies_with_audio and request.turn:
             return speech_job(request.turn.messages[-1].content, request.input_tokens, request.output_tokens)
-        keys = self._prefix_keys.keys_of(request) if self._task.shares_prefixes else ()
-        return prompt_job(request.input_tokens, request.output_tokens, keys, self._template_tokens)
+        if not self._task.shares_prefixes:
+            return Job(max(1, request.input_tokens), request.output_tokens)
+        # A real run counts its text before it fits that to the context.
+        tokens = min(self._lengths.tokens_of(request), max(1, self._context_tokens - request.output_tokens))
+        keys = self._prefix_keys.keys_of(request)
+        return prompt_job(tokens, request.output_tokens, keys, self._lengths.cached_tokens_of(request))
 
 
 class TurnReplay(VirtualReplay):

@@ -5,11 +5,12 @@ from datetime import datetime
 
 from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.project.setup import Setup, set_up
-from edge_tuner.app.tuning.calibrations import calibratable_services, cost_settings, read_calibration_status
+from edge_tuner.app.tuning.calibrations import calibratable_services, read_calibration_status
 from edge_tuner.schema.plan.speeds import Calibration
 from edge_tuner.schema.search_messages import Calibrated, SearchEvent, SearchStatus
 from edge_tuner.schema.worker_messages import with_service_name
 from edge_tuner.search.calibration.calibration import calibrate
+from edge_tuner.search.calibration.settings import cost_settings
 from edge_tuner.storage.calibrations import (
     keep_calibration,
     probes_folder,

@@ -11,7 +11,7 @@ from edge_tuner.app.runs.orders import run_order
 from edge_tuner.app.tuning.arranger import SetupArranger
 from edge_tuner.app.tuning.readiness import is_simulated
 from edge_tuner.hardware.sensors import Sensors
-from edge_tuner.results.stored import open_run
+from edge_tuner.results.stored import open_run, traffic_of
 from edge_tuner.schema.plan.device import Reading
 from edge_tuner.schema.project.load import Load
 from edge_tuner.schema.project.project import Project
@@ -53,7 +53,7 @@ class WorkerRig(SetupArranger, Rig):
         # Detecting the encoding of a file that we have just written would take 26 MiB beside the engines.
         records = open_run(folder, "utf-8").records
         measured = [record for record in records if record.state == "completed" and not record.warmup]
-        return Measurement(ended.run.summary, measured, folder.name)
+        return Measurement(ended.run.summary, measured, folder.name, traffic=traffic_of(ended.run, folder))
 
     def sensors(self) -> Reading:
         return self._sensors.read()

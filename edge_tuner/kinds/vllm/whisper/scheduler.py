@@ -36,8 +36,10 @@ class ClipBatches(Batches):
             self.running.append(self.waiting.popleft())
         return {job: job.pending for job in self.running}
 
-    def passes(self, step: Step) -> list[int]:
-        encoder_passes = [self._encoder_tokens for job in step if not job.computed]
+    def passes(self, step: Step) -> list[Step]:
+        encoder_passes = [
+            {Job(self._encoder_tokens, 0): self._encoder_tokens} for job in step if not job.computed
+        ]
         return [*encoder_passes, *super().passes(step)]
 
     def _evict(self, job: Job) -> None:
