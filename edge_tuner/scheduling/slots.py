@@ -98,7 +98,7 @@ class SlotBatches(Batches):
         return passes
 
     def _slot_for(self, job: Job) -> int:
-        """Returns the first free slot that has most of the prompt, or else the one that has rested longest."""
+        """Returns the first free slot that has most of the prompt, or else the least recently used."""
         kept_blocks = {
             number: kept.common_blocks(job) if job.prefix_keys else 0
             for number, kept in self._free_slots.items()

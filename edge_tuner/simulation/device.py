@@ -39,7 +39,19 @@ class SimulatedDevice:
             for index, stage in enumerate(scheduler.lane_stages)
         ]
         self._slowdowns: dict[tuple[_Lane, ...], list[float]] = {}  # for each set of busy lanes
+        self._outsiders: tuple[StagePlacement, ...] = ()
         self.wake_s = math.inf
+
+    @property
+    def busy_stages(self) -> list[StagePlacement]:
+        return [lane.placement for lane in self._lanes if lane.stride]
+
+    def note_outsiders(self, busy: tuple[StagePlacement, ...], now: float) -> None:
+        """Takes the stages of other processes that are busy from now on. Call `advance(now)` first."""
+        if busy != self._outsiders:
+            self._outsiders = busy
+            self._slowdowns.clear()
+            self._begin_strides(now)
 
     def add(self, engine: int, job: Job, now: float) -> None:
         """Gives an engine a job. Call `advance(now)` first. Raises ValueError if it could never run."""
@@ -85,7 +97,10 @@ class SimulatedDevice:
         busy = tuple(lane for lane in self._lanes if lane.stride)
         if busy not in self._slowdowns:
             self._slowdowns[busy] = [
-                slowdown(lane.placement, [other.placement for other in busy if other is not lane])
+                slowdown(
+                    lane.placement,
+                    [*(other.placement for other in busy if other is not lane), *self._outsiders],
+                )
                 for lane in busy
             ]
         for lane, factor in zip(busy, self._slowdowns[busy], strict=True):

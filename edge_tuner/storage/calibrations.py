@@ -8,6 +8,7 @@ import msgspec
 
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.device import DeviceProfile
+from edge_tuner.schema.plan.evidence import Evidence
 from edge_tuner.schema.plan.speeds import Calibration
 from edge_tuner.storage.devices import slug
 from edge_tuner.storage.files.atomic import write_files
@@ -59,6 +60,27 @@ def keep_calibration(calibration: Calibration, address: str = "") -> Path:
     path = stored_path(calibration, address)
     write_calibration(calibration, path)
     return path
+
+
+def read_evidence(calibration: Calibration) -> Evidence:
+    """Returns what a calibration rests on. Without timings that match, that is only its speeds."""
+    bare = Evidence(
+        made=calibration.made, speeds=calibration.speeds, settings=calibration.settings, runs=calibration.runs
+    )
+    with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        stored = msgspec.json.decode(_evidence_path(calibration).read_bytes(), type=Evidence)
+        if (stored.format, stored.made, stored.speeds) == (bare.format, bare.made, bare.speeds):
+            return stored
+    return bare
+
+
+def keep_with_evidence(calibration: Calibration, evidence: Evidence) -> None:
+    write_files({_evidence_path(calibration): msgspec.json.encode(evidence)})
+    keep_calibration(calibration)
+
+
+def _evidence_path(calibration: Calibration) -> Path:
+    return calibrations_folder() / "evidence" / stored_path(calibration).with_suffix(".json").name
 
 
 def stored_calibrations() -> list[Calibration]:

@@ -21,6 +21,7 @@ _BUSY = 75  # the exit status of `_link --stop` while a job is open
 _RESULT_FOLDERS = ("runs", "calibrations", "tunings")
 _WORKING_FILES = (
     *("converted", "engines.json", "layers", "memory.yaml", "resident", "session"),
+    "calibrations/evidence",
     *("calibrations/probes", "calibrations/.probes.lock", ".engines.json.lock", ".memory.yaml.lock"),
 )
 

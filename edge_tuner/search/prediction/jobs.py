@@ -10,7 +10,7 @@ from edge_tuner.schema.run.workload import MESSAGE_TOKENS, Message, estimate_tok
 
 
 def prompt_job(input_tokens: int, output_tokens: int, keys: Sequence[Hashable], template_tokens: int) -> Job:
-    """Returns the job of a prompt. The opening of its chat template is cached, and its keys come after that."""
+    """Returns the job of a prompt. The opening of its chat template is cached, and its keys follow that."""
     cached_tokens = min(template_tokens, input_tokens - 1)
     return Job(input_tokens - cached_tokens, output_tokens, keys, cached_tokens)
 
