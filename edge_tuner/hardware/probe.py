@@ -15,6 +15,7 @@ from edge_tuner.hardware.gpus import drm, metal
 from edge_tuner.hardware.gpus.adapters import with_adapters
 from edge_tuner.hardware.gpus.nvml import read_gpus
 from edge_tuner.hardware.npus import read_npus
+from edge_tuner.hardware.power import power_mode
 from edge_tuner.hardware.sysroot import Sysroot
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.device import Accelerator, DeviceProfile, Gpu
@@ -94,6 +95,7 @@ def _read_linux(root: Sysroot) -> DeviceProfile:
         cgroup_limit_bytes=limit,
         cgroup_free_bytes=free_under_limit,
         accelerators=read_npus(root),
+        power_mode=power_mode(root) or "",
         thermal_zones=tuple(root.text(path) for path in root.glob("sys/class/thermal/thermal_zone*/type")),
     )
 

@@ -11,6 +11,7 @@ from edge_tuner.schema.plan.gpu_names import vendor_of
 
 _Size = Annotated[int, Meta(ge=0, le=2**60)]
 _Cpu = Annotated[int, Meta(ge=0, le=9999)]
+_Rate = Annotated[float, Meta(ge=0, le=10**6)]
 _CPU_FLOURISHES = re.compile(r"\((R|TM)\)|\d+th Gen |CPU|@.*|\w+-Core Processor.*|w(ith|/) Radeon.*")
 
 # What `DeviceProfile.accelerator` may be, as a pattern and in words.
@@ -48,6 +49,8 @@ class Gpu(Struct, frozen=True, kw_only=True):
     free_bytes: _Size = 0
     capability: tuple[int, ...] | None = None
     listed_as: str = ""  # only in a plan: what its engine calls it, such as Vulkan1
+    bandwidth_gb_s: _Rate = 0
+    tflops: _Rate = 0
 
 
 class Reading(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -104,6 +107,12 @@ class DeviceProfile(Struct, frozen=True, kw_only=True):
     supports_bf16: bool = False
     supports_fp16: bool = False
     thermal_zones: tuple[str, ...] = ()
+    power_mode: str = ""  # as the device names it; empty stands for its fastest
+    # For rough predictions. These are peak figures, and take the place of those of a known chip.
+    ram_bandwidth_gb_s: _Rate = 0
+    gpu_bandwidth_gb_s: _Rate = 0  # of a GPU's own memory
+    gpu_tflops: _Rate = 0  # in 32-bit floats, without tensor cores
+    ram_measured_gb_s: _Rate = 0  # what all cores together were seen to read; for a chip that is not known
 
     @property
     def cuda(self) -> bool:
@@ -164,6 +173,8 @@ class DeviceProfile(Struct, frozen=True, kw_only=True):
             free_bytes=self.gpu_free_bytes,
             capability=self.gpu_capability,
             listed_as=self.gpu_listed_as,
+            bandwidth_gb_s=self.gpu_bandwidth_gb_s,
+            tflops=self.gpu_tflops,
         )
         return (only,)
 
@@ -191,6 +202,8 @@ class DeviceProfile(Struct, frozen=True, kw_only=True):
             gpu_free_bytes=gpu.free_bytes,
             gpu_capability=gpu.capability,
             gpu_listed_as=gpu.listed_as,
+            gpu_bandwidth_gb_s=gpu.bandwidth_gb_s,
+            gpu_tflops=gpu.tflops,
             supports_bf16=gpu_has_bf16 if self.cuda else self.supports_bf16,
         )
 
