@@ -45,7 +45,7 @@ def ssh_command(address: Address, *, share_connection: bool = True) -> SshComman
     options = list(_OPTIONS)
     if version >= (8, 7):
         options += _OPTIONS_SINCE_8_7
-    environment = {}
+    environment: dict[str, str] = {}
     if version < _CAN_FORCE_ASKPASS:
         if sys.platform == "win32":
             options.append("BatchMode=yes")  # It would ask in a console that no one sees.
@@ -65,7 +65,7 @@ def _find_program() -> str:
         raise NoSshError(f"{PROGRAM_VARIABLE} names {named}, which is not a program.")
     if sys.platform == "win32":
         # `which` would look in the current folder first, which may be a stranger's.
-        folders = [*os.get_exec_path(), Path(os.environ.get("SYSTEMROOT", ""), "System32", "OpenSSH")]
+        folders = [*os.get_exec_path(), os.path.expandvars(r"%SYSTEMROOT%\System32\OpenSSH")]
         places = [Path(folder, "ssh.exe") for folder in folders]
         program = next((str(place) for place in places if place.is_absolute() and place.is_file()), None)
         remedy = "Add OpenSSH Client in Settings, under Optional features"
