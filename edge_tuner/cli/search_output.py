@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from edge_tuner.app.tuning.calibrations import CalibrationStatus, disturbance_warning
+from edge_tuner.app.tuning.calibrations import CalibrationStatus
 from edge_tuner.app.tuning.searches import SearchProgress
 from edge_tuner.app.tuning.tuning import StoredTuning, changes_to_apply
 from edge_tuner.cli.output import print_json, print_table, say, tell
@@ -18,6 +18,7 @@ from edge_tuner.schema.search_messages import CALIBRATION
 from edge_tuner.schema.units import format_seconds
 from edge_tuner.schema.worker_messages import ONLY_SERVICE
 from edge_tuner.search import wording
+from edge_tuner.search.calibration.wording import cost_table, grounds
 from edge_tuner.search.capacity import with_answer
 from edge_tuner.search.rig import StoppedError
 from edge_tuner.storage.tunings import CAPACITY_FILE, read_capacity, read_tuning
@@ -106,8 +107,8 @@ def print_calibrations(statuses: Mapping[str, CalibrationStatus], device: str, *
         calibration = status.required()
         if status.problem:
             tell(f"Warning: it is stale: {status.problem}")
-        if warning := disturbance_warning(calibration):
-            tell(f"Warning: {warning}")
+        if status.warning:
+            tell(f"Warning: {status.warning}")
         as_keys[name] = _calibration_json(calibration, status.problem, device)
         if not as_json:
             _print_calibration(calibration)
@@ -116,7 +117,18 @@ def print_calibrations(statuses: Mapping[str, CalibrationStatus], device: str, *
 
 
 def _calibration_json(calibration: Calibration, why_stale: str, device: str) -> dict[str, object]:
-    keys = "made", "engine", "engine_version", "model", "power_mode", "error", "took_s"
+    keys = (
+        "made",
+        "engine",
+        "engine_version",
+        "model",
+        "power_mode",
+        "error",
+        "took_s",
+        "probes",
+        "runs",
+        "other_load",
+    )
     return {key: getattr(calibration, key) for key in keys} | {"stale": why_stale, "device": device}
 
 
@@ -125,7 +137,7 @@ def _print_calibration(calibration: Calibration) -> None:
     took = format_seconds(calibration.took_s)
     say(f"{calibration.model} on {engine} and {calibration.device.title}, measured in {took}.")
     if calibration.speeds.by_cores:
-        print_table(*wording.cost_table(calibration))
+        print_table(*cost_table(calibration))
     if calibration.speeds.contention is not None:
         say(f"A busy neighbour slows an engine by {calibration.speeds.contention:.0%}.")
-    say(f"The simulation misses the probes by a median of {calibration.error:.1%}.")
+    say(grounds(calibration))

@@ -5,7 +5,7 @@ import signal
 
 from tests.released import internals
 from tests.released.comparing import assert_same_keys, assert_same_values
-from tests.released.corrections import llamacpp_tokenizer
+from tests.released.corrections import llamacpp_tokenizer, slot_passes
 from tests.released.processes import started, wait_until, write_stand_in_engine
 from tests.released.stored import names_in, read_json, read_surface, read_yaml
 
@@ -34,6 +34,7 @@ def test_a_calibration_gives_the_same_prediction(edge_tuner):
     assert today["basis"] == "calibrated"
     released = read_json("expected/prediction.json")
     released["predicted_bytes"] += llamacpp_tokenizer.ADDED_BYTES
+    slot_passes.correct_prediction(released)
     assert_same_values(today, released, ignoring=("warnings", "reshaping"))
 
 

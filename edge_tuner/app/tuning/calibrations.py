@@ -16,6 +16,7 @@ from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.schema.plan.speeds import Calibration, Speeds
 from edge_tuner.schema.worker_messages import with_service_name
 from edge_tuner.search.calibration.settings import cost_settings
+from edge_tuner.search.calibration.wording import disturbance_warning, grounds
 from edge_tuner.storage.calibrations import (
     calibration_path,
     hardware_of,
@@ -26,8 +27,6 @@ from edge_tuner.storage.calibrations import (
 from edge_tuner.storage.devices import keep_device, own_devices, probe_name, read_device
 from edge_tuner.storage.machines import known_addresses
 from edge_tuner.storage.migrations import upgraded_cost_settings
-
-_DISTURBING_LOAD = 0.4
 
 
 class CalibrationStatus(NamedTuple):
@@ -42,8 +41,13 @@ class CalibrationStatus(NamedTuple):
 
     @property
     def fresh(self) -> Calibration | None:
-        """Returns the calibration, unless it is stale."""
-        return None if self.problem else self.calibration
+        """Returns the calibration, unless it is stale or was made on a busy machine."""
+        return None if self.problem or self.warning else self.calibration
+
+    @property
+    def warning(self) -> str:
+        """Returns what anyone who sees a prediction from this calibration must be told, or nothing."""
+        return disturbance_warning(self.calibration) if self.calibration else ""
 
     @property
     def speeds(self) -> Speeds:
@@ -68,10 +72,9 @@ class CalibrationStatus(NamedTuple):
         calibration = self.calibration
         if not calibration:
             return f"A rough estimate from the device's figures, not calibrated. {self.problem}".strip()
-        made = f"Calibrated on {calibration.made[:10]}, with a median error of {calibration.error:.0%}"
-        if self.problem:
-            return f"{made}, but stale: {self.problem}"
-        return f"{made}. {disturbance_warning(calibration)}".strip()
+        staleness = f", but stale: {self.problem}" if self.problem else "."
+        made = f"Calibrated on {calibration.made[:10]}{staleness}"
+        return f"{made} {grounds(calibration)} {self.warning}".strip()
 
 
 def weakest_of(statuses: Mapping[str, CalibrationStatus]) -> CalibrationStatus:
@@ -88,13 +91,6 @@ def weakest_of(statuses: Mapping[str, CalibrationStatus]) -> CalibrationStatus:
     name = min(statuses, key=strength)
     weakest = statuses[name]
     return weakest._replace(problem=weakest.problem and with_service_name(name, weakest.problem))
-
-
-def disturbance_warning(calibration: Calibration) -> str:
-    """Returns a warning if other programs were busy when the calibration was made, or else nothing."""
-    if (load := calibration.other_load or 0) < _DISTURBING_LOAD:
-        return ""
-    return f"Other programs were using {load:.0%} of the CPU then: calibrate again on a quiet device."
 
 
 def read_calibration_status(setup: Setup) -> CalibrationStatus:

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from edge_tuner.schema.plan.device import DeviceProfile
+from edge_tuner.schema.plan.disturbance import is_busy_machine
 from edge_tuner.schema.plan.model import CHAT
 
 # The step sizes, in tokens, at which a cost is given. Engines change their kernels among the small ones.
@@ -114,3 +115,7 @@ class Calibration(Struct, frozen=True, kw_only=True):
     took_s: _Seconds
     speeds: Speeds
     device: DeviceProfile
+
+    @property
+    def is_disturbed(self) -> bool:
+        return is_busy_machine(self.other_load)

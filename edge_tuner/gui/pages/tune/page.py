@@ -7,8 +7,9 @@ from PySide6.QtWidgets import QProgressBar, QPushButton
 from edge_tuner.app.project.services.setup import planned_with
 from edge_tuner.app.tuning import readiness, tuning
 from edge_tuner.gui.pages.page import Page, PageContext
+from edge_tuner.gui.pages.tune.calibration_card import CalibrationCard
 from edge_tuner.gui.pages.tune.charts import CandidatesChart, CapacityChart
-from edge_tuner.gui.pages.tune.controls import CalibrationCard, GoalCard, HoldCard
+from edge_tuner.gui.pages.tune.controls import GoalCard, HoldCard
 from edge_tuner.gui.pages.tune.search_runner import SearchRunner
 from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.widgets.building_blocks import (
