@@ -27,10 +27,14 @@ class Difference(NamedTuple):
         return 0 if self.value == self.baseline else self.value - self.baseline
 
 
+def student_t(freedoms: int) -> float:
+    """Returns how many standard errors a 95% interval reaches. Fewer than two freedoms count as two."""
+    return _T[max(degrees for degrees in _T if degrees <= max(2, freedoms))]
+
+
 def mean_interval(values: Sequence[float]) -> tuple[float, float]:
     """Returns the 95% interval of the mean of at least three values."""
-    freedom = max(degrees for degrees in _T if degrees < len(values))
-    reach = _T[freedom] * stdev(values) / math.sqrt(len(values))
+    reach = student_t(len(values) - 1) * stdev(values) / math.sqrt(len(values))
     return fmean(values) - reach, fmean(values) + reach
 
 

@@ -31,7 +31,7 @@ class Figures(Struct, frozen=True, kw_only=True):
 class Candidate(Struct, frozen=True, kw_only=True):
     changes: Changes
     engines: int  # of all services together
-    predicted: Figures | None  # None where the calibration says nothing about it
+    predicted: Figures | None  # when it was first simulated. None where the calibration says nothing about it
 
 
 class Trial(Struct, frozen=True, kw_only=True):
@@ -39,6 +39,7 @@ class Trial(Struct, frozen=True, kw_only=True):
     confirming: bool  # made afresh, after the winner was chosen
     figures: Figures | None
     folder: str = ""  # inside the tuning's
+    predicted: Figures | None = None  # just before it ran, from the calibration and all earlier trials
     start_s: float = 0.0  # for each engine, where they had to be started
     error: str = ""
 
@@ -50,6 +51,13 @@ class Finding(Struct, frozen=True, kw_only=True):
     # Above zero is better. It is a share of the current figure, or for the load goal, of all requests.
     gain: float | None = None
     interval: tuple[float, float] | None = None
+
+
+class Relief(Struct, frozen=True, kw_only=True):
+    """What the simulation says would let the best set-up meet the targets. Either is enough by itself."""
+
+    load_share: float | None  # of the trials' load. None if the lightest load misses them too
+    step_time_share: float | None  # of the time that the model's steps take. None if no speed is enough
 
 
 class ChunkProposal(Struct, frozen=True, kw_only=True):
@@ -77,8 +85,10 @@ class TuningRecord(Struct, frozen=True, kw_only=True):
     trials: tuple[Trial, ...] = ()
     challenger: int | None = None  # the finalist that is being confirmed
     pairs: int = 0  # of confirming runs, fixed before the first
+    confirmations: int = 0  # that ran to their end, and were too close to call
     spent_s: float = 0.0
     chunks: ChunkProposal | None = None
+    relief: Relief | None = None  # where the best set-up misses the targets
     finding: Finding | None = None  # None until it is finished
 
 
