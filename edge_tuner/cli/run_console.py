@@ -146,7 +146,7 @@ class RunConsole(RunListener):
             tell(f"{activity}: {how_far}")
 
     def learning_failed(self, message: str) -> None:
-        tell(f"Warning: the measured memory was not kept. {message}")
+        tell(f"Warning: what the run measured was not kept for later plans. {message}")
 
     def _tell_of_sending(self, progress: Progress) -> None:
         if time.monotonic() - self._reported_at > _REPORT_EVERY_S:

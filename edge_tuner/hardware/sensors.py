@@ -28,6 +28,13 @@ def _known(values: Iterable[float | None]) -> list[float]:
     return [value for value in values if value is not None]
 
 
+def cpu_times_s() -> tuple[float, float]:
+    """Returns the time of all cores since the machine started, and how much of that they were idle."""
+    times = psutil.cpu_times()
+    total_s = sum(times) - getattr(times, "guest", 0) - getattr(times, "guest_nice", 0)
+    return total_s, times.idle + getattr(times, "iowait", 0)
+
+
 class Sensors:
     """Loads and some powers are averages since the last reading, so the first has none."""
 
@@ -82,9 +89,8 @@ class Sensors:
         )
 
     def _cpu_load(self) -> float | None:
-        times, last = psutil.cpu_times(), self._cpu_times
-        total = sum(times) - getattr(times, "guest", 0) - getattr(times, "guest_nice", 0)
-        idle = times.idle + getattr(times, "iowait", 0)
+        last = self._cpu_times
+        total, idle = cpu_times_s()
         self._cpu_times = total, idle
         return min(1, max(0, 1 - (idle - last[1]) / (total - last[0]))) if last and total > last[0] else None
 

@@ -74,7 +74,7 @@ def _simulated_stage(plan: Plan, engine: EnginePlan, index: int, speeds: Speeds)
     cpus = engine.stages[index].cpus
     cores = max(1, len(cpus))
     if speeds.by_cores:
-        cost = _cost_at_cores(speeds.by_cores, cores)
+        cost = cost_at_cores(speeds.by_cores, cores)
     elif work := KINDS[plan.kind].request_work(plan):
         cost = _assumed_request_cost(work, plan.device, cores)
     else:
@@ -106,7 +106,7 @@ def _assumed_cost(plan: Plan, engine: EnginePlan, index: int, processors: int) -
     return StepCost(step_s=tuple(_STEP_OVERHEAD_S + read_s(tokens) + tokens * token_s for tokens in KNOTS))
 
 
-def _cost_at_cores(measured: Sequence[CoreCost], cores: int) -> StepCost:
+def cost_at_cores(measured: Sequence[CoreCost], cores: int) -> StepCost:
     """Returns the cost on this many cores, by Amdahl's law through the two nearest measured counts."""
     near, *others = sorted(measured, key=lambda point: abs(point.cores - cores))
     far = next((point for point in others if point.cores != near.cores), None)

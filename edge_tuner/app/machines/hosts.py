@@ -73,7 +73,12 @@ def with_machine_settings(host: Host, **changes: object) -> Host:
 
 
 def with_fresh_measurements(host: Host) -> Host:
-    """Returns the host with the memory that its machine's runs have measured by now."""
+    """Returns the host with the memory that its machine's runs have measured by now.
+
+    A far machine's calibrations, which those runs have improved, are copied here too.
+    """
+    if not host.machine.is_local:
+        _copy_calibrations(host.machine)
     return kept(dataclasses.replace(host, measurements=host.machine.engines.measurements()))
 
 
@@ -91,10 +96,14 @@ def kept(host: Host) -> Host:
     return host
 
 
-def _read_far_host(machine: Machine) -> Host:
-    host = read_host(machine)
+def _copy_calibrations(machine: Machine) -> None:
     for problem in mirror_calibrations(machine):
         _log.warning("%s", problem)
+
+
+def _read_far_host(machine: Machine) -> Host:
+    host = read_host(machine)
+    _copy_calibrations(machine)
     now = datetime.now().astimezone()
     remember(machine, _SURVEY, _LastSurvey(host.survey, now))
     try:

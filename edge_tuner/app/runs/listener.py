@@ -52,10 +52,10 @@ class RunListener:
         """A far machine's calibrations have been copied, and its new searches into these folders."""
 
     def learned(self) -> None:
-        """The memory that a run measured has been kept for later plans."""
+        """The memory or the speed that a run measured has been kept for later plans."""
 
     def learning_failed(self, message: str) -> None:
-        """The memory that a run measured could not be kept."""
+        """The memory or the speed that a run measured could not be kept."""
 
     def replied(self, reply: Replied) -> None:
         """The reply to one of the playground's prompts has grown."""

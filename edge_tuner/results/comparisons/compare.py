@@ -197,6 +197,7 @@ def _warnings(runs: Sequence[StoredRun]) -> Iterator[str]:
     troubles = {
         "Partial": [run.name for run in runs if run.info.partial],
         "Throttled": [run.name for run in runs if run.summary.throttled],
+        "On a busy machine": [run.name for run in runs if run.summary.busy_machine],
         "Short of memory": [run.name for run in runs if run.summary.short_of_memory],
         "Limited by the replayer": [run.name for run in runs if run.summary.replayer_limited],
     }

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from edge_tuner.schema.plan.disturbance import is_busy_machine
 from edge_tuner.schema.run.records import Sample
 from edge_tuner.schema.units import MIB, count_of, format_bytes
 
@@ -47,6 +48,11 @@ def throttle_warnings(samples: Sequence[Sample]) -> Iterator[str]:
         hottest = max(sample.sensors.temperature_c or 0 for sample in samples)
         heat = f", at up to {hottest:.0f} °C" if hottest else ""
         yield f"The device was throttled in {throttled:,} of {count_of(len(samples), 'reading')}{heat}."
+
+
+def busy_warnings(other_load: float | None) -> Iterator[str]:
+    if is_busy_machine(other_load):
+        yield f"The machine was busy: other programs used {other_load:.0%} of the CPU, so times are too long."
 
 
 def memory_warnings(samples: Sequence[Sample], preemptions: float | None) -> Iterator[str]:

@@ -193,6 +193,8 @@ class Tally:
             hits = self._totals.cached_tokens
             queries = self._totals.cacheable_tokens
         memory = list(conditions.memory_warnings(samples, preemptions))
+        other_load = samples[-1].other_load if samples else None
+        busy = list(conditions.busy_warnings(other_load))
         replayer = [
             *_lateness_warning(spreads["late_ms"], headline.ttfb_ms),
             *conditions.replayer_warnings(samples),
@@ -206,6 +208,8 @@ class Tally:
             peak_queue=max((sample.queue.peak for sample in samples), default=0),
             short_of_memory=bool(memory),
             replayer_limited=bool(replayer),
+            busy_machine=bool(busy),
+            other_load=other_load,
             engines=tuple(
                 EngineSummary(
                     completed=completed,
@@ -216,7 +220,14 @@ class Tally:
                     zip(self._completed, self._peak_inflight, strict=True)
                 )
             ),
-            warnings=(*notes, *self._warnings(), *conditions.throttle_warnings(samples), *memory, *replayer),
+            warnings=(
+                *notes,
+                *self._warnings(),
+                *conditions.throttle_warnings(samples),
+                *busy,
+                *memory,
+                *replayer,
+            ),
         )
 
     def _warnings(self) -> Iterator[str]:

@@ -5,10 +5,13 @@ from operator import mul
 
 from msgspec.structs import replace
 
+from edge_tuner.kinds.table import KINDS
 from edge_tuner.scheduling.job import Job, Stride
 from edge_tuner.schema.plan.evidence import TERMS, Timing
+from edge_tuner.schema.plan.plan import Plan
 from edge_tuner.schema.plan.speeds import CoreCost, Speeds, StepCost
 from edge_tuner.search.calibration.terms import Terms, paid_by
+from edge_tuner.simulation.cost import cost_at_cores
 
 _LEAST_PASS_S = 1e-5
 _ROUNDS = 10
@@ -20,7 +23,7 @@ _TYPICAL_PROMPTS = (4, 24, 48, 128, 256, 512)
 _TYPICAL_BATCHES = ((64,), (512,), (64,) * 4, (256,) * 8)
 
 
-def expected_timings(cost: StepCost, cores: int, tile_tokens: int, weight: float) -> Iterator[Timing]:
+def _expected_timings(cost: StepCost, cores: int, tile_tokens: int, weight: float) -> Iterator[Timing]:
     """Gives typical work as a cost would time it. These settle whatever real timings leave open."""
     steps = [{Job(tokens, 1): tokens} for tokens in _TYPICAL_PROMPTS]
     steps += [{Job(tokens, 1, computed=tokens): 1 for tokens in batch} for batch in _TYPICAL_BATCHES]
@@ -31,11 +34,16 @@ def expected_timings(cost: StepCost, cores: int, tile_tokens: int, weight: float
         yield Timing(cores, tuple(paid), stride.first_s + requests * cost.request_s, weight=weight)
 
 
-def fitted_speeds(earlier: Speeds, timings: Sequence[Timing], tile_tokens: int) -> Speeds:
+def fitted_speeds(earlier: Speeds, real: Sequence[Timing], plan: Plan, inertia: float) -> Speeds:
     """Returns the speeds with new costs for each count of cores that was timed, and a new contention.
 
-    The costs and the contention are fitted in turn, each time with less weight on the timings far off.
+    `inertia` is the weight of the earlier costs, where a real timing has about 1. The costs and the
+    contention are fitted in turn, each time with less weight on the timings that are far off.
     """
+    tile_tokens = KINDS[plan.kind].tile_tokens(plan.device)
+    timings = list(real)
+    for cores in {timing.cores for timing in real}:
+        timings += _expected_timings(cost_at_cores(earlier.by_cores, cores), cores, tile_tokens, inertia)
     contention = earlier.contention or 0.0
     trust = [timing.weight for timing in timings]
     costs = dict.fromkeys((timing.cores for timing in timings), Terms())

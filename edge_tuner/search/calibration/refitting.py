@@ -6,14 +6,13 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from edge_tuner.kinds.table import KINDS
 from edge_tuner.schema.plan.evidence import Evidence, Timing
 from edge_tuner.schema.plan.plan import Plan
-from edge_tuner.schema.plan.speeds import Speeds
+from edge_tuner.schema.plan.speeds import CoreCost, Speeds
 from edge_tuner.schema.run.records import Summary, Traffic
 from edge_tuner.schema.run.workload import Workload
 from edge_tuner.schema.worker_messages import ONLY_SERVICE
-from edge_tuner.search.calibration.fitting import expected_timings, fitted_speeds
+from edge_tuner.search.calibration.fitting import fitted_speeds
 from edge_tuner.search.calibration.probes import steps_can_be_timed
 from edge_tuner.search.calibration.settings import cost_settings
 from edge_tuner.search.calibration.timings import RunTimings, ServicePart, cores_that_count
@@ -23,7 +22,7 @@ from edge_tuner.simulation.cost import simulated_engines
 
 KEPT_RUNS = 20
 _FADING = 0.9  # of a run's weight with each later one, since a machine's speed drifts
-_EXPECTATION_WEIGHT = 0.1  # of the earlier costs, beside real timings, which weigh about 1
+_INERTIA = 0.1
 _LEAST_PULL = 0.25  # of one run on a speech engine's speed
 _MOST_SURPRISE = 2.0  # that one run's pull allows for
 _USUAL_NOISE = 0.1
@@ -93,18 +92,15 @@ def run_noise(repeats: Iterable[Sequence[float]]) -> float:
 
 
 def _with_timings(earlier: Evidence, part: ServicePart, timings: tuple[Timing, ...]) -> Evidence:
-    plan = part.plan
-    tile_tokens = KINDS[plan.kind].tile_tokens(plan.device)
     latest_runs = (*earlier.latest_runs, timings)[-KEPT_RUNS:]
     weighed = list(earlier.probes)
     for age, run in enumerate(reversed(latest_runs)):
         weighed += (replace(timing, weight=timing.weight * _FADING**age) for timing in run)
-    costs = {point.cores: point.cost for point in earlier.speeds.by_cores}
-    for index, engine in enumerate(simulated_engines(plan, speeds=earlier.speeds)):
-        costs.setdefault(cores_that_count(plan, index, earlier.speeds), engine.cost)
-    for cores in costs.keys() & {timing.cores for timing in weighed}:
-        weighed += expected_timings(costs[cores], cores, tile_tokens, _EXPECTATION_WEIGHT)
-    speeds = fitted_speeds(earlier.speeds, weighed, tile_tokens)
+    start = earlier.speeds
+    if not start.by_cores:
+        cost = simulated_engines(part.plan, speeds=start)[0].cost
+        start = replace(start, by_cores=(CoreCost(cores=cores_that_count(part.plan, 0, start), cost=cost),))
+    speeds = fitted_speeds(start, weighed, part.plan, _INERTIA)
     if part.workload and part.templated:
         speeds = with_text_counted(speeds, part.workload, part.records)
     return replace(earlier, speeds=speeds, latest_runs=latest_runs, runs=earlier.runs + 1)

@@ -132,6 +132,10 @@ class Engine:
     def memory_bytes(self) -> int | None:
         return self._process.memory_bytes() if self._process else None
 
+    def cpu_s(self) -> float | None:
+        """Returns the time that it has computed for, if it runs as our child. Call it off the loop."""
+        return self._process.cpu_s() if self._process else None
+
     async def readings(self) -> EngineReading:
         return await self.client.readings() if self.status.state == "serving" else EngineReading()
 

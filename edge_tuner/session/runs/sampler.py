@@ -13,6 +13,7 @@ from edge_tuner.schema.run.endpoints import is_on_this_machine
 from edge_tuner.schema.run.records import EngineReading, Sample
 from edge_tuner.schema.run.running import Running
 from edge_tuner.session.engines.sessions import Sessions
+from edge_tuner.session.runs.other_load import CpuUse
 from edge_tuner.session.runs.run_log import RunLog
 from edge_tuner.session.runs.service_run import ServiceRun
 from edge_tuner.sizing.pool import has_own_gpu_memory
@@ -44,6 +45,7 @@ class Sampler:
         self._sized_at = -_MEMORY_EVERY_S
         self._wall_s = time.perf_counter()
         self._cpu_s = time.process_time()
+        self._use_at_rest: CpuUse | None = None
 
     async def at_rest(self) -> dict[RunLog, Sample]:
         """Waits a few seconds at most for the engines to be idle, and returns each log's first sample."""
@@ -54,6 +56,7 @@ class Sampler:
             if time.monotonic() >= deadline or not any(map(is_busy, readings)):
                 break
             await asyncio.sleep(0.2)
+        self._use_at_rest = await asyncio.to_thread(CpuUse.read, self._services)
         self._load_since_last()
         return {log: replace(sample, replayer_load=None) for log, sample in samples.items()}
 
@@ -92,6 +95,7 @@ class Sampler:
         return replace(whole, sensors=sensors, pool_used_bytes=used_bytes)
 
     def _read_device(self, last: bool) -> Sample:
+        other_load = self._other_load() if last else None
         if last or time.monotonic() - self._sized_at >= _MEMORY_EVERY_S:
             for service in self._real:
                 self._sizes[service] = tuple(engine.memory_bytes() for engine in service.session.engines)
@@ -107,7 +111,12 @@ class Sampler:
             pool_used_bytes=self._used_by_all(sensors),
             engine_memory_bytes=(),
             replayer_load=self._load_since_last(),
+            other_load=other_load,
         )
+
+    def _other_load(self) -> float | None:
+        use = CpuUse.read(self._services)
+        return use.share_of_others(self._use_at_rest) if use and self._use_at_rest else None
 
     def _used_by_all(self, sensors: Reading) -> int | None:
         """Where one service has a GPU or a container, its way of measuring is the one that sees them all."""

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -26,6 +27,7 @@ from edge_tuner.session.runs.run import Run
 from edge_tuner.storage.log import hide_in_log
 from edge_tuner.worker.events.outbox import Outbox
 from edge_tuner.worker.learning import learn_from
+from edge_tuner.worker.recalibration import recalibrate_from
 
 _log = logging.getLogger(__name__)
 
@@ -90,7 +92,7 @@ class Job(ABC):
             run.stop()
         ended = await run.execute()
         if ended.run:
-            ended = await asyncio.to_thread(_with_memory_learned, ended, ended.run)
+            ended = await asyncio.to_thread(_with_lessons_kept, order, ended, ended.run)
         else:
             announce_beginning("")
         _log_end(ended)
@@ -104,9 +106,11 @@ def _as_shown(service: ServiceOrder) -> ServiceOrder:
     return ServiceOrder(replace(service.session, endpoints=endpoints, voice=None), service.project)
 
 
-def _with_memory_learned(ended: RunEnded, run: RunInfo) -> RunEnded:
+def _with_lessons_kept(order: ProjectOrder, ended: RunEnded, run: RunInfo) -> RunEnded:
     try:
         lessons = [learn_from(service) for service in run.services.values() or [run]]
+        if isinstance(order, StartRun):
+            lessons.append(recalibrate_from(order, run, Path(ended.folder)))
     except EdgeTunerError as error:
         return replace(ended, learning_error=str(error))
     return replace(ended, learned=any(lessons))

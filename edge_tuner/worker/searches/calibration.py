@@ -3,16 +3,18 @@
 import shutil
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.project.setup import Setup, set_up
 from edge_tuner.app.tuning.calibrations import calibratable_services, read_calibration_status
+from edge_tuner.schema.plan.evidence import Evidence
 from edge_tuner.schema.plan.speeds import Calibration
 from edge_tuner.schema.search_messages import Calibrated, SearchEvent, SearchStatus
 from edge_tuner.schema.worker_messages import with_service_name
 from edge_tuner.search.calibration.calibration import calibrate
-from edge_tuner.search.calibration.settings import cost_settings
 from edge_tuner.storage.calibrations import (
-    keep_calibration,
+    keep_with_evidence,
     probes_folder,
 )
 from edge_tuner.storage.files.locks import locked
@@ -26,8 +28,8 @@ def make_calibration(setup: Setup, context: SearchContext) -> Calibration:
     """Measures, stores and returns a calibration. The set-up's engine must have been checked."""
     refusal = "Another copy of Edge Tuner is calibrating. Let it end first."
     with locked(probes_folder().with_name(".probes.lock"), refusal):
-        calibration = _measured_calibration(setup, context)
-    keep_calibration(calibration)
+        calibration, evidence = _measured_calibration(setup, context)
+    keep_with_evidence(calibration, replace(evidence, made=calibration.made))
     return calibration
 
 
@@ -53,15 +55,16 @@ def _about_service(name: str, context: SearchContext) -> SearchContext:
     return context._replace(announce=announce)
 
 
-def _measured_calibration(setup: Setup, context: SearchContext) -> Calibration:
+def _measured_calibration(setup: Setup, context: SearchContext) -> tuple[Calibration, Evidence]:
     shutil.rmtree(probes_folder(), ignore_errors=True)
     rig = WorkerRig(setup, context, probes_folder(), calibrating=True)
     began_s = rig.clock()
     rig.sensors()  # a load is an average since the reading before
     rig.pause(_LOAD_SAMPLE_S)
-    other_load = rig.sensors().cpu_load
+    load_before = rig.sensors().cpu_load
     fitted = calibrate(rig)
-    return Calibration(
+    other_load = load_before if fitted.other_load is None else fitted.other_load
+    calibration = Calibration(
         made=datetime.now().astimezone().isoformat(timespec="seconds"),
         engine=setup.engine_name,
         engine_version=setup.inputs.report.version,
@@ -70,10 +73,12 @@ def _measured_calibration(setup: Setup, context: SearchContext) -> Calibration:
         model_bytes=setup.plan.model.file_bytes,
         power_mode=rig.sensors().power_mode,
         other_load=None if other_load is None else round(other_load, 2),
-        settings=cost_settings(fitted.plan),
+        settings=fitted.evidence.settings or {},
         error=round(fitted.error, 4),
+        probes=fitted.probes,
         start_s=round(fitted.start_s, 1),
         took_s=round(rig.clock() - began_s, 1),
         speeds=fitted.speeds,
         device=setup.plan.device,
     )
+    return calibration, fitted.evidence
