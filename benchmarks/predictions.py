@@ -72,7 +72,7 @@ def prompt_lengths(draw, count):
 
 
 def drawn_load(draw, prompt_tokens, is_open, predicted):
-    """Returns a load that lasts about `RUN_S`. An open one arrives at 30% to 90% of what its users could get."""
+    """Returns a load that lasts about `RUN_S`. An open one comes at 30% to 90% of its closed rate."""
     load = Load(
         mode="concurrency",
         concurrency=draw.randint(1, 6),

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from edge_tuner.schema import child_messages
 from edge_tuner.schema.plan.plan import LaunchSpec, Plan
+from edge_tuner.schema.plan.speeds import Speeds
 from edge_tuner.schema.project.project import Project, Routing
 from edge_tuner.schema.project.sampling import Sampling
 from edge_tuner.schema.project.speech import Voice
@@ -53,6 +54,7 @@ class SessionOrder(Struct, frozen=True, kw_only=True):
     force: bool = False  # start even if memory looks too short
     voice: Voice | None = None  # for engines that answer with audio
     what_if: WhatIf = WhatIf()  # for simulated engines
+    speeds: Speeds = Speeds()  # likewise
 
     @property
     def size(self) -> int:

@@ -39,7 +39,7 @@ def slowdown(stage: StagePlacement, busy_others: Sequence[StagePlacement]) -> fl
 def among_busy_neighbours(engines: Sequence[SimulatedEngine], index: int) -> SimulatedEngine:
     """Returns one engine, slowed as if all the others were always busy.
 
-    That is for an engine in a process of its own, which cannot see when the others work.
+    That is its speed under a load that is more than they can all serve.
     """
     engine = engines[index]
     others = [StagePlacement.of(other, 0) for number, other in enumerate(engines) if number != index]

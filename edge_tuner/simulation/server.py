@@ -1,15 +1,17 @@
 """The simulated engine as an OpenAI-compatible server on loopback. A token is a word.
 
-Usage: server.py PORT ENGINE_AS_JSON
+Usage: server.py PORT ENGINE_AS_JSON SPEEDS_AS_JSON FILE_AMONG_ITS_NEIGHBOURS
 """
 
 import asyncio
 import io
 import math
 import sys
+import time
 import wave
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from typing import Literal, TypeVar
 
 import msgspec
@@ -18,18 +20,22 @@ from aiohttp import BodyPartReader, web
 from edge_tuner.hardware.timers import sharpen_timers
 from edge_tuner.kinds.table import ATTACHED_PROTOCOL
 from edge_tuner.scheduling.engine import SimulatedEngine
-from edge_tuner.scheduling.job import Job, chained_keys
+from edge_tuner.scheduling.job import Job
 from edge_tuner.schema.plan.model import SPEAK, TRANSCRIBE
+from edge_tuner.schema.plan.speeds import Speeds
 from edge_tuner.schema.project.speech import FRAMES_PER_TOKEN
 from edge_tuner.schema.run.audio import spoken_tokens
-from edge_tuner.schema.run.workload import estimate_tokens
+from edge_tuner.schema.run.workload import Message, estimate_tokens
 from edge_tuner.schema.units import MIB
 from edge_tuner.simulation.answers import ANSWER_TOKENS, answer_text
 from edge_tuner.simulation.device import SimulatedDevice
+from edge_tuner.simulation.neighbours import Neighbours
+from edge_tuner.simulation.prompts import served_job
 from edge_tuner.simulation.sound import hum, wav_header
 
 _WORD = " token"
 _DEFAULT_REPLY_TOKENS = 16
+_LOOK_AROUND_S = 0.004  # how often a busy engine checks on its neighbours
 # For each field of a reading, the first name under which the client of a simulated engine looks for it.
 _METRIC_NAMES = {field: name for name, field in reversed(list(ATTACHED_PROTOCOL.metrics.items()))}
 _EVENT_STREAM_HEADERS = {"Content-Type": "text/event-stream"}
@@ -67,8 +73,14 @@ class _CompletionBody(msgspec.Struct):
         return not self.ignore_eos and any(message.role == "system" for message in self.messages)
 
     @property
-    def words(self) -> list[str]:
-        return " ".join([self.prompt, *(message.text for message in self.messages)]).split()
+    def texts(self) -> list[Message]:
+        return [Message(message.role, message.text) for message in self.messages] or [
+            Message("user", self.prompt)
+        ]
+
+    @property
+    def word_count(self) -> int:
+        return sum(len(message.content.split()) for message in self.texts)
 
 
 class _SpeechBody(msgspec.Struct):
@@ -113,6 +125,14 @@ def _duration_s(wav: bytes) -> float:
         raise _bad_request("The simulated engine takes only WAV files.") from None
 
 
+def _usage(prompt_tokens: int, job: Job) -> dict[str, int]:
+    return {
+        "prompt_tokens": prompt_tokens,
+        "completion_tokens": job.generated,
+        "total_tokens": prompt_tokens + job.generated,
+    }
+
+
 def _event(content: object) -> bytes:
     return b"data: " + msgspec.json.encode(content) + b"\n\n"
 
@@ -120,8 +140,10 @@ def _event(content: object) -> bytes:
 class SimulatedServer:
     """Serves one simulated engine on the real clock. `main` makes it, in a process that a session starts."""
 
-    def __init__(self, engine: SimulatedEngine) -> None:
+    def __init__(self, engine: SimulatedEngine, speeds: Speeds, neighbours: Neighbours | None) -> None:
         self._engine = engine
+        self._speeds = speeds
+        self._neighbours = neighbours
         self._device = SimulatedDevice([engine], jump=False)
         self._progress: dict[Job, asyncio.Event] = {}
         self._timer: asyncio.TimerHandle | None = None
@@ -151,9 +173,22 @@ class SimulatedServer:
                 self._progress[job].set()
         if self._timer:
             self._timer.cancel()
-        wake_s = self._device.wake_s
+        wake_s = self._meet_neighbours(now)
         self._timer = loop.call_at(wake_s, self._catch_up) if wake_s < math.inf else None
         return now
+
+    def _meet_neighbours(self, now: float) -> float:
+        """Lets this engine and those beside it slow each other, and returns when to catch up next."""
+        if not (self._neighbours and self._neighbours.exist):
+            return self._device.wake_s
+        busy = tuple(self._device.busy_stages)
+        self._neighbours.post(busy, time.monotonic())
+        self._device.note_outsiders(self._neighbours.busy_stages(time.monotonic()), now)
+        return min(self._device.wake_s, now + _LOOK_AROUND_S if busy else math.inf)
+
+    def _count(self, body: _CompletionBody) -> int:
+        """Returns a prompt's tokens as the engine reports them. A calibration tells the template's length."""
+        return body.word_count + (self._speeds.wrapping_tokens if body.messages else 0)
 
     async def _models(self, _: web.Request) -> web.Response:
         model = {
@@ -165,7 +200,7 @@ class SimulatedServer:
 
     async def _tokenize(self, request: web.Request) -> web.Response:
         body = await _read_body(request, _CompletionBody)
-        return web.json_response({"count": len(body.words)})
+        return web.json_response({"count": self._count(body)})
 
     async def _metrics(self, _: web.Request) -> web.Response:
         values: dict[str, float] = msgspec.to_builtins(self._device.schedulers[0].reading())
@@ -178,10 +213,11 @@ class SimulatedServer:
         self, job: Job, request: web.Request, response: web.StreamResponse
     ) -> AsyncIterator[None]:
         """Keeps a job in the engine while its response is written, and aborts it when the client leaves."""
-        if job.prompt_tokens + job.output_tokens > self._engine.context_tokens:
-            raise _bad_request(
-                f"The request is longer than the context of {self._engine.context_tokens} tokens."
-            )
+        self._require_room(job.prompt_tokens + job.output_tokens)
+        if self._neighbours:
+            self._neighbours.look_for_new()
+        if request_s := self._engine.cost.request_s:
+            await asyncio.sleep(request_s)
         try:
             self._device.add(0, job, self._catch_up())
         except ValueError as error:
@@ -197,6 +233,12 @@ class SimulatedServer:
             self._catch_up()
             del self._progress[job]
 
+    def _require_room(self, tokens: int) -> None:
+        if tokens > self._engine.context_tokens:
+            raise _bad_request(
+                f"The request is longer than the context of {self._engine.context_tokens} tokens."
+            )
+
     async def _wait_for_output(self, job: Job, tokens: int) -> None:
         while job.delivered < tokens:
             self._progress[job].clear()
@@ -204,22 +246,21 @@ class SimulatedServer:
 
     async def _complete(self, request: web.Request) -> web.StreamResponse:
         body = await _read_body(request, _CompletionBody)
-        words = body.words
-        size = self._engine.block_tokens
         tokens = body.max_completion_tokens or body.max_tokens or _DEFAULT_REPLY_TOKENS
-        if not (words and tokens > 0):
+        if not (body.word_count and tokens > 0):
             raise _bad_request("The simulated engine needs a prompt, and max_tokens above 0.")
-        blocks = (tuple(words[start : start + size]) for start in range(0, len(words) - size + 1, size))
         reply_tokens = min(tokens, ANSWER_TOKENS) if body.wants_an_answer else tokens
         text_of = answer_text if body.wants_an_answer else _same_words
-        job = Job(len(words), reply_tokens, chained_keys(blocks))
+        prompt_tokens = self._count(body)
+        self._require_room(prompt_tokens + reply_tokens)
+        job = served_job(self._engine, self._speeds, body.texts, reply_tokens, templated=bool(body.messages))
         chat = "chat" in request.path
         response = web.StreamResponse(
             headers=_EVENT_STREAM_HEADERS if body.stream else {"Content-Type": "application/json"}
         )
         async with self._serving(job, request, response):
             send = self._send_stream if body.stream else self._send_whole
-            await send(job, response, text_of, chat=chat)
+            await send(job, response, text_of, prompt_tokens, chat=chat)
         return response
 
     async def _speak(self, request: web.Request) -> web.StreamResponse:
@@ -262,9 +303,9 @@ class SimulatedServer:
         return response
 
     def _reply_body(
-        self, object_type: str, choice: dict[str, object] | None, job: Job | None = None
+        self, object_type: str, choice: dict[str, object] | None, usage: dict[str, int] | None = None
     ) -> dict[str, object]:
-        """Returns the JSON of a reply, or of one of its events. With a job, it includes the token counts."""
+        """Returns the JSON of a reply, or of one of its events."""
         body: dict[str, object] = {
             "id": "simulated",
             "object": object_type,
@@ -272,27 +313,25 @@ class SimulatedServer:
             "model": self._engine.model,
             "choices": [{"index": 0, **choice}] if choice else [],
         }
-        if job:
-            body["usage"] = {
-                "prompt_tokens": job.prompt_tokens,
-                "completion_tokens": job.generated,
-                "total_tokens": job.prompt_tokens + job.generated,
-            }
+        if usage:
+            body["usage"] = usage
         return body
 
     async def _send_whole(
-        self, job: Job, response: web.StreamResponse, text_of: _TextOf, *, chat: bool
+        self, job: Job, response: web.StreamResponse, text_of: _TextOf, prompt_tokens: int, *, chat: bool
     ) -> None:
         await self._wait_for_output(job, job.output_tokens)
         text = text_of(0, job.generated)
         output = {"message": {"role": "assistant", "content": text}} if chat else {"text": text}
         reply = self._reply_body(
-            "chat.completion" if chat else "text_completion", {**output, "finish_reason": "length"}, job
+            "chat.completion" if chat else "text_completion",
+            {**output, "finish_reason": "length"},
+            _usage(prompt_tokens, job),
         )
         await response.write_eof(msgspec.json.encode(reply))
 
     async def _send_stream(
-        self, job: Job, response: web.StreamResponse, text_of: _TextOf, *, chat: bool
+        self, job: Job, response: web.StreamResponse, text_of: _TextOf, prompt_tokens: int, *, chat: bool
     ) -> None:
         object_type = "chat.completion.chunk" if chat else "text_completion"
         sent = 0
@@ -307,16 +346,22 @@ class SimulatedServer:
             output = {"delta": {"content": text}} if chat else {"text": text}
             reason = "length" if sent == job.output_tokens else None
             await response.write(_event(self._reply_body(object_type, {**output, "finish_reason": reason})))
-        await response.write_eof(_event(self._reply_body(object_type, None, job)) + b"data: [DONE]\n\n")
+        await response.write_eof(
+            _event(self._reply_body(object_type, None, _usage(prompt_tokens, job))) + b"data: [DONE]\n\n"
+        )
 
 
-def main(port: int, engine: SimulatedEngine) -> None:
-    print(f"Simulating {engine.model}. No model is loaded, and all speeds are assumed.")
+def main(
+    port: int, engine: SimulatedEngine, speeds: Speeds | None = None, neighbours: Neighbours | None = None
+) -> None:
+    speeds = speeds or Speeds()
+    basis = "assumed" if speeds == Speeds() else "those of a calibration"
+    print(f"Simulating {engine.model}. No model is loaded, and all speeds are {basis}.")
     print(f"A step takes {engine.cost.time_s(1) * 1000:.1f} ms for one token.")
     print(f"KV cache size: {engine.kv_tokens:,} tokens", flush=True)
     sharpen_timers()
     web.run_app(
-        SimulatedServer(engine).application(),
+        SimulatedServer(engine, speeds, neighbours).application(),
         host="127.0.0.1",
         port=port,
         print=None,
@@ -328,4 +373,9 @@ def main(port: int, engine: SimulatedEngine) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), msgspec.json.decode(sys.argv[2], type=SimulatedEngine))
+    main(
+        int(sys.argv[1]),
+        msgspec.json.decode(sys.argv[2], type=SimulatedEngine),
+        msgspec.json.decode(sys.argv[3], type=Speeds),
+        Neighbours(Path(sys.argv[4])),
+    )

@@ -12,6 +12,7 @@ from edge_tuner.app.project.setup import Setup
 from edge_tuner.app.project.verdict import blocker, misfit_message
 from edge_tuner.app.runs.speaker import speaker_setup
 from edge_tuner.app.runs.workloads import load_workload, workload_of
+from edge_tuner.app.tuning.calibrations import read_calibration_status
 from edge_tuner.schema.errors import DoesNotFitError, EdgeTunerError
 from edge_tuner.schema.run.running import Running
 from edge_tuner.schema.run.workload import Workload
@@ -51,6 +52,8 @@ def session_order(setup: Setup, *, force: bool = False) -> SessionOrder:
     if blocked := blocker(setup):
         raise EdgeTunerError(blocked.message)
     order = replace(planned_order(setup), force=force)
+    if setup.simulated:  # It runs at the speeds that its prediction has.
+        order = replace(order, speeds=read_calibration_status(setup).speeds)
     return TASKS[setup.task].complete_order(order, setup.project)
 
 

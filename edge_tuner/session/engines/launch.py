@@ -5,7 +5,9 @@ import os
 import secrets
 import shutil
 import socket
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import msgspec
@@ -19,7 +21,6 @@ from edge_tuner.installers.docker_engine import ask_engine
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.worker_messages import ONLY_SERVICE, SessionOrder
-from edge_tuner.simulation.contention import among_busy_neighbours
 from edge_tuner.simulation.cost import simulated_engines
 from edge_tuner.storage.files.atomic import write_files
 from edge_tuner.storage.places import data_folder
@@ -94,12 +95,18 @@ def _work_folder(order: SessionOrder, index: int, model: Path) -> Path:
 def simulated_launch(order: SessionOrder, index: int) -> Launch:
     port = _free_port()
     cpus = order.specs[index].cpus
-    engines = simulated_engines(order.plan, order.what_if)
-    engine = msgspec.json.encode(among_busy_neighbours(engines, index)).decode()
+    engine = simulated_engines(order.plan, order.what_if, order.speeds)[index]
+    described = (msgspec.json.encode(part).decode() for part in (engine, order.speeds))
+    own_file = Path(_neighbours_folder().name, f"{order.service}-{index}")
     here = pinnable_cpus().issuperset(cpus)  # it may be another device's
-    return Launch(
-        [*own_program("edge_tuner.simulation.server"), str(port), engine], port, cpus if here else ()
-    )
+    command = [*own_program("edge_tuner.simulation.server"), str(port), *described, str(own_file)]
+    return Launch(command, port, cpus if here else ())
+
+
+@cache
+def _neighbours_folder() -> "TemporaryDirectory[str]":
+    """Returns where this process's simulated engines tell each other when they are busy."""
+    return TemporaryDirectory(prefix="edge-tuner-", ignore_cleanup_errors=True)
 
 
 def _free_port() -> int:

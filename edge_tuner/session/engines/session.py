@@ -40,8 +40,14 @@ class Session:
 
     def serves(self, order: SessionOrder) -> bool:
         """Returns whether its engines can stay for this order. Attached ones are always met afresh."""
-        is_same = self._order is not None and self._order.identity == order.identity and not order.endpoints
-        return is_same and all(engine.status.state == "serving" for engine in self.engines)
+        running = self._order
+        if (
+            not running
+            or order.endpoints
+            or (running.identity, running.speeds) != (order.identity, order.speeds)
+        ):
+            return False
+        return all(engine.status.state == "serving" for engine in self.engines)
 
     async def ensure(self, order: SessionOrder) -> None:
         """When this returns, the order's engines are serving. If it raises, none is left running."""
