@@ -24,7 +24,7 @@ from edge_tuner.tasks.table import TASKS
 
 Row = tuple[str, ...]
 
-SIMULATED = "Simulated at assumed speeds: these figures are not measurements."
+SIMULATED = "Simulated at estimated speeds: these figures are not measurements."
 LISTING_HEADER = ("Run", "Set-up", "Workload", "Completed", "p95", "State")
 TIMING_HEADER = ("", "p50", "p95", "p99")
 DIFFERENCE_HEADER = ("Change", "95% interval", "Verdict")
@@ -62,7 +62,7 @@ def provenance(info: RunInfo) -> str:
     simulated = [name for name, service in info.services.items() if service.simulated]
     if 0 < len(simulated) < len(info.services):
         return (
-            f"Simulated at assumed speeds: {', '.join(simulated)}. "
+            f"Simulated at estimated speeds: {', '.join(simulated)}. "
             "Only the other services' own figures are measurements."
         )
     return SIMULATED if info.simulated else "Measured."

@@ -149,4 +149,4 @@ def test_a_run_says_which_of_its_services_were_simulated(assistant):
     ran = cli("run", *options, "--pipeline", "llm,tts", "--requests", "1")
     assert "tts is simulated, since no engine for it can start here" in ran.stderr
     assert "Try: edge-tuner setup piper" in ran.stderr
-    assert ran.stdout.startswith("Simulated at assumed speeds: tts. Only the other services' own figures")
+    assert ran.stdout.startswith("Simulated at estimated speeds: tts. Only the other services' own figures")

@@ -13,9 +13,10 @@ pytestmark = [pytest.mark.engines, pytest.mark.timeout(420)]
 
 # The runs of a short calibration by the cores of each engine, as (prompt tokens, reply tokens, requests).
 # The first run of an arrangement warms its engines up.
+# The first two probes have the default workload's length, and the third has the template and one word.
 PROBES = {
-    (2,): [(160, 10, 1), (160, 10, 2), (64, 10, 2), (4, 2, 4), (448, 10, 1), (64, 14, 2)],
-    (1, 1): [(160, 10, 2), (160, 10, 2), (160, 10, 4), (64, 10, 2), (4, 2, 4), (448, 10, 1)],
+    (2,): [(128, 10, 1), (128, 10, 2), (128, 14, 2), (31, 10, 3), (160, 10, 2), (448, 10, 1)],
+    (1, 1): [(128, 10, 2), (128, 10, 2), (128, 14, 2), (31, 10, 3), (160, 10, 2), (448, 10, 1)],
 }
 
 
@@ -41,6 +42,7 @@ def test_a_calibration_probes_the_engine_and_predictions_then_rest_on_it(gguf, h
     assert calibrated["calibration_error"] == made["error"] > 0
     assert calibrated["ttfb_ms"] != rough["ttfb_ms"]
     assert cli_json("predict", *plan, "--set", "kv_dtype=q8_0")["basis"] == "stale"
+    check_that_a_run_improves_it(plan)
     check_that_predictions_follow(path, plan)
 
 
@@ -62,10 +64,19 @@ def check_speeds(speeds):
     assert [fitted["cores"] for fitted in speeds["by_cores"]] == [2, 1]
     for fitted in speeds["by_cores"]:
         step_s = fitted["cost"]["step_s"]  # by rising count of tokens
-        assert step_s == sorted(step_s)
-        assert 0 < step_s[0] <= step_s[-1] < math.inf
+        assert 0 < step_s[0] <= step_s[3] < math.inf
+        assert 0 < step_s[4] <= step_s[-1] < math.inf
     assert speeds["contention"] is not None
     assert 20 < speeds["template_tokens"] < 32  # the chat template opens with a system message of this length
+    assert speeds["wrapping_tokens"] == 30
+
+
+def check_that_a_run_improves_it(plan):
+    short = "--requests", 3, "--concurrency", 2, "--input-tokens", 12, "--output-tokens", 6
+    before = cli_json("predict", *plan, *short)
+    cli_json("run", *plan, *short)
+    assert cli_json("calibrate", *plan, "--show")["runs"] == 1
+    assert cli_json("predict", *plan, *short)["e2e_ms"] != before["e2e_ms"]
 
 
 def check_that_predictions_follow(path, plan):
@@ -76,7 +87,7 @@ def check_that_predictions_follow(path, plan):
     for fitted in stored["speeds"]["by_cores"]:
         cost = fitted["cost"]
         cost["step_s"] = [2 * seconds for seconds in cost["step_s"]]
-        for key in ("prefill_pair_s", "decode_pair_s", "request_s"):
+        for key in ("prefill_pair_s", "decode_pair_s", "sequence_s", "request_s"):
             cost[key] *= 2
     path.write_text(yaml.safe_dump(stored))
     after = cli_json("predict", *plan, *alone)

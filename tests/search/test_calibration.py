@@ -6,10 +6,14 @@ from msgspec.structs import replace
 
 from edge_tuner.app.tuning.calibrations import read_calibration_status
 from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.schema.plan.disturbance import BUSY_VARIABLE
 from edge_tuner.schema.plan.engine_report import EngineReport
-from edge_tuner.schema.plan.speeds import Calibration, Speeds
+from edge_tuner.schema.plan.speeds import KNOTS, Calibration, CoreCost, Speeds, StepCost
 from edge_tuner.schema.units import GIB
+from edge_tuner.search.calibration import probe_fits
 from edge_tuner.search.calibration.calibration import calibrate
+from edge_tuner.search.calibration.terms import Terms
+from edge_tuner.search.calibration.wording import cost_table
 from edge_tuner.search.prediction.prediction import predict
 from edge_tuner.storage.calibrations import keep_calibration, read_calibration
 from tests.support.builders import GGUF, SPEECH, cpu_device, gpu_device, setup_for
@@ -163,3 +167,60 @@ def test_a_cached_template_is_not_computed_but_is_attended_to():
     cached = predicted_at(replace(rig.speeds, template_tokens=40), rig, rig.arrange({}))
     assert cached.ttfb_ms.p50 < whole.ttfb_ms.p50 - 40
     assert cached.tpot_ms.p50 == pytest.approx(whole.tpot_ms.p50)
+
+
+def test_the_users_own_lengths_and_batch_are_probed_first():
+    load = {"input_tokens": 700, "mode": "concurrency", "concurrency": 2}
+    rig = VirtualRig(setup_for(cpu_device(), **load), speeds_of())
+    calibrate(rig)
+    _warm_up, alone, batch = (measured.project.workload for measured in rig.measured[:3])
+    assert [(probe.input_tokens, probe.concurrency) for probe in (alone, batch)] == [(700, 1), (700, 2)]
+
+
+def test_the_stated_error_is_on_probes_that_the_fit_has_not_seen(monkeypatch):
+    seen = []
+    monkeypatch.setattr(probe_fits, "_errors", lambda runs, speeds: seen.append((runs, speeds)) or [0.0])
+    rig = VirtualRig(setup_for(cpu_device()), speeds_of())
+    rig.truth = lambda arrangement: speeds_of().scaled(
+        1.05 if arrangement.project.workload.input_tokens == 448 else 1
+    )
+    fitted = calibrate(rig)
+    assert sum(len(runs) for runs, _ in seen) == fitted.probes
+    assert all(speeds.by_cores != fitted.speeds.by_cores for _, speeds in seen)
+
+
+def test_a_costlier_kernel_for_wide_passes_is_found():
+    cost = Terms(narrow_pass=0.01, narrow_token=0.008, wide_pass=0.09, wide_token=0.001).as_cost(64)
+    hidden = Speeds(by_cores=(CoreCost(cores=4, cost=cost), CoreCost(cores=2, cost=cost.scaled(2))))
+    fitted = calibrate(VirtualRig(setup_for(cpu_device(), GGUF), hidden)).speeds.by_cores[0].cost
+    for tokens in (1, 7, 31, 32, 300):
+        assert fitted.time_s(tokens) == pytest.approx(cost.time_s(tokens), rel=0.1)
+    assert fitted.time_s(31) > 1.8 * fitted.time_s(32)
+
+
+def test_the_table_shows_whole_costs_whichever_term_holds_them():
+    cost = StepCost(step_s=(0.1,) * len(KNOTS), prefill_pair_s=1e-5, request_s=0.01)
+    speeds = Speeds(by_cores=(CoreCost(cores=1, cost=cost),))
+    rows, header = cost_table(read_calibration(stored_for(setup_for(cpu_device()), speeds=speeds)))
+    assert (header, dict(rows)["512-token prompt"]) == (("Work", "1 core"), "1,421 ms")
+
+
+def test_a_calibration_made_on_a_busy_machine_says_so_and_is_not_fresh(monkeypatch):
+    monkeypatch.delenv(BUSY_VARIABLE)
+    setup = setup_for(cpu_device())
+    stored_for(setup, other_load=0.35, power_mode=setup.host.power_mode)
+    status = read_calibration_status(setup)
+    assert (status.problem, status.fresh) == ("", None)
+    assert "Other programs were using 35% of the CPU" in str(status)
+    stored_for(setup, other_load=0.05, power_mode=setup.host.power_mode)
+    assert read_calibration_status(setup).fresh
+
+
+def test_the_load_of_other_programs_counts_over_all_probes():
+    class LaterBusy(VirtualRig):
+        def measure(self, arrangement):
+            measured = super().measure(arrangement)
+            load = 0.8 if len(arrangement.plan.engines) == 2 else 0.0
+            return measured._replace(summary=replace(measured.summary, other_load=load))
+
+    assert 0.3 < calibrate(LaterBusy(setup_for(cpu_device()), speeds_of())).other_load < 0.6

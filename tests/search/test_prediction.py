@@ -1,10 +1,13 @@
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from edge_tuner.app.tuning.forecasts import forecast
 from edge_tuner.schema.project.what_if import WhatIf
-from tests.support.builders import SPEECH, cpu_device, setup_for
+from tests.search.test_calibration import stored_for
+from tests.support.builders import SPEECH, cpu_device, setup_for, write_device
 from tests.support.processes import cli, cli_json
+from tests.support.virtual_rig import speeds_of
 
 BUSY = {"rate": 30, "requests": 60, "lengths": "uniform"}
 
@@ -22,11 +25,27 @@ def test_a_seed_gives_the_same_figures_in_every_process():
     assert first["engines"][0]["completed"] == 40
 
 
-def test_the_prediction_agrees_with_a_run_on_the_simulated_engine():
-    load = ("--engine", "simulated", "--requests", 8, "--concurrency", 4, "--input-tokens", 512)
-    ours, real = (cli_json(command, *load) for command in ("predict", "run"))
-    assert (ours["requests"], ours["output_tokens"]) == (real["requests"], real["output_tokens"])
-    assert ours["duration_s"] <= real["duration_s"]  # which also has HTTP to do
+@pytest.mark.parametrize(
+    "load",
+    [
+        ("--engines", 2, "--concurrency", 1, "--input-tokens", 300),  # the neighbour is idle
+        ("--engines", 2, "--concurrency", 2, "--input-tokens", 300),  # and here it is busy
+        ("--engines", 1, "--concurrency", 1, "--input-tokens", 4),  # the template is longer than the prompt
+        ("--engines", 1, "--concurrency", 1, "--set", "texts=voice-commands"),
+    ],
+)
+def test_the_prediction_agrees_with_a_run_on_the_simulated_engine(load, tmp_path):
+    """Each step is long, so that a busy test machine adds little. Every mistake here is a third or more."""
+    token_s = 0.001 if 300 in load else 0.01
+    speeds = replace(speeds_of(0.05, token_s, contention=1.0, serial=1), wrapping_tokens=30)
+    stored_for(setup_for(cpu_device()), speeds=speeds)
+    device = write_device(tmp_path / "device.json", cpu_device())
+    options = "--device", device, "--requests", 2, "--output-tokens", 3, *load
+    predicted, ran = (cli_json(command, *options) for command in ("predict", "run"))
+    assert (predicted["basis"], ran["simulated"]) == ("calibrated", True)
+    assert (predicted["requests"], predicted["output_tokens"]) == (ran["requests"], ran["output_tokens"])
+    for figure in ("ttfb_ms", "e2e_ms"):
+        assert ran[figure]["p50"] == pytest.approx(predicted[figure]["p50"], rel=0.2)
 
 
 def test_it_says_that_it_is_no_measurement_and_refuses_what_does_not_fit():

@@ -95,3 +95,24 @@ def test_a_slot_keeps_only_its_last_prompt():
 @pytest.mark.parametrize(("cache_tokens", "last"), [(4, 5), (10, 1)])
 def test_a_prompt_that_lost_its_slot_is_found_in_a_cache_that_holds_it(cache_tokens, last):
     assert drain(slots_with(*(Job(5, 1, key) for key in "aba"), cache_tokens=cache_tokens))[-1] == [last]
+
+
+def passes_of_next_step(batches):
+    return [list(one_pass.values()) for one_pass in batches.passes(batches.schedule())]
+
+
+def test_prompts_share_a_pass_only_for_as_long_as_both_last():
+    batches = slots_with(*(Job(tokens, 1, template_tokens=24) for tokens in (20, 30)), max_running=2)
+    assert passes_of_next_step(batches) == [[20, 20], [10]]
+
+
+def test_a_gap_among_the_busy_slots_costs_a_further_pass():
+    batches = slots_with(*(Job(1, outputs, template_tokens=24) for outputs in (5, 1, 5)), max_running=3)
+    batches.complete(batches.schedule())
+    assert passes_of_next_step(batches) == [[1], [1]]
+
+
+def test_a_prompt_is_cut_into_passes_of_the_engines_size():
+    batches = SlotBatches(cache_tokens=0, block_tokens=4, max_running=1, batch_tokens=2048, pass_tokens=512)
+    batches.add(Job(560, 1))
+    assert passes_of_next_step(batches) == [[512], [48]]

@@ -191,7 +191,7 @@ def _mismatches(ours: Sequence[StoredRun], theirs: Sequence[StoredRun]) -> Itera
 
 def _warnings(runs: Sequence[StoredRun]) -> Iterator[str]:
     if all(run.info.simulated for run in runs):
-        yield "Both sides are simulated, at assumed speeds."
+        yield "Both sides are simulated, at estimated speeds."
     if len({run.info.project.targets for run in runs}) > 1:
         yield "The two sides had different targets."
     troubles = {

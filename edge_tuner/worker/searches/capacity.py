@@ -5,7 +5,7 @@ from datetime import datetime
 
 from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.tuning import readiness
-from edge_tuner.app.tuning.calibrations import CalibrationStatus, read_calibration_statuses
+from edge_tuner.app.tuning.calibrations import read_calibration_statuses
 from edge_tuner.app.tuning.capacity import current_of, predicted_curve
 from edge_tuner.results.folder import claim_folder
 from edge_tuner.schema.run.trials import Capacity
@@ -34,10 +34,7 @@ def _sweep(setup: AnySetup, rig: WorkerRig, keep: Callable[[Capacity], object]) 
     current = current_of(rig, setup)
     capacity = Capacity(simulated=False, task=current.task)
     if not readiness.why_not_predicted(setup):
-        statuses = read_calibration_statuses(setup)
-        if rig.simulated:  # Simulated engines run at the assumed speeds, whatever was calibrated.
-            statuses = dict.fromkeys(statuses, CalibrationStatus())
-        capacity = predicted_curve(rig, current, statuses)
+        capacity = predicted_curve(rig, current, read_calibration_statuses(setup))
         keep(capacity)
     capacity = measure_capacity(rig, current, capacity, keep, until_s)
     keep(with_answer(capacity))
