@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from edge_tuner.app.machines.hosts import keep_measurements
 from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.runs.controller import RunController
 from edge_tuner.app.runs.executor import SynchronousExecutor
@@ -63,6 +64,7 @@ class RunConsole(RunListener):
 
     def close(self) -> None:
         self._controller.shut_down()
+        keep_measurements(self._controller.machine)
 
     def look_at(self, machine: Machine) -> WorkerState:
         """Turns to a machine, and returns what its worker is doing. That of this machine is always idle."""

@@ -188,19 +188,25 @@ def test_a_device_that_is_off_is_planned_for_as_it_was_last_read(fake_ssh, tmp_p
     assert "No network leads to board" in cli("plan", *on, status=1).stderr
 
 
-def test_what_a_commands_run_taught_the_device_is_known_while_it_is_off(fake_ssh, monkeypatch):
+@pytest.mark.parametrize(
+    "command",
+    [("run", "--requests", 1, "--input-tokens", 8, "--output-tokens", 2), ("jobs",)],
+    ids=lambda words: words[0],
+)
+def test_what_a_commands_job_taught_the_device_is_known_while_it_is_off(fake_ssh, monkeypatch, command):
     learned = {"engine": {"settings": Learned(idle_bytes=1, measured_bytes=2, predicted_bytes=3)}}
-    run_in_turn = RunConsole.run_in_turn
+    look_at = RunConsole.look_at
 
-    def run_and_learn(*arguments):
+    def learn_and_look(*arguments):
         with monkeypatch.context() as on_device:
             on_device.setenv("EDGE_TUNER_HOME", str(fake_ssh.home))
             with changing_measurements() as measurements:
                 measurements.update(learned)
-        return run_in_turn(*arguments)
+        return look_at(*arguments)
 
-    monkeypatch.setattr(RunConsole, "run_in_turn", run_and_learn)
-    cli("run", "--device", fake_ssh.address, "--requests", 1, "--input-tokens", 8, "--output-tokens", 2)
+    cli("connect", fake_ssh.address)
+    monkeypatch.setattr(RunConsole, "look_at", learn_and_look)
+    cli(*command, "--device", fake_ssh.address)
     close_machines()
     fake_ssh.cut()
     assert host_for(fake_ssh.address).measurements == learned

@@ -82,11 +82,12 @@ def with_fresh_measurements(host: Host) -> Host:
     return kept(dataclasses.replace(host, measurements=host.machine.engines.measurements()))
 
 
-def keep_measurements(host: Host) -> None:
-    """After a command's run, notes what a far machine learnt from it, for plans made while it is off."""
-    if not host.machine.is_local:
-        with suppress(UnreachableError):
-            with_fresh_measurements(host)
+def keep_measurements(machine: Machine) -> None:
+    """After a command's job, notes what a far machine learnt from it, for plans made while it is off."""
+    if not machine.is_local and (last := recall(machine, _SURVEY, _LastSurvey)):
+        with suppress(EdgeTunerError):  # The job's own outcome matters more.
+            survey = replace(last.survey, measurements=machine.engines.measurements())
+            remember(machine, _SURVEY, _LastSurvey(survey, last.probed_at))
 
 
 def kept(host: Host) -> Host:

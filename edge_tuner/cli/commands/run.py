@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from edge_tuner.app.machines.hosts import keep_measurements
 from edge_tuner.cli.commands.results import print_run
 from edge_tuner.cli.options import Force, Json, LoadOptions, PlanOptions
 from edge_tuner.cli.output import print_json
@@ -31,7 +30,6 @@ def run(
         console.use(setup.host.machine)
         order = announced_order(setup, force=force, folder=str(out.absolute()) if out else "")
         ended = console.run_in_turn([order])
-    keep_measurements(setup.host)
     raise typer.Exit(report_run(ended, as_json=as_json))
 
 
