@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from edge_tuner.app.machines.hosts import host_for
 from edge_tuner.app.machines.pool import allow_host
-from edge_tuner.app.project.consent import Consent, allow
+from edge_tuner.app.project.consent import Consent, allow, endpoint_consents, project_endpoints
 from edge_tuner.app.project.edits import edited
 from edge_tuner.app.project.example import on_installed_model
 from edge_tuner.app.project.kind_choice import kind_of_image, without_foreign_image
@@ -45,7 +45,6 @@ from edge_tuner.schema.run.endpoints import parse_endpoint
 from edge_tuner.schema.run.running import Running
 from edge_tuner.storage.files.document import encoding_warnings
 from edge_tuner.storage.projects import named_workloads, read_project, with_absolute_paths, with_usual_load
-from edge_tuner.storage.settings import endpoints_of
 from edge_tuner.tasks.table import TASKS
 
 
@@ -195,8 +194,9 @@ def _one_model_setup(
 
 def _with_served_task(project: Project, options: PlanOptions, host: Host, *, is_run: bool) -> Project:
     """Asks a server for its task only if requests are about to be made, and the user has agreed to it."""
-    endpoint = endpoints_of(project.endpoints, host.settings)[0]
-    is_allowed = options.endpoint or Consent("endpoints", endpoint.url).given_in(host.settings)
+    endpoint = project_endpoints(project, host.settings)[0]
+    (consent,) = endpoint_consents([endpoint.url], project.device)
+    is_allowed = options.endpoint or consent.given_in(host.settings)
     return with_served_task(project, host.machine, endpoint) if is_run and is_allowed else project
 
 
@@ -206,7 +206,7 @@ def _typed_consents(
     """Returns what the user has agreed to by typing it as an option."""
     consents = []
     if options.endpoint:
-        consents += [Consent("endpoints", url) for url in project.endpoints]
+        consents += endpoint_consents(project.endpoints, project.device)
     if options.trust_remote_code:
         consents.append(Consent("models", model.location))
     consents.append(Consent("images", options.image or ""))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from edge_tuner.schema.run.endpoints import Exposure, parse_endpoint
+from edge_tuner.schema.run.endpoints import Exposure, parse_endpoint, parse_server_name, server_name
 from edge_tuner.schema.units import MIB
 from edge_tuner.schema.worker_messages import Endpoint
 from edge_tuner.storage.files.atomic import checking_targets
@@ -21,7 +21,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     theme: Literal["system", "light", "dark"] = "system"
     programs: dict[str, str] = {}  # the path of each program, by its name
     images: dict[str, str] = {}  # the container image of each engine kind that runs in one
-    api_keys: dict[str, str] = {}  # by endpoint URL
+    api_keys: dict[str, str] = {}  # by `server_name`
     trusted_endpoints: tuple[str, ...] = ()
     trusted_models: tuple[str, ...] = ()  # whose remote code may run
     trusted_images: tuple[str, ...] = ()
@@ -53,10 +53,14 @@ class MachineSettings(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.structs.replace(settings, **msgspec.structs.asdict(self))
 
 
-def endpoints_of(urls: Iterable[str], settings: Settings) -> tuple[Endpoint, ...]:
-    """Returns each URL in its normal form, with the key that the user's settings hold for it."""
-    keys = {parse_endpoint(url): key for url, key in settings.api_keys.items()}
-    return tuple(Endpoint(url, keys.get(url, "")) for url in map(parse_endpoint, urls))
+def keys_by_server(settings: Settings) -> dict[str, str]:
+    return {parse_server_name(name): key for name, key in settings.api_keys.items()}
+
+
+def endpoints_of(urls: Iterable[str], settings: Settings, address: str = "") -> tuple[Endpoint, ...]:
+    """Returns each URL in its normal form, with its key. `address` is that of the machine that asks it."""
+    keys = keys_by_server(settings)
+    return tuple(Endpoint(parse_endpoint(url), keys.get(server_name(url, address), "")) for url in urls)
 
 
 def settings_path() -> Path:

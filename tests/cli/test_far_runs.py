@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 
 from edge_tuner.results.stored import read_listed_run
+from edge_tuner.storage.settings import change_settings
 from tests.support.far_jobs import contents, engines, requests_on, runs_on
 from tests.support.processes import cli, cli_json, start_cli, wait_for
+from tests.support.servers import ScriptedEngine
 
 LOAD = ("--engine", "simulated", "--concurrency", 4, "--input-tokens", 8, "--output-tokens", 2)
 
@@ -94,3 +96,21 @@ def test_any_command_fetches_a_run_that_was_made_on_the_device_itself(fake_ssh, 
 
 def test_jobs_needs_a_device():
     assert "--device ssh://HOST" in cli("jobs", status=2).stderr
+
+
+def test_a_key_and_a_consent_for_loopback_hold_on_one_machine_only(fake_ssh, there, tmp_path):
+    project = tmp_path / "attached.edgetuner"
+    with ScriptedEngine() as server:
+        name_there = f"{server.url} on {fake_ssh.address}"
+        project.write_text(f"model: any\nengine: attached\ntask: chat\nendpoints: ['{server.url}']\n")
+        run = "run", project, "--requests", 1
+        change_settings(api_keys={server.url: "laptop"}, trusted_endpoints=(server.url,))
+        assert f"send requests to {name_there}" in cli(*run, *there, status=2).stderr
+        cli(*run, *there, "--endpoint", server.url)
+        assert server.keys == {None}
+
+        change_settings(api_keys={f"{server.url}/v1 on {fake_ssh.address}": "device"})
+        cli(*run)
+        assert server.keys == {None}
+        cli(*run, *there)
+        assert server.keys == {None, "Bearer device"}

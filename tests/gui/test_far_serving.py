@@ -47,7 +47,8 @@ def far_assistant(qtbot, open_app, fake_ssh, tmp_path):
                 f"  {name}: {{model: any, engine: attached, task: {task}, endpoints: ['{urls[name]}']}}"
             )
         (path := tmp_path / "assistant.edgetuner").write_text("\n".join(lines))
-        change_settings(trusted_hosts=(fake_ssh.address,), trusted_endpoints=tuple(urls.values()))
+        servers_there = tuple(f"{url} on {fake_ssh.address}" for url in urls.values())
+        change_settings(trusted_hosts=(fake_ssh.address,), trusted_endpoints=servers_there)
         window = open_app(path)
         wait(qtbot, lambda: window.document.services and window.runner.machine.address == fake_ssh.address)
         yield window

@@ -5,11 +5,13 @@ from typing import Literal, NamedTuple
 
 from msgspec import structs
 
+from edge_tuner.app.machines.pool import address_of
 from edge_tuner.app.project.sources import Host, is_attached
 from edge_tuner.schema.plan.model import ModelProfile
 from edge_tuner.schema.project.project import Project
-from edge_tuner.schema.run.endpoints import parse_endpoint
-from edge_tuner.storage.settings import Settings, change_settings, read_settings
+from edge_tuner.schema.run.endpoints import server_name
+from edge_tuner.schema.worker_messages import Endpoint
+from edge_tuner.storage.settings import Settings, change_settings, endpoints_of, read_settings
 
 Topic = Literal["endpoints", "models", "images", "flags"]
 
@@ -42,12 +44,21 @@ def project_consents(project: Project, model: ModelProfile) -> list[Consent]:
     """Returns all that a project needs the user's agreement for, whether or not that has been given."""
     consents = []
     if is_attached(project):
-        consents += [Consent("endpoints", parse_endpoint(url)) for url in project.endpoints]
+        consents += endpoint_consents(project.endpoints, project.device)
     if project.trust_remote_code:
         consents.append(Consent("models", model.location))
     consents.append(Consent("images", project.image))
     consents.append(Consent("flags", project.tuning.extra_flags))
     return [consent for consent in consents if consent.value]
+
+
+def endpoint_consents(urls: Iterable[str], device: str) -> list[Consent]:
+    return [Consent("endpoints", server_name(url, address_of(device))) for url in urls]
+
+
+def project_endpoints(project: Project, settings: Settings) -> tuple[Endpoint, ...]:
+    """Returns the servers that a project names, each with the key that the user has given for it."""
+    return endpoints_of(project.endpoints, settings, address_of(project.device))
 
 
 def store_consents(consents: Iterable[Consent]) -> Settings:

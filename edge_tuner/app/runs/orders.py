@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from edge_tuner.app.project.consent import project_endpoints
 from edge_tuner.app.project.services.remedies import services_remedies
 from edge_tuner.app.project.services.setup import AnySetup, about_service
 from edge_tuner.app.project.services.verdict import services_blocker, services_misfit_message
@@ -17,7 +18,6 @@ from edge_tuner.schema.errors import DoesNotFitError, EdgeTunerError
 from edge_tuner.schema.run.running import Running
 from edge_tuner.schema.run.workload import Workload
 from edge_tuner.schema.worker_messages import ServiceOrder, SessionOrder, StartRun
-from edge_tuner.storage.settings import endpoints_of
 from edge_tuner.tasks.table import TASKS
 
 
@@ -26,7 +26,7 @@ def planned_order(setup: Setup) -> SessionOrder:
     settings = setup.host.settings
     order = SessionOrder(running=setup.running, plan=setup.plan)
     if setup.attached:
-        endpoints = endpoints_of(setup.project.endpoints, settings)
+        endpoints = project_endpoints(setup.project, settings)
         return replace(order, endpoints=endpoints, model_names=_model_names(setup))
     order = replace(order, specs=setup.specs(), memory_floor_bytes=settings.memory_floor_bytes)
     if setup.simulated:

@@ -9,6 +9,7 @@ import dataclasses
 import msgspec
 from msgspec.structs import replace
 
+from edge_tuner.app.project.consent import endpoint_consents
 from edge_tuner.app.project.services.setup import AnySetup, set_up_services
 from edge_tuner.app.project.setup import set_up
 from edge_tuner.app.project.sources import Host, ResolvedProject
@@ -18,7 +19,7 @@ from edge_tuner.machine.local import LOCAL
 from edge_tuner.machine.machine import Machine
 from edge_tuner.schema.project.project import Project
 from edge_tuner.schema.worker_messages import ONLY_SERVICE
-from edge_tuner.storage.settings import endpoints_of
+from edge_tuner.storage.settings import keys_by_server
 
 
 class _Snapshot(msgspec.Struct, frozen=True):
@@ -31,7 +32,8 @@ def snapshot_of(setup: AnySetup) -> bytes:
     """Of the user's keys, it holds only those of the servers that the set-up attaches to."""
     services = setup.services
     urls = [url for service in services.values() if service.attached for url in service.project.endpoints]
-    keys = {endpoint.url: endpoint.api_key for endpoint in endpoints_of(urls, setup.host.settings)}
+    servers = {consent.value for consent in endpoint_consents(urls, setup.project.device)}
+    keys = {name: key for name, key in keys_by_server(setup.host.settings).items() if name in servers}
     host = dataclasses.replace(setup.host, settings=replace(setup.host.settings, api_keys=keys))
     resolved = {name: service.resolved for name, service in services.items()}
     return msgspec.msgpack.encode(_Snapshot(setup.project, host, resolved), enc_hook=_encoded)

@@ -128,7 +128,8 @@ class AttachDialog(QDialog):
         return urls
 
     def _stored_keys(self) -> dict[str, str]:
-        endpoints = endpoints_of(self._typed_urls(), self._document.setup.host.settings)
+        host = self._document.setup.host
+        endpoints = endpoints_of(self._typed_urls(), host.settings, host.machine.address)
         return {endpoint.url: endpoint.api_key for endpoint in endpoints}
 
     def _keys_by_url(self) -> dict[str, str]:

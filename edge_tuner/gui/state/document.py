@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from PySide6.QtCore import QObject, Signal
 
 from edge_tuner.app.machines.pool import address_of
-from edge_tuner.app.project.consent import Consent
+from edge_tuner.app.project.consent import Consent, endpoint_consents
 from edge_tuner.app.project.edits import edited
 from edge_tuner.app.project.example import example_on_device, example_setup
 from edge_tuner.app.project.services.assistant import assistant_setup, on_engines, simulated
@@ -212,7 +212,7 @@ class ProjectDocument(QObject):
 
     def attach(self, urls: tuple[str, ...], model: str, task: str) -> None:
         """Puts the project on running servers, and notes that the user agrees to sending them requests."""
-        if self.host_state.allow(Consent("endpoints", url) for url in urls):
+        if self.host_state.allow(endpoint_consents(urls, self.project.device)):
             self._replaced_models[model] = self._replaced_models.get(self.project.model, self.project.model)
             self.choose(model, engine=Running.ATTACHED.value, endpoints=urls, model=model, task=task)
 

@@ -19,8 +19,8 @@ from edge_tuner.gui.state.background import Background
 from edge_tuner.kinds.installation import Installation
 from edge_tuner.machine.machine import Machine
 from edge_tuner.schema.plan.engine_report import EngineReport
-from edge_tuner.schema.run.endpoints import parse_endpoint
-from edge_tuner.storage.settings import change_settings, read_settings
+from edge_tuner.schema.run.endpoints import server_name
+from edge_tuner.storage.settings import change_settings, keys_by_server, read_settings
 
 if TYPE_CHECKING:
     from edge_tuner.gui.state.document import ProjectDocument
@@ -72,8 +72,8 @@ class HostState:
         """Keeps the keys in the user's settings, and returns whether that worked. An empty key is removed."""
 
         def store() -> None:
-            stored = {parse_endpoint(url): key for url, key in read_settings().api_keys.items()}
-            api_keys = {url: key for url, key in (stored | dict(keys_by_url)).items() if key}
+            given = {server_name(url, self.host.machine.address): key for url, key in keys_by_url.items()}
+            api_keys = {name: key for name, key in (keys_by_server(read_settings()) | given).items() if key}
             self._document.replace_host(self.host.with_user_settings(change_settings(api_keys=api_keys)))
 
         return self._document.attempt(store)

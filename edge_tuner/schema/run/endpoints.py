@@ -8,6 +8,7 @@ from msgspec import Struct
 from edge_tuner.schema.errors import BadInputError
 
 _EXAMPLES = "http://127.0.0.1:8000, or tcp://127.0.0.1:10200 for Wyoming"
+_ON = " on "
 
 
 class Exposure(Struct, frozen=True, kw_only=True):
@@ -36,6 +37,22 @@ def is_loopback(url: str) -> bool:
 
 def is_on_this_machine(url: str) -> bool:
     return is_loopback(url) or urlsplit(url).hostname in ("0.0.0.0", "::")
+
+
+def server_name(url: str, address: str) -> str:
+    """Returns the name under which a server's key and consent are kept.
+
+    `address` is that of the machine that sends the requests, and is empty for this one. Each machine has
+    its own 127.0.0.1, so such a URL on a far one is named as `http://127.0.0.1:8000 on ssh://orin`.
+    """
+    url = parse_endpoint(url)
+    return f"{url}{_ON}{address}" if address and is_on_this_machine(url) else url
+
+
+def parse_server_name(text: str) -> str:
+    """Returns a `server_name` in its normal form, however the user wrote its URL."""
+    url, _, address = text.partition(_ON)
+    return _ON.join(filter(None, (parse_endpoint(url), address.strip())))
 
 
 def parse_endpoint(text: str) -> str:
