@@ -4,7 +4,7 @@ import os
 
 BUSY_VARIABLE = "EDGE_TUNER_TEST_BUSY_SHARE"  # Tests run side by side, and so are each other's load.
 
-_BUSY_SHARE = 0.2  # of the whole CPU. One busy program beside an engine on two cores gets a third
+_BUSY_SHARE = 0.12  # of the whole CPU. An engine's threads wait for each other, so it loses more than that
 
 
 def is_busy_machine(other_load: float | None) -> bool:

@@ -42,8 +42,10 @@ class PromptLengths:
         return max(1, request.input_tokens + surplus)
 
     def cached_tokens_of(self, request: Request) -> int:
-        """Returns how much of the template the engine has kept from any earlier prompt."""
-        return 0 if request.turn and _has_own_system_message(request.turn) else self._cached_tokens
+        """Returns how much the engine has kept from any earlier prompt. All real text has the same salt."""
+        if not (request.turn and request.turn.messages and self._cached_tokens):
+            return self._cached_tokens
+        return _SALT_TOKENS + (0 if _has_own_system_message(request.turn) else self._cached_tokens)
 
 
 def with_text_counted(speeds: Speeds, workload: Workload, records: Sequence[RequestRecord]) -> Speeds:

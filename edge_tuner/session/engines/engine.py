@@ -21,6 +21,7 @@ from edge_tuner.schema.worker_messages import Endpoint, EngineState, EngineStatu
 from edge_tuner.session.engines.attaching import find_model, load_model
 from edge_tuner.session.engines.launch import Launch
 from edge_tuner.session.observer import Observer
+from edge_tuner.sizing.ggml.slots import SlotSizing
 from edge_tuner.tasks.reply import Reply, Watch
 from edge_tuner.tasks.table import TASKS
 
@@ -32,6 +33,7 @@ _CPU_WATCH_S = 0.5
 _LEAST_WORKING_LOAD = 0.05  # of a core or a GPU. Answering the health checks takes less
 _QUICK_EXIT_S = 5
 _DYING_S = 3
+_MOST_FILLED_SLOTS = 32
 _WARM_UP_TOKENS = 128
 _WARMING_UP = "Warming up"
 _SIMULATED_LOG = LogPatterns({r"KV cache size:": "Opening its port"}, r"KV cache size: ([\d,]+) tokens")
@@ -240,8 +242,21 @@ class Engine:
         reply = await self.send_test_request(plan.init_timeout_s, prompt_tokens)
         if reply.shows_a_fault:
             return EngineFailure(f"Its first request failed. {reply.error}")
+        await self._fill_slots()
         await self._learn_context()
         return None
+
+    async def _fill_slots(self) -> None:
+        """Leaves the chat template in every slot, or each slot's first user would have to wait for it.
+
+        A first run on the engine is then like any later one. A model without a template refuses this.
+        """
+        plan = self._order.plan
+        slots = min(_MOST_FILLED_SLOTS, plan.first_stage.max_num_seqs)
+        if self._order.running is Running.STARTED and issubclass(KINDS[plan.kind].sizing, SlotSizing):
+            *_, templated = TASKS[plan.model.task].warm_up_requests(self._order, 1)
+            watches = (Watch(time.monotonic, plan.init_timeout_s) for _ in range(slots))
+            await asyncio.gather(*(self.client.send(templated, watch) for watch in watches))
 
     async def _run_after_start(self, command: Sequence[str], launch: Launch) -> EngineFailure | None:
         own_output = EngineLog(self._log_patterns)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import psutil
@@ -19,7 +20,7 @@ class CpuUse(NamedTuple):
     total_s: float
     idle_s: float
     by_engine_s: tuple[float, ...]
-    by_worker_s: float
+    by_app_s: float
 
     @classmethod
     def read(cls, services: Sequence[ServiceRun]) -> "CpuUse | None":
@@ -27,7 +28,7 @@ class CpuUse(NamedTuple):
         if any(own.order.running is not Running.STARTED or own.order.plan.image for own in services):
             return None
         by_engine_s = tuple(engine.cpu_s() or 0 for own in services for engine in own.session.engines)
-        return cls(*cpu_times_s(), by_engine_s, time.process_time())
+        return cls(*cpu_times_s(), by_engine_s, time.process_time() + _client_cpu_s())
 
     def share_of_others(self, before: "CpuUse") -> float | None:
         """Returns None if too little time has passed, or if an engine's count began again meanwhile."""
@@ -35,5 +36,13 @@ class CpuUse(NamedTuple):
         engines_s = [now - then for now, then in zip(self.by_engine_s, before.by_engine_s, strict=False)]
         if total_s < _SHORTEST_S * (psutil.cpu_count() or 1) or min(engines_s, default=-1) < 0:
             return None
-        accounted_s = self.idle_s - before.idle_s + sum(engines_s) + self.by_worker_s - before.by_worker_s
+        accounted_s = self.idle_s - before.idle_s + sum(engines_s) + self.by_app_s - before.by_app_s
         return round(min(1, max(0, 1 - accounted_s / total_s)), 3)
+
+
+def _client_cpu_s() -> float:
+    """Returns the time of the window or the command that started this worker, which is no other program."""
+    with suppress(psutil.Error):
+        if parent := psutil.Process().parent():
+            return float(sum(parent.cpu_times()[:2]))
+    return 0.0
