@@ -5,11 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.schema.plan.evidence import Evidence
-from edge_tuner.schema.plan.speeds import Calibration
+from edge_tuner.schema.plan.speeds import Calibration, Speeds
 from edge_tuner.storage.devices import slug
 from edge_tuner.storage.files.atomic import write_files
 from edge_tuner.storage.files.document import read_document, to_yaml
@@ -42,7 +43,13 @@ def probes_folder() -> Path:
 
 
 def read_calibration(path: Path) -> Calibration:
-    return read_document(path).convert(Calibration)
+    document = read_document(path)
+    calibration = document.convert(Calibration)
+    speeds = calibration.speeds
+    # Before there were rough costs by chip, every factor was on those of the class.
+    if not speeds.by_cores and speeds != Speeds() and "scales_class_costs" not in document.data["speeds"]:
+        return replace(calibration, speeds=replace(speeds, scales_class_costs=True))
+    return calibration
 
 
 def write_calibration(calibration: Calibration, path: Path) -> None:

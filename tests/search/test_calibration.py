@@ -77,7 +77,9 @@ def test_on_a_gpu_cores_do_not_count_and_a_neighbour_does():
 
 
 def test_speech_is_fitted_by_one_factor():
-    fit = calibrate(VirtualRig(setup_for(cpu_device(), SPEECH), Speeds(speech_factor=1.7)))
+    fit = calibrate(
+        VirtualRig(setup_for(cpu_device(), SPEECH), Speeds(speech_factor=1.7, scales_class_costs=True))
+    )
     assert fit.speeds.speech_factor == pytest.approx(1.7, rel=0.05)
 
 

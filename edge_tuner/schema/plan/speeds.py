@@ -83,7 +83,8 @@ class Speeds(Struct, frozen=True, kw_only=True):
     """What a calibration fitted. A prediction takes whatever is missing from the device's assumed figures."""
 
     by_cores: tuple[CoreCost, ...] = ()  # of a model with one stage
-    speech_factor: Annotated[float, Meta(gt=0, le=1e6)] = 1.0  # on the assumed costs of both stages
+    speech_factor: Annotated[float, Meta(gt=0, le=1e6)] = 1.0  # on the rough costs of all stages
+    scales_class_costs: bool = False  # that factor is on fixed costs instead, which no new figure moves
     speech_length: Annotated[float, Meta(gt=0, le=1e6)] = 1.0  # a voice's audio over that of the usual pace
     contention: Annotated[float, Meta(ge=0, le=100)] | None = None  # the slowdown for each busy neighbour
     template_tokens: _Count = 0  # of a chat prompt, which the engine always finds in its cache

@@ -125,9 +125,10 @@ def _fit_request_costs(runs: Sequence[ProbeRun]) -> Speeds:
 
 
 def _fit_one_factor(runs: Sequence[ProbeRun]) -> Speeds:
-    """Returns the assumed costs of all stages, scaled alike, since a client cannot time their steps."""
-    factors = ((_pace(run.summary) or 1) / (_pace(run.predicted(Speeds())) or 1) for run in runs)
-    return Speeds(speech_factor=median(factors))
+    """Returns the class's costs of all stages, scaled alike, since a client cannot time their steps."""
+    unscaled = Speeds(scales_class_costs=True)
+    factors = ((_pace(run.summary) or 1) / (_pace(run.predicted(unscaled)) or 1) for run in runs)
+    return replace(unscaled, speech_factor=median(factors))
 
 
 def _errors(runs: Sequence[ProbeRun], speeds: Speeds) -> Iterator[float]:
