@@ -1,4 +1,4 @@
-"""The commands of the Jetson guide, in their order, on the bundled Orin Nano and the stand-in for Docker."""
+"""The Jetson guide's commands for the board itself, on the bundled Orin Nano and the stand-in for Docker."""
 
 import os
 import re
@@ -24,7 +24,8 @@ BRIEFLY = ("--requests", "2", "--rate", "50", "--set", "turns=1", "--output-toke
 
 
 def guide_commands():
-    lines = re.findall(r"^edge-tuner (.*)", GUIDE.read_text(encoding="utf-8"), re.MULTILINE)
+    on_the_board = GUIDE.read_text(encoding="utf-8").partition("\n## On the board itself")[2]
+    lines = re.findall(r"^edge-tuner (.*)", on_the_board, re.MULTILINE)
     return [shlex.split(line, comments=True) for line in lines]
 
 
