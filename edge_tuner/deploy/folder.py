@@ -191,7 +191,7 @@ def unusual(specs: Sequence[LaunchSpec], kind: Kind) -> str:
     """Returns what launches hold beyond what a plan sets: extra flags, variables and settings."""
     found: list[str] = []
     for spec in specs:
-        found += _unusual_arguments(spec.arguments, kind.plain_words)
+        found += _unusual_arguments(_without_own_speculation(spec.arguments, kind), kind.plain_words)
         found += (
             f"{name}={value}"
             for name, value in spec.environment.items()
@@ -199,6 +199,16 @@ def unusual(specs: Sequence[LaunchSpec], kind: Kind) -> str:
         )
         found += kind.unusual_in_config(spec.config)
     return " ".join(dict.fromkeys(found))
+
+
+def _without_own_speculation(arguments: Sequence[str], kind: Kind) -> list[str]:
+    kept: list[str] = []
+    for word in arguments:
+        if kept and kind.speculation and kind.speculation.is_own(kept[-1], word):
+            kept.pop()
+        else:
+            kept.append(word)
+    return kept
 
 
 def _unusual_arguments(arguments: Sequence[str], plain_words: Collection[str]) -> Iterator[str]:

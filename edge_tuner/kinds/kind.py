@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from msgspec import Struct
 
+from edge_tuner.kinds.speculation import SpeculationFlags
 from edge_tuner.protocols.protocol import EngineProtocol
 from edge_tuner.scheduling.engine import SimulatedEngine
 from edge_tuner.scheduling.in_turn import RequestWork
@@ -135,6 +136,7 @@ class Kind(ABC):
         Collection[str]
     ] = ()  # the address and what is planned, which extra flags may not set
 
+    speculation: ClassVar[SpeculationFlags | None] = None
     takes_start_timeout: ClassVar[bool] = False  # its launch tells the engine how long a start may take
 
     def why_unused(self, key: str, device: DeviceProfile) -> str:
@@ -152,6 +154,10 @@ class Kind(ABC):
     def checkpoints_named(self, flags: tuple[str, ...]) -> Iterable[str]:
         """Gives the folder or Hub id of each safetensors model that extra flags load beside the model."""
         return ()
+
+    def speculates(self, plan: Plan) -> bool:
+        """Returns whether the plan's engines guess tokens ahead, by the setting or by the user's flags."""
+        return bool(self.speculation and self.speculation.is_on_in(plan.extra_flags))
 
     def changes_to_measure(self, plan: Plan) -> Iterable[Changes]:
         """Gives changes that the tuner should try on real engines, since no calibration predicts them."""

@@ -82,11 +82,23 @@ def _cached_voices(hub_id: str) -> list[str]:
     return sorted(voices)
 
 
+def _cached_hub_ids() -> list[str]:
+    repositories = sorted(cache_folder().glob("models--*--*"))
+    return [repository.name.removeprefix("models--").replace("--", "/", 1) for repository in repositories]
+
+
+def cached_gguf_files() -> list[Path]:
+    found: list[Path] = []
+    for hub_id in _cached_hub_ids():
+        with suppress(OSError, BadInputError):
+            found += (path for path, _ in cached_ggufs(hub_id).values())
+    return found
+
+
 def cached_models() -> dict[str, int]:
     """The size of every model here that an engine could serve, by the name that `--model` takes."""
     found: dict[str, int] = {}
-    for repository in sorted(cache_folder().glob("models--*--*")):
-        hub_id = repository.name.removeprefix("models--").replace("--", "/", 1)
+    for hub_id in _cached_hub_ids():
         with suppress(OSError, BadInputError):
             found |= {f"{hub_id}:{name}": size for name, (_, size) in cached_ggufs(hub_id).items()}
             for name in _cached_voices(hub_id):

@@ -68,6 +68,7 @@ def make_plan(kind: Kind, inputs: PlanInputs) -> Plan:
         trust_remote_code=inputs.trust_remote_code,
         image=inputs.image,
         extra_flags=inputs.extra_flags,
+        speculation_words=inputs.speculation_words,
         lacks=sizing.lacks,
         refusals=tuple(sizing.refusals(first_stage)),
         warnings=tuple(plan_warnings(kind, sizing, engines)),

@@ -104,6 +104,10 @@ class Arranger(ABC):
     def has_effect(self, key: str) -> bool:
         """Returns whether a setting changes anything for this device, engine and model."""
 
+    def draft_on_device(self, service: str) -> str:
+        """Returns a model that the device has, and that could guess tokens for this service's, or nothing."""
+        return ""
+
     @abstractmethod
     def workload(self, load: Load) -> Workload:
         """Returns the requests that a load makes."""

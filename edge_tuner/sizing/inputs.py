@@ -33,6 +33,7 @@ class PlanInputs:
     trust_remote_code: bool = False
     image: str = ""
     extra_flags: tuple[str, ...] = ()
+    speculation_words: int = 0  # the first of those flags, which the settings give, and which need no consent
     extra_files: Mapping[str, ExtraFile] = field(default_factory=dict)  # that the flags name, by that name
 
 

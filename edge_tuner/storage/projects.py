@@ -238,7 +238,8 @@ def _with_paths(project: Project, changed: Callable[[str, str], str]) -> Project
 
     def with_model_paths(owner: _OneModel) -> _OneModel:
         speech = replace(owner.speech, ref_audio=changed(owner.speech.ref_audio, ""))
-        return replace(owner, model=changed(owner.model, "models"), speech=speech)
+        tuning = replace(owner.tuning, draft_model=changed(owner.tuning.draft_model, "models"))
+        return replace(owner, model=changed(owner.model, "models"), speech=speech, tuning=tuning)
 
     is_a_machine = project.device == THIS_MACHINE or is_far(project.device)
     return replace(

@@ -102,7 +102,7 @@ def test_ollama_says_that_it_moves_whole_layers():
 
 def test_the_tuner_measures_room_for_every_user_and_whole_layers():
     plan = gguf_setup(SMALL_GPU, MODEL).plan
-    automatic, roomier, whole_layers = KINDS[plan.kind].changes_to_measure(plan)
+    automatic, roomier, whole_layers, _smaller_cache = KINDS[plan.kind].changes_to_measure(plan)
     assert (automatic, whole_layers) == ({"cpu_expert_layers": -1}, {"cpu_expert_layers": 0})
     assert plan.first_stage.max_num_seqs < 4
     assert gguf_setup(SMALL_GPU, MODEL, **roomier).plan.first_stage.max_num_seqs == 4

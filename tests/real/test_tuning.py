@@ -31,7 +31,7 @@ class Engine(NamedTuple):
 
 
 ENGINES = [
-    Engine("llamacpp", "engines", r"--parallel (\d+)", r"n_slots = (\d+)"),
+    Engine("llamacpp", "engines", r"--parallel (\d+)", r"n_slots = (\d+)", ("kv_dtype", "speculation")),
     Engine(
         "ollama", "ollama", r"OLLAMA_NUM_PARALLEL=(\d+)", r"\bParallel:(\d+)", ("kv_dtype", "flash_attention")
     ),

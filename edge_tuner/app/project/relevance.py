@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from edge_tuner.app.project.setup import Setup
+from edge_tuner.app.project.speculation import why_no_speculation
 from edge_tuner.kinds.settings import ENGINE_TUNABLES, own_tunables
 from edge_tuner.kinds.table import protocol_of
 from edge_tuner.planning.engine_gpus import with_engine_gpus
 from edge_tuner.planning.gpus import reachable_device, why_no_choice_of_backend
 from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.schema.project.load import MADE_UP, Load
+from edge_tuner.schema.project.project import DRAFT
 from edge_tuner.schema.project.what_if import WHAT_IF_KEYS, WhatIf
 from edge_tuner.sizing.class_rules import has_small_gpu
 from edge_tuner.sizing.ggml.offload import OffloadSizing
@@ -135,6 +137,10 @@ def _why_engine_ignores(setup: Setup, key: str) -> str:
         return f"{kind.label} takes no start timeout, so this only sets how long Edge Tuner waits for it."
     if key == "cpu_expert_layers" and not (model.roles and model.roles.experts):
         return f"{model.name} has no experts."
+    if key in ("speculation", "draft_model") and (reason := why_no_speculation(kind, model)):
+        return reason
+    if key == "draft_model" and setup.project.tuning.speculation != DRAFT:
+        return "Choose speculation with a draft model first."
     has_one_user = setup.plan.first_stage.max_num_seqs == 1
     if key == "max_num_batched_tokens" and has_one_user and TASKS[model.task].takes_audio:
         return "With one user for each engine, every step holds one clip."

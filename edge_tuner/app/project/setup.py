@@ -18,6 +18,7 @@ from edge_tuner.app.project.kind_choice import (
 from edge_tuner.app.project.models.extra_files import UNREAD, read_named_files, with_known_files
 from edge_tuner.app.project.models.learned_memory import measurement_key
 from edge_tuner.app.project.sources import Host, ResolvedProject
+from edge_tuner.app.project.speculation import speculation_flags, with_speculation_checked
 from edge_tuner.deploy.native import native_file
 from edge_tuner.kinds.extra_flags import parse_extra_flags
 from edge_tuner.kinds.installation import Installation
@@ -181,6 +182,7 @@ def planned_setup(draft: Draft) -> Setup:
     why_no_flags = kind.why_unused("extra_flags", inputs.device)
     if why_no_flags and inputs.tuning.extra_flags:
         plan = replace(plan, warnings=(*plan.warnings, f"The extra flags are left out. {why_no_flags}"))
+    plan = with_speculation_checked(plan, kind, inputs, is_for_a_profile=bool(draft.resolved.other_device))
     whole_device = draft.resolved.other_device or draft.host.device
     about_gpus = gpu_warnings(whole_device, kind, inputs.report, inputs.tuning, inputs.image)
     plan = replace(plan, warnings=(*draft.resolved.device_warnings, *about_gpus, *plan.warnings))
@@ -212,10 +214,11 @@ def _plan_inputs(
     allowed_image = "" if "images" in withheld else image
     reachable = reachable_device(resolved.other_device or host.device, allowed_image)
     device = planned_device(reachable, kind, report, project.tuning)
-    extra_flags = _allowed_flags(project, kind, device, missing_consents)
-    settings = engine_settings(project)
-    extra = with_known_files(kind, extra_flags, resolved, host.machine)
     model = kind.as_loaded(resolved.model)
+    users_flags = _allowed_flags(project, kind, device, missing_consents)
+    own_flags = speculation_flags(project, kind, model, report, users_flags)
+    settings = engine_settings(project)
+    extra = with_known_files(kind, (*own_flags, *users_flags), resolved, host.machine)
     is_always_fitted = bool(kind.why_unused_with("rules", device, model))
     learned = measurements.get(measurement_key(device, kind.name, report.version, image, model), {})
     return PlanInputs(
@@ -232,6 +235,7 @@ def _plan_inputs(
         trust_remote_code=project.trust_remote_code and "models" not in withheld,
         image=allowed_image,
         extra_flags=extra.flags,
+        speculation_words=len(own_flags),
         extra_files=extra.files,
     )
 
@@ -247,8 +251,11 @@ def _allowed_flags(
 
 
 def read_files_of(setup: Setup) -> NamedFiles:
-    """Reads the files that a set-up's extra flags name. It asks the machine only if they name any."""
-    flags = _allowed_flags(setup.project, setup.kind, setup.inputs.device, setup.missing_consents)
+    """Reads a set-up's draft model, and the files of its extra flags. With none, it asks no machine."""
+    inputs = setup.inputs
+    users_flags = _allowed_flags(setup.project, setup.kind, inputs.device, setup.missing_consents)
+    own_flags = speculation_flags(setup.project, setup.kind, inputs.model, inputs.report, users_flags)
+    flags = (*own_flags, *users_flags)
     return read_named_files(setup.kind, flags, setup.project.model, setup.resolved.model, setup.host.machine)
 
 

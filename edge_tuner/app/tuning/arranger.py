@@ -2,13 +2,16 @@
 
 import time
 
-from edge_tuner.app.project.services.setup import AnySetup, planned_with
+from edge_tuner.app.project.services.setup import AnySetup, planned_with, with_files
+from edge_tuner.app.project.setup import Setup, read_files_of
 from edge_tuner.app.runs.orders import planned_identity
 from edge_tuner.app.runs.workloads import workload_of
 from edge_tuner.app.tuning.changes import has_effect, is_a_change, with_changes
 from edge_tuner.schema.errors import BadInputError
+from edge_tuner.schema.plan.extra_file import NamedFiles
 from edge_tuner.schema.plan.plan import Plan
 from edge_tuner.schema.project.load import Load
+from edge_tuner.schema.project.project import Project
 from edge_tuner.schema.run.trials import Changes
 from edge_tuner.schema.run.workload import Workload
 from edge_tuner.search.rig import Arrangement, Arranger, StopFlag
@@ -26,7 +29,7 @@ class SetupArranger(Arranger):
         base = self._setup
         changes = {key: value for key, value in changes.items() if is_a_change(base, key, value)}
         try:
-            setup = planned_with(base, with_changes(base, changes))
+            setup = self._planned(with_changes(base, changes))
         except BadInputError:
             return None
         services = setup.services
@@ -39,6 +42,19 @@ class SetupArranger(Arranger):
         plans = {name: service.plan for name, service in services.items()}
         identity = tuple(name.encode() + own for name, own in planned_identity(setup).items())
         return Arrangement(changes, setup.project, plans, identity)
+
+    def _planned(self, project: Project) -> AnySetup:
+        """Plans a candidate. A draft model that only it names is read, and stays known from then on."""
+        setup = planned_with(self._setup, project)
+        files = {name: _with_new_files(one) for name, one in setup.services.items() if one.has_unread_files}
+        if not files:
+            return setup
+        self._setup = with_files(self._setup, files)
+        return planned_with(self._setup, project)
+
+    def draft_on_device(self, service: str) -> str:
+        setup = self._setup.services[service]
+        return setup.host.machine.models.find_draft(setup.resolved.model)
 
     def _allows_tightness(self, service: str, plan: Plan) -> bool:
         """Returns False for a plan that takes more of the headroom than the user's own set-up does.
@@ -62,3 +78,10 @@ class SetupArranger(Arranger):
         if seconds:
             time.sleep(seconds)
         self._stop.check()
+
+
+def _with_new_files(setup: Setup) -> NamedFiles:
+    """What was read before stands, since the device knows a file that it was sent only by that."""
+    known = setup.resolved.named_files
+    read = read_files_of(setup)
+    return NamedFiles(read.ggufs | known.ggufs, read.checkpoints | known.checkpoints, known.unsent)

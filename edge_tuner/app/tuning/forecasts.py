@@ -24,6 +24,8 @@ from edge_tuner.simulation.answers import ASSUMED_ANSWER
 from edge_tuner.tasks.table import TASKS
 from edge_tuner.workloads.reshape import fit_to_context
 
+_WITHOUT_SPECULATION = "Speculative decoding is not predicted: only a run shows what it gains or costs."
+
 
 class Forecast(NamedTuple):
     """A prediction with what it rests on. `forecast` makes it for the Plan page and for `predict`."""
@@ -33,7 +35,7 @@ class Forecast(NamedTuple):
     task: str
     plan: Plan | None  # None for several services, which each have their own
     reshaping: tuple[str, ...] = ()  # what was done to the workload, in sentences
-    caveat: str = ""  # on a scheduler that no engine has, or on what was assumed of the answers
+    caveat: str = ""  # on what is not predicted, a scheduler that no engine has, or the assumed answers
     services: Mapping[str, "Forecast"] = {}
     partial: bool = False  # never true, but the wording of results asks a run and a forecast alike
 
@@ -48,7 +50,7 @@ def forecast(setup: AnySetup, *, most_requests: int = 0, check: Check = lambda: 
     workload = fit_to_context(workload_of(setup, load), setup.plan.first_stage.max_model_len, load.too_long)
     status = read_calibration_status(setup)
     summary = predict(setup.project, setup.plan, workload, status.speeds, check=check)
-    return Forecast(summary, status, setup.task, setup.plan, workload.changes, _what_if(setup))
+    return Forecast(summary, status, setup.task, setup.plan, workload.changes, _caveat(setup))
 
 
 def _forecast_of_services(setup: ServicesSetup, most_requests: int, check: Check) -> Forecast:
@@ -58,7 +60,7 @@ def _forecast_of_services(setup: ServicesSetup, most_requests: int, check: Check
         name: PredictedService(service.project, service.plan, statuses[name].speeds)
         for name, service in setup.services.items()
     }
-    caveats = [_what_if(service) for service in setup.services.values()]
+    caveats = [_caveat(service) for service in setup.services.values()]
     reshaping: tuple[str, ...] = ()
     if project.pipeline:
         turns = workload_of(setup, _first_of(project.workload, most_requests))
@@ -86,6 +88,11 @@ def _first_of(load: Load, most_requests: int) -> Load:
     if not most_requests:
         return load
     return replace(load, max_requests=min(most_requests, load.max_requests or most_requests))
+
+
+def _caveat(setup: Setup) -> str:
+    speculation = _WITHOUT_SPECULATION if setup.kind.speculates(setup.plan) else ""
+    return f"{_what_if(setup)} {speculation}".strip()
 
 
 def _what_if(setup: Setup) -> str:

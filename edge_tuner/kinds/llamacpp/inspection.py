@@ -3,6 +3,7 @@
 import re
 
 from edge_tuner.kinds.kind import RunProgram, flags_in
+from edge_tuner.kinds.llamacpp.speculation import DRAFT_TYPE, KNOWS_DRAFT_TYPE
 from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.schema.plan.engine_report import EngineReport, ListedGpu
 from edge_tuner.schema.units import MIB
@@ -28,9 +29,10 @@ def inspect_program(run: RunProgram) -> EngineReport:
     number = re.search(r"version: (.+)", version.text)
     broken = re.search(_BROKEN, version.text)
     gpus = listed_gpus(devices.text) if devices.status == 0 else None
+    flags = flags_in(usage)
     return EngineReport(
         version=number[1].strip() if number else "",
-        flags=flags_in(usage),
+        flags=flags | {KNOWS_DRAFT_TYPE} if flags and DRAFT_TYPE in usage.text else flags,
         gpu=None if gpus is None else bool(gpus),
         gpus=gpus,
         vector_instructions=_vector_instructions(started.text),

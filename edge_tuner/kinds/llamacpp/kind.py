@@ -17,6 +17,7 @@ from edge_tuner.kinds.llamacpp.log import LOG
 from edge_tuner.kinds.llamacpp.rendering import OWN_FLAGS, PLAIN_WORDS, launch_spec
 from edge_tuner.kinds.llamacpp.settings import CPU_EXPERT_LAYERS, LlamaCppSettings
 from edge_tuner.kinds.llamacpp.sizing import LlamaCppSizing
+from edge_tuner.kinds.llamacpp.speculation import LlamaCppSpeculation
 from edge_tuner.protocols.openai.protocol import OpenAi
 from edge_tuner.scheduling.batching import BatchingScheduler
 from edge_tuner.scheduling.engine import SimulatedEngine
@@ -27,6 +28,7 @@ from edge_tuner.schema.plan.engine_report import EngineReport
 from edge_tuner.schema.plan.layers import LayerGroup
 from edge_tuner.schema.plan.model import GGUF
 from edge_tuner.schema.plan.plan import EnginePlan, LaunchSpec, Plan
+from edge_tuner.schema.project.project import AUTO
 from edge_tuner.schema.run.trials import Changes
 
 if TYPE_CHECKING:
@@ -68,7 +70,8 @@ class LlamaCpp(Kind):
     # Without the second, a file that it cannot load makes it attach a debugger to itself.
     inspection_environment: ClassVar[Mapping[str, str]] = {**PCI_ORDER, "GGML_NO_BACKTRACE": "1"}
     settings = LlamaCppSettings
-    also_searched = (CPU_EXPERT_LAYERS,)
+    speculation = LlamaCppSpeculation()
+    also_searched = (CPU_EXPERT_LAYERS, "kv_dtype", "speculation")
     starter = GGUF_STARTER
     program_folders = (
         "~/llama.cpp/build/bin",
@@ -89,7 +92,8 @@ class LlamaCpp(Kind):
         return with_files_located(flags, locate)
 
     def changes_to_measure(self, plan: Plan) -> Iterable[Changes]:
-        return expert_changes_to_measure(plan)
+        yield from expert_changes_to_measure(plan)
+        yield {"kv_dtype": "q8_0" if plan.first_stage.kv_dtype == "f16" else AUTO}
 
     def simulated(self, plan: Plan, engine: SimulatedEngine) -> SimulatedEngine:
         pass_tokens = plan.first_stage.max_num_batched_tokens or _USUAL_PASS_TOKENS

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from msgspec.structs import replace
 
 from edge_tuner.kinds.llamacpp.extra.flags import given, last_value
+from edge_tuner.kinds.llamacpp.speculation import MOST_GUESSES
 from edge_tuner.kinds.llamacpp.weights import LlamaCppWeights
 from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.schema.plan.model import ModelProfile
@@ -20,6 +21,7 @@ from edge_tuner.sizing.sizing import Runtime, Stages
 _PROGRAM_BYTES = 35 * MIB
 _TOKENIZER_BYTES = 280  # for each entry of the vocabulary
 _ASSUMED_VOCABULARY = 49_152
+_LOGIT_BYTES = 4
 _BLAS_BYTES = 16 * MIB
 _BLAS_FROM_TOKENS = 32  # smaller steps do not call on the BLAS library
 
@@ -41,7 +43,18 @@ class LlamaCppSizing(LlamaCppWeights):
         return _runtime(device, model, CacheSettings.of(stage))
 
     def stage_runtime(self, stage: StagePlan, stage_index: int) -> Runtime:
-        return _runtime(self.device, self.model, self.cache_settings(stage))
+        settings = self.cache_settings(stage)
+        runtime = _runtime(self.device, self.model, settings)
+        guess_bytes = self._guess_bytes(settings)
+        return runtime._replace(
+            host_bytes=runtime.host_bytes + guess_bytes, step_bytes=runtime.step_bytes + guess_bytes
+        )
+
+    def _guess_bytes(self, settings: CacheSettings) -> int:
+        """Returns the RAM for the logits of every guessed token. A CPU also computes them in a buffer."""
+        guesses = min(settings.batch_tokens, settings.users * MOST_GUESSES.get(self.tuning.speculation, 0))
+        copies = 1 if self.device.has_gpu else 2
+        return copies * guesses * _LOGIT_BYTES * (self.model.vocabulary_size or _ASSUMED_VOCABULARY)
 
     def cache_settings(self, stage: StagePlan) -> CacheSettings:
         words = self.inputs.extra_flags

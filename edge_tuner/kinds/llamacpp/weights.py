@@ -212,4 +212,4 @@ def _what_is_counted(companion: Companion) -> str:
         where = "on the GPU"
     else:
         where = f"of which {format_bytes(companion.gpu_bytes)} is on the GPU"
-    return f"{companion.name}, from the extra flags: {', '.join(parts)}, {where}."
+    return f"{companion.name}: {', '.join(parts)}, {where}."

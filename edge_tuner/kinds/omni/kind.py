@@ -75,6 +75,8 @@ class Omni(Vllm):
     add_on = AddOn("vllm-omni", "EDGE_TUNER_VLLM_OMNI")
     program_folders = (f"{_ENVIRONMENT}/bin", *Vllm.program_folders)
     plain_words = Vllm.plain_words | {*_PLAIN_WORDS.split(), *_CONNECTOR_SETTINGS, *BINDING_VARIABLES}
+    speculation = None
+    also_searched = ()
     takes_start_timeout = True
     mode_flags = ("--omni",)
 

@@ -16,6 +16,8 @@ from edge_tuner.kinds.kind import (
     StarterFiles,
     flags_in,
 )
+from edge_tuner.kinds.speculation import SpeculationFlags
+from edge_tuner.kinds.vllm.fp8_cache import FP8
 from edge_tuner.kinds.vllm.log import LOG, NEEDS_GPU
 from edge_tuner.kinds.vllm.rendering import (
     KV_BYTES,
@@ -27,7 +29,7 @@ from edge_tuner.kinds.vllm.rendering import (
 )
 from edge_tuner.kinds.vllm.scheduler import PagedBatches, with_paged_cache
 from edge_tuner.kinds.vllm.sizing import VllmSizing
-from edge_tuner.kinds.vllm.speculation import read_speculation
+from edge_tuner.kinds.vllm.speculation import VllmSpeculation, read_speculation
 from edge_tuner.kinds.vllm.whisper.model import UNUSED, as_original
 from edge_tuner.kinds.vllm.whisper.scheduler import ClipBatches, with_encoder
 from edge_tuner.kinds.vllm.whisper.sizing import WhisperSizing
@@ -38,8 +40,9 @@ from edge_tuner.scheduling.scheduler import Scheduler
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.schema.plan.engine_report import EngineReport
-from edge_tuner.schema.plan.model import SAFETENSORS, TRANSCRIBE, ModelProfile
+from edge_tuner.schema.plan.model import CHAT, SAFETENSORS, TRANSCRIBE, ModelProfile
 from edge_tuner.schema.plan.plan import CONFIG, EnginePlan, LaunchSpec, Plan
+from edge_tuner.schema.project.project import AUTO
 from edge_tuner.schema.run.trials import Changes
 from edge_tuner.sizing.sizing import Sizing
 from edge_tuner.storage.files.document import BoundedLoader, to_yaml
@@ -88,6 +91,8 @@ class Vllm(Kind):
     own_flags = frozenset(_OWN_FLAGS.split())
     plain_words = frozenset(_PLAIN_WORDS.split())
     runs_on_windows = False
+    speculation: ClassVar[SpeculationFlags | None] = VllmSpeculation()
+    also_searched: ClassVar[Collection[str]] = ("kv_dtype", "speculation")
     sizing: ClassVar[type[Sizing]] = VllmSizing
     config_file = ConfigFile((".yaml", ".yml"))
     export_label = "Export deploy YAML"
@@ -118,7 +123,10 @@ class Vllm(Kind):
         return filter(None, [read_speculation(flags).draft])
 
     def changes_to_measure(self, plan: Plan) -> Iterable[Changes]:
-        return [{"enforce_eager_stage0": not plan.first_stage.enforce_eager}]
+        stage = plan.first_stage
+        yield {"enforce_eager_stage0": not stage.enforce_eager}
+        if plan.model.task == CHAT:
+            yield {"kv_dtype": AUTO if stage.kv_dtype else FP8}
 
     def render(self, plan: Plan, engine: EnginePlan) -> LaunchSpec:
         (stage,) = engine.stages

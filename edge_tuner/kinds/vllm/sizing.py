@@ -119,7 +119,7 @@ class VllmSizing(PagedCacheSizing):
                 "Graph sizes", old_sizes, new_sizes, "No batch is larger than the users per engine."
             )
         if self.draft.model and stage_index == 0:
-            reason = f"The weights of {self.speculation.draft}, from the extra flags."
+            reason = f"The weights of {self.speculation.draft}."
             yield Override("Draft model", UNSET, format_bytes(self._draft_bytes(new)), reason)
         yield from super().execution_overrides(old, new, stage_index)
 

@@ -1,13 +1,38 @@
-"""Reads from the extra flags how vLLM is to guess tokens ahead, and with which draft model."""
+"""How vLLM is told to guess tokens ahead, and what flags say of that."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
+
+from edge_tuner.kinds.speculation import SpeculationFlags
+from edge_tuner.schema.plan.engine_report import EngineReport
 
 _CONFIG_FLAGS = ("--speculative-config", "-sc")
 _KEY_OF_FLAG = {"--spec-model": "model", "--spec-method": "method"}
 _LOOKUP_METHODS = ("ngram", "[ngram]", "ngram_gpu", "suffix")  # they search the text, and load nothing
+_GUESSES = {"num_speculative_tokens": 4}
+_NGRAM = {"method": "ngram", **_GUESSES, "prompt_lookup_min": 3, "prompt_lookup_max": 5}
+
+
+class VllmSpeculation(SpeculationFlags):
+    def for_ngram(self) -> tuple[str, ...]:
+        return _as_flag(_NGRAM)
+
+    def for_draft(self, draft: str, report: EngineReport) -> tuple[str, ...]:
+        return _as_flag({"method": "draft_model", "model": draft, **_GUESSES})
+
+    def is_on_in(self, flags: Sequence[str]) -> bool:
+        return read_speculation(flags).is_on
+
+    def is_own(self, flag: str, value: str) -> bool:
+        """Any other key or method needs consent: one of them names Python code to load."""
+        draft = read_speculation((flag, value)).draft
+        return (flag, value) in (self.for_ngram(), self.for_draft(draft, EngineReport()))
+
+
+def _as_flag(config: Mapping[str, object]) -> tuple[str, str]:
+    return _CONFIG_FLAGS[0], json.dumps(config, separators=(",", ":"))
 
 
 class Speculation(NamedTuple):

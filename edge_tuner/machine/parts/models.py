@@ -12,6 +12,7 @@ from edge_tuner.engines.model_finding import attached_model, find_model, with_re
 from edge_tuner.kinds.kind import StoredModel
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.models.cache import cached_models, local_path, needs_only_converting, path_to_convert
+from edge_tuner.models.drafts import find_draft
 from edge_tuner.models.extra_files import find_gguf, read_checkpoint
 from edge_tuner.models.variants import hub_id_of, variants_of
 from edge_tuner.schema.plan.extra_file import NamedFiles
@@ -52,6 +53,10 @@ class Models:
             {name: find_gguf(name, folder, model) for name in ggufs},
             {name: read_checkpoint(name) for name in checkpoints},
         )
+
+    def find_draft(self, model: ModelProfile) -> str:
+        """Returns the path of a smaller model that could guess tokens ahead for this one, or nothing."""
+        return find_draft(model)
 
     def cached(self) -> dict[str, int]:
         """Returns the size of every downloaded model, by the name that `--model` takes."""

@@ -163,7 +163,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     init_timeout_s: int
     trust_remote_code: bool = False
     image: str = ""
-    extra_flags: tuple[str, ...] = ()
+    extra_flags: tuple[str, ...] = ()  # those for speculation, and then the user's
+    speculation_words: int = 0  # how many of them are for speculation
     lacks: tuple[
         str, ...
     ] = ()  # flags that the installed engine is too old for, and that were planned around
@@ -175,6 +176,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     @property
     def fits(self) -> bool:
         return self.shortfall_bytes == 0
+
+    @property
+    def users_flags(self) -> tuple[str, ...]:
+        return self.extra_flags[self.speculation_words :]
 
     @property
     def tight(self) -> bool:

@@ -18,6 +18,9 @@ from edge_tuner.schema.units import GIB
 THIS_MACHINE = "this-machine"
 SSH = "ssh://"  # begins the name of a device that is reached over SSH
 AUTO = "auto"
+OFF = "off"
+NGRAM = "ngram"
+DRAFT = "draft"
 SHARED = "shared"
 SPLIT = "split"
 
@@ -78,6 +81,22 @@ class Tuning(Struct, frozen=True, kw_only=True):
             choices={AUTO: "Automatic", "fp8": "fp8", "q8_0": "q8_0", "q4_0": "q4_0"},
         ),
     ] = AUTO
+    speculation: Annotated[
+        str,
+        Tunable(
+            "Speculation",
+            "Guess tokens ahead, from the text so far or with a draft model. Only a run shows what it gains.",
+            choices={OFF: "Off", NGRAM: "N-gram", DRAFT: "Draft model"},
+        ),
+    ] = OFF
+    draft_model: Annotated[
+        str,
+        Tunable(
+            "Draft model",
+            "A small model of the same vocabulary: a GGUF file, or for vLLM a folder or downloaded model.",
+            lowest_means="none",
+        ),
+    ] = ""
     max_num_batched_tokens: Annotated[
         int,
         Tunable(

@@ -13,7 +13,7 @@ def cost_settings(plan: Plan) -> dict[str, str]:
         "GPU back end": "" if plan.device.gpu_backend == "cuda" else plan.device.gpu_backend,
         "count of GPU layers": str(stage.gpu_layers or ""),
         "count of layers with experts on the CPU": str(stage.cpu_expert_layers or ""),
-        "list of extra flags": " ".join(plan.extra_flags),
+        "list of extra flags": " ".join(plan.users_flags),
         **{key.replace("_", " "): str(value) for key, value in stage.engine_settings.items()},
     }
     return {name: value for name, value in settings.items() if value}

@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator
 
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.planning.sharing.cores import core_sharing
-from edge_tuner.schema.project.project import SHARED, SPLIT
+from edge_tuner.schema.project.project import DRAFT, NGRAM, OFF, SHARED, SPLIT
+from edge_tuner.schema.project.services import service_projects
 from edge_tuner.schema.run.trials import Candidate, Changes, TuningRecord
 from edge_tuner.search.goals import NOTABLE_GAIN
 from edge_tuner.search.rig import Arrangement, Rig, key_of
@@ -32,7 +33,7 @@ def variants_of(base: Arrangement, rig: Rig, known: Collection[tuple[bytes, ...]
     """
     held = held_keys(base.project.search.hold)
     for changes in _changes_to_measure(base, rig):
-        if all(not is_held(key, held) and rig.has_effect(key) for key in changes):
+        if any(map(rig.has_effect, changes)) and not any(is_held(key, held) for key in changes):
             variant = rig.arrange({**base.changes, **changes})
             if variant and variant.identity not in known:
                 yield Candidate(changes=variant.changes, engines=variant.engine_count, predicted=None)
@@ -45,8 +46,22 @@ def _changes_to_measure(base: Arrangement, rig: Rig) -> Iterator[Changes]:
     for name, plan in base.plans.items():
         if TASKS[plan.model.task].takes_audio and cannot_check_words(base, rig):
             continue
-        for changes in KINDS[plan.kind].changes_to_measure(plan):
+        for changes in (*KINDS[plan.kind].changes_to_measure(plan), *_other_speculations(base, name, rig)):
             yield {key_of(name, key): value for key, value in changes.items()}
+
+
+def _other_speculations(base: Arrangement, service: str, rig: Rig) -> Iterator[Changes]:
+    """Gives each way to speculate that the base does not use. A draft that the user names is preferred."""
+    if not KINDS[base.plans[service].kind].speculation:
+        return
+    tuning = service_projects(base.project)[service].tuning
+    yield from ({"speculation": method} for method in (OFF, NGRAM) if method != tuning.speculation)
+    if tuning.speculation == DRAFT:
+        return
+    if tuning.draft_model:
+        yield {"speculation": DRAFT}
+    elif draft := rig.draft_on_device(service):
+        yield {"speculation": DRAFT, "draft_model": draft}
 
 
 def joined_changes(record: TuningRecord) -> Changes | None:

@@ -75,6 +75,7 @@ def _files_of(project: Project) -> Iterator[str]:
     yield project.workload.source
     for owner in project.services.values() or [project]:
         yield owner.model
+        yield owner.tuning.draft_model
         yield owner.speech.ref_audio
         yield from re.findall(r"""[^\s=,"']+""", owner.tuning.extra_flags)
 

@@ -44,6 +44,8 @@ _FITTING = (
     "rules",
     "dtype",
     "kv_dtype",
+    "speculation",
+    "draft_model",
     *ENGINE_TUNABLES,
     "max_num_batched_tokens",
     "prefix_cache_bytes",

@@ -33,6 +33,10 @@ def named_files(words: Sequence[str]) -> NamedFiles:
     )
 
 
+def names_a_draft(words: Sequence[str]) -> bool:
+    return any(occurrences(words, *_DRAFT, *_FETCHED_DRAFT))
+
+
 def with_files_located(words: Sequence[str], locate: Callable[[str], str]) -> tuple[str, ...]:
     """Returns the flags with each file's name replaced by what `locate` gives for it."""
     located = list(words)
