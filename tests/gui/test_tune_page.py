@@ -118,6 +118,7 @@ def test_a_calibration_is_exported_and_imported(qtbot, window, answers, tmp_path
     card = tune_page(window).calibration
     qtbot.waitUntil(card.export_button.isEnabled)
     assert (card.calibrate.isEnabled(), "error of 4%" in card.text.text()) == (False, True)
+    assert [card.costs.item(1, column).text() for column in range(2)] == ["Prompt of 128", "172 ms"]
     answers.append(copy := tmp_path / "copy.yaml")
     click(card.export_button)
     stored.unlink()

@@ -204,7 +204,7 @@ def test_the_table_shows_whole_costs_whichever_term_holds_them():
     cost = StepCost(step_s=(0.1,) * len(KNOTS), prefill_pair_s=1e-5, request_s=0.01)
     speeds = Speeds(by_cores=(CoreCost(cores=1, cost=cost),))
     rows, header = cost_table(read_calibration(stored_for(setup_for(cpu_device()), speeds=speeds)))
-    assert (header, dict(rows)["512-token prompt"]) == (("Work", "1 core"), "1,421 ms")
+    assert (header, dict(rows)["Prompt of 512"]) == (("Work", "1 core"), "1,421 ms")
 
 
 def test_a_calibration_made_on_a_busy_machine_says_so_and_is_not_fresh(monkeypatch):

@@ -59,7 +59,7 @@ def _typical_work(calibration: Calibration) -> dict[str, _Work]:
     if calibration.task != CHAT:
         return {}
     return {
-        **{f"{tokens}-token prompt": partial(_prompt_s, tokens) for tokens in _PROMPTS},
+        **{f"Prompt of {tokens}": partial(_prompt_s, tokens) for tokens in _PROMPTS},
         **{f"Token, {count_of(users, 'user')}": partial(_next_token_s, users) for users in _USERS},
     }
 
