@@ -38,7 +38,7 @@ def orin_nano(publisher, docker, tmp_path, monkeypatch):
         system_release="JetPack 6 (Jetson Linux 36.4.3)",
         allowed_cpus=tuple(sorted(os.sched_getaffinity(0))),
     )
-    for function in ("app.project.sources.probe", "cli.commands.probe.probe_device"):
+    for function in ("machine.parts.engines.probe", "machine.parts.hardware.probe"):
         monkeypatch.setattr(f"edge_tuner.{function}", lambda *_: board)
     docker.describe_host(jetpack=6)
     (tmp_path / "llama-server").write_bytes(program("fake_llama_server.py"))
