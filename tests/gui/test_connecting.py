@@ -95,6 +95,10 @@ def test_a_host_key_and_a_password_are_asked_for_again_by_the_button_and_never_s
     def type_password():
         prompt = dialog_of(qtbot, PromptDialog, lambda shown: shown.prompt.kind == "password")
         assert prompt.field.echoMode() == QLineEdit.EchoMode.Password
+        assert not prompt.refusal.isVisible()
+        prompt.field.setText("wrong")
+        click(prompt.proceed)
+        prompt = dialog_of(qtbot, PromptDialog, lambda shown: shown.refusal.isVisible())
         prompt.field.setText(PASSWORD)
         QTest.keyClick(prompt.field, Qt.Key.Key_Return)
         wait(qtbot, lambda: window.link.is_up and not window.link.machine.is_local)

@@ -1,5 +1,6 @@
 """One login: starts ssh, passes its questions to the user, and waits for a shell on the device."""
 
+import dataclasses
 import queue
 import re
 import secrets
@@ -7,7 +8,7 @@ import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from edge_tuner.machine.ssh import failures
+from edge_tuner.machine.ssh import ASKPASS_VARIABLE, failures
 from edge_tuner.machine.ssh.address import Address
 from edge_tuner.machine.ssh.command import ssh_command
 from edge_tuner.machine.ssh.process import SshProcess
@@ -64,6 +65,7 @@ class _Login:
         self._has_shell = False
         self._ended = threading.Event()
         self._last_secret: Prompt | None = None
+        self._last_secret_was_the_devices = False  # rather than a jump host's
         self._locked_key: Prompt | None = None
 
     def wait_for_shell(self, questions: Questions, cancelled: Callable[[], bool]) -> Shell:
@@ -90,8 +92,9 @@ class _Login:
         """Has the shell print a marker. Whatever comes before it is from the login scripts."""
         marker = secrets.token_hex(8)
         try:
+            # A stand-in for ssh, or `SendEnv *`, passes on the variable that makes Edge Tuner an askpass.
             # The quotes keep a program that only repeats its input from passing for a shell.
-            self._shell.write(f"echo {marker}''.\n".encode())
+            self._shell.write(f"unset {ASKPASS_VARIABLE}; echo {marker}''.\n".encode())
             before = self._shell.read_until(f"{marker}.\n".encode())
             self._shell.login_text = plain(before.decode(errors="replace"))
             self._has_shell = True
@@ -116,6 +119,8 @@ class _Login:
 
     def _ask_user(self, question: Question, on_prompt: OnPrompt) -> None:
         prompt = question.prompt
+        if self._was_refused(prompt):
+            prompt = dataclasses.replace(prompt, is_repeated=True)
         answer = on_prompt(prompt)
         if prompt.withdrawn.is_set():
             return
@@ -125,12 +130,21 @@ class _Login:
             raise failures.login_cancelled(self._address)
         if prompt.secret:
             self._last_secret = prompt
+            self._last_secret_was_the_devices = self._is_reached()
         question.answer(answer)
+
+    def _was_refused(self, prompt: Prompt) -> bool:
+        """A jump host that has let the user in may have asked in the same words."""
+        is_same = self._last_secret is not None and self._last_secret.text == prompt.text
+        return is_same and self._is_reached() == self._last_secret_was_the_devices
 
     def _stage_limit_s(self) -> float:
         if self._is_logged_in():
             return LOGIN_SCRIPTS_S
-        return AUTHENTICATING_S if _REACHED.search(self._process.printed) else self._reaching_s
+        return AUTHENTICATING_S if self._is_reached() else self._reaching_s
+
+    def _is_reached(self) -> bool:
+        return bool(_REACHED.search(self._process.printed))
 
     def _is_logged_in(self) -> bool:
         return bool(_LOGGED_IN.search(self._process.printed))

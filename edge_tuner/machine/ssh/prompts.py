@@ -10,6 +10,8 @@ from typing import Literal
 
 PromptKind = Literal["password", "passphrase", "host_key", "confirm", "code", "notice"]
 
+REFUSED = "That was not accepted. Try again."
+
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # ssh puts (USER@HOST) before a question of the server's, so that a server cannot pose as ssh.
 _FROM_THE_SERVER = re.compile(r"\(\S+@\S+\) ")
@@ -23,6 +25,7 @@ class Prompt:
     text: str  # in ssh's own words, as plain text
     host: str  # the device that is being connected to. The text may name a jump host instead
     withdrawn: threading.Event = field(default_factory=threading.Event)  # set when ssh waits no longer
+    is_repeated: bool = False  # because the last answer was refused
 
     @property
     def yes_or_no(self) -> bool:
@@ -71,6 +74,8 @@ def _ask_on_terminal(prompt: Prompt) -> str | None:
     if prompt.kind == "notice":
         print(prompt.text, file=sys.stderr)
         return None
+    if prompt.is_repeated:
+        print(REFUSED, file=sys.stderr)
     try:
         if prompt.secret:
             return getpass.getpass(f"{prompt.text} ")

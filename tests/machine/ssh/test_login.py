@@ -214,6 +214,7 @@ def test_a_wrong_password_is_named(by_password):
     with pytest.raises(failures.WrongPasswordError, match=f"password for {by_password.user}@127.0.0.1 was"):
         logs_in(by_password, user)
     assert user.kinds == ["password"] * 2
+    assert [prompt.is_repeated for prompt in user.prompts] == [False, True]
 
 
 @pytest.mark.parametrize(
@@ -231,6 +232,7 @@ def test_a_jump_hosts_questions_reach_the_user(by_password):
     user = User(PASSWORD)
     assert logs_in(by_password, user)
     assert user.kinds == ["password"] * 2
+    assert not any(prompt.is_repeated for prompt in user.prompts)
     with pytest.raises(failures.AnswerNeededError):
         logs_in(by_password)
 

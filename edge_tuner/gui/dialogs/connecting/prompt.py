@@ -3,8 +3,8 @@
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QDialog, QLineEdit, QWidget
 
-from edge_tuner.gui.widgets.building_blocks import button, column, grow_to_fit, label, row
-from edge_tuner.machine.ssh.prompts import Prompt
+from edge_tuner.gui.widgets.building_blocks import button, column, grow_to_fit, label, row, set_tone
+from edge_tuner.machine.ssh.prompts import REFUSED, Prompt
 
 _WITHDRAWN_CHECK_MS = 200
 _NOT_STORED = "It goes to ssh for this login, and is not stored."
@@ -28,13 +28,17 @@ class PromptDialog(QDialog):
         self.proceed = button("Trust this key" if is_host_key else "Continue", "", self.accept, "primary")
         self.cancel = button("Cancel", "", self.reject, "large")
         advice = label(_CHECK_THE_KEY if is_host_key else _NOT_STORED, "small", wrap=True)
-        layout = column(self.text, self.field, advice, None, row(None, self.cancel, self.proceed))
+        self.refusal = label(REFUSED)
+        set_tone(self.refusal, "bad")
+        buttons = row(None, self.cancel, self.proceed)
+        layout = column(self.refusal, self.text, self.field, advice, None, buttons)
         layout.setContentsMargins(18, 16, 18, 16)
         self.setLayout(layout)
         self.field.setAccessibleName(prompt.text.strip())
         self.field.setMinimumHeight(30)
         self.field.setEchoMode(QLineEdit.EchoMode.Password if prompt.secret else QLineEdit.EchoMode.Normal)
         self.field.setVisible(is_typed)
+        self.refusal.setVisible(prompt.is_repeated)
         advice.setVisible(is_typed or is_host_key)
         self.proceed.setVisible(prompt.kind != "notice")
         # The Return that was meant for the address must not trust a key.
