@@ -107,3 +107,14 @@ def test_a_device_cannot_name_a_file_for_the_laptop_to_send(tmp_path, monkeypatc
     answer = replace(machine.models.find(TEXT), unsent=asked_for)
     monkeypatch.setattr(machine.models, "find", lambda *_, **__: answer)
     assert find_far_model(machine, TEXT, "auto").unsent is None
+
+
+def test_a_device_that_cannot_download_a_bundled_model_is_offered_the_laptops(board):
+    said = cli("run", "--device", board.address, "--model", "qwen2.5-0.5b-instruct-q4_k_m", status=1).stderr
+    assert "On board: Qwen/" in said
+    assert "add --send" in said
+
+
+def test_a_misspelt_name_is_not_blamed_on_a_device_with_no_internet(board, publisher):
+    said = cli("plan", "--device", board.address, "--model", "acme/misspelt", status=2).stderr
+    assert "On this computer: acme/misspelt is no folder, and Hugging Face refuses it" in said

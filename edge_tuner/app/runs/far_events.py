@@ -10,9 +10,10 @@ from edge_tuner.app.runs.gateway_access import GatewayAccess
 from edge_tuner.app.runs.mirror import mirror_run, not_copied
 from edge_tuner.app.tuning.mirror import mirror_event, mirror_searches
 from edge_tuner.machine.machine import ChildGone, LinkChanged, Machine
+from edge_tuner.schema.child_messages import Progress
 from edge_tuner.schema.errors import EdgeTunerError, UnreachableError
 from edge_tuner.schema.search_messages import SEARCH_KINDS, Calibrated, SearchStatus, TuningStored
-from edge_tuner.schema.worker_messages import Event, JobBegan, JobEnded, Released, RunEnded
+from edge_tuner.schema.worker_messages import EngineStatus, Event, JobBegan, JobEnded, Released, RunEnded
 
 
 class FarEvents:
@@ -31,6 +32,7 @@ class FarEvents:
         self._gateway = GatewayAccess(machine)
         self._job: JobBegan | None = None
         self._is_cut_off = False
+        self._is_downloading = False
 
     def take(self, event: Event | ChildGone | LinkChanged) -> None:
         if isinstance(event, LinkChanged):
@@ -55,6 +57,7 @@ class FarEvents:
         self._gateway.close()
 
     def _as_seen_from_here(self, event: Event) -> Event | ChildGone:
+        event = self._with_advice_to_send(event)
         if isinstance(event, JobBegan):
             self._job = event
         elif self._job and self._job.job.kind in SEARCH_KINDS:
@@ -62,6 +65,21 @@ class FarEvents:
         elif isinstance(event, RunEnded) and event.folder and self._job:
             event = self._mirrored(event, self.chosen_folders.get(self._job.job.id))
         return self._gateway.take(event)
+
+    def _with_advice_to_send(self, event: Event) -> Event:
+        """A bundled model needs no looking up, so only its download shows that a device has no internet."""
+        if isinstance(event, Progress):
+            self._is_downloading = event.step.startswith("Downloading")
+        elif isinstance(event, JobBegan) or (isinstance(event, EngineStatus) and event.state == "starting"):
+            self._is_downloading = False
+        elif isinstance(event, RunEnded | JobEnded) and event.error and self._is_downloading:
+            label = self._machine.label
+            advice = (
+                f"If {label} cannot download the model, this computer can send it: "
+                f"add --send, or choose Send this model to {label} in the Model menu."
+            )
+            return replace(event, error=f"On {label}: {event.error} {advice}")
+        return event
 
     def _mirrored_search(self, event: Event) -> Event:
         """Its trials are copied only at its end, since the next one is being timed meanwhile."""

@@ -25,19 +25,24 @@ def find_far_model(machine: Machine, reference: str, engine: str) -> FoundModel:
     except UnreachableError:
         raise
     except EdgeTunerError as error:
-        if model := _hub_model(reference):
-            return _with_copy_of_hub_model(machine, model, engine, str(error))
-        error_type = BadInputError if isinstance(error, BadInputError) else EdgeTunerError
-        raise error_type(f"On {machine.label}: {error}") from None
+        model = _hub_model_instead(machine, reference, error)
+        return _with_copy_of_hub_model(machine, model, engine, str(error))
     return replace(found, unsent=None, warning=location.warning)  # Only this computer says what it sends.
 
 
-def _hub_model(reference: str) -> ModelProfile | None:
-    with suppress(EdgeTunerError):
+def _hub_model_instead(machine: Machine, reference: str, far_error: EdgeTunerError) -> ModelProfile:
+    """Looks up on Hugging Face what the machine could not find, or raises why neither can."""
+    message = f"On {machine.label}: {far_error}"
+    is_bad_input = isinstance(far_error, BadInputError)
+    try:
         model = LOCAL.models.find(reference).model
         if model.hub_id and not (model.folder or model.store):
             return model
-    return None
+    except EdgeTunerError as error:
+        if not is_bad_input:  # The machine could not ask, so only this computer knows of a misspelt name.
+            message += f"\nOn this computer: {error}"
+            is_bad_input = isinstance(error, BadInputError)
+    raise (BadInputError if is_bad_input else EdgeTunerError)(message) from None
 
 
 def _with_copy_of_hub_model(machine: Machine, model: ModelProfile, engine: str, problem: str) -> FoundModel:
