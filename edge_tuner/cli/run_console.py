@@ -51,6 +51,7 @@ class RunConsole(RunListener):
         self.fetched: list[Path] = []  # the mirrors of runs and searches that had ended without this command
         self._job_end: JobEnded | None = None
         self._stop_was_asked = False
+        self._is_ending_job = False  # of another client, whose progress is then of no interest
         self._told_status = PREPARING
         self._told_addresses: ReplayStarted | None = None
         self._reported_at = -math.inf
@@ -105,8 +106,8 @@ class RunConsole(RunListener):
 
     def stop_whatever_runs(self) -> None:
         """Stops the job that `look_at` found, if any, and the engines."""
+        self._stop_was_asked = self._is_ending_job = True
         self._controller.follow()
-        self._stop_was_asked = True
         self._controller.stop_engines()
         self._wait_for_job()
 
@@ -136,6 +137,8 @@ class RunConsole(RunListener):
 
     def progressed(self, event: Event) -> None:
         run = self._controller.live
+        if self._is_ending_job:
+            return
         if not run or (self._controller.search and not run.download):
             return
         if isinstance(event, EngineStatus) and event.state in ("starting", "serving"):

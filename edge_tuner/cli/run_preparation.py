@@ -84,7 +84,9 @@ def _load_in_words(workload: Workload, load: Load, noun: str) -> str:
 
 
 def _engines_in_words(setup: Setup) -> str:
+    machine = setup.host.machine
+    where = "" if machine.is_local else f", on {machine.label}"
     if setup.attached:
-        return count_of(len(setup.project.endpoints), "attached engine")
+        return count_of(len(setup.project.endpoints), "attached engine") + where
     label = "simulated" if setup.simulated else setup.engine_label
-    return f"{setup.plan.model.name} on {count_of(len(setup.plan.engines), f'{label} engine')}"
+    return f"{setup.plan.model.name} on {count_of(len(setup.plan.engines), f'{label} engine')}{where}"

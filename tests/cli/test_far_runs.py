@@ -114,3 +114,20 @@ def test_a_key_and_a_consent_for_loopback_hold_on_one_machine_only(fake_ssh, the
         assert server.keys == {None}
         cli(*run, *there)
         assert server.keys == {None, "Bearer device"}
+
+
+def test_compare_and_report_fetch_the_runs_that_they_are_given(fake_ssh, there, tmp_path):
+    def run_on_board():
+        words = [fake_ssh.bin / "edge-tuner", "run", *map(str, LOAD), "--requests", "2", "--json"]
+        printed = subprocess.check_output(words, env={**fake_ssh.environment}, stderr=subprocess.DEVNULL)
+        return Path(json.loads(printed)["folder"]).name
+
+    first = run_on_board()
+    assert cli_json("report", first, *there, "-o", tmp_path / "report.json")["files"]
+    assert cli_json("compare", first, run_on_board(), *there)["baseline"]["machine"] == "board"
+
+
+def test_a_script_that_starts_the_shell_itself_can_stand_in_for_ssh(fake_ssh, there):
+    """Unlike ssh, it passes on all of its variables."""
+    fake_ssh.program.write_text(fake_ssh.program.read_text().replace("env -i ", ""))
+    assert "simulated engine, on board." in cli("run", *there, *LOAD, "--requests", 1).stderr

@@ -8,7 +8,7 @@ import typer
 
 from edge_tuner.app.project.sources import read_host
 from edge_tuner.app.runs.repeats import restored_in_turn
-from edge_tuner.cli.devices import DeviceOption, typed_machine
+from edge_tuner.cli.devices import typed_machine
 from edge_tuner.cli.far_jobs import fetch_new_runs
 from edge_tuner.cli.options import Force, Json
 from edge_tuner.cli.output import once_a_second, print_json, print_table, say, tell
@@ -26,14 +26,17 @@ from edge_tuner.schema.run.records import RunInfo, Summary
 _Runs = Annotated[
     list[str], typer.Argument(metavar="RUN...", help="Run folders, or names that `runs` lists.")
 ]
+_FetchFrom = Annotated[
+    str | None, typer.Option("--device", metavar="ssh://HOST", help="Fetch this device's new runs first.")
+]
 
 
 def runs(
     run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Show this run's figures.")] = None,
-    device: DeviceOption = None,
+    device: _FetchFrom = None,
     as_json: Json = False,
 ) -> None:
-    """List the stored runs, or show one. With --device, that device's runs are fetched first."""
+    """List the stored runs, or show one."""
     fetch_new_runs(typed_machine(device))
     if run is not None:
         opened = open_run(find_run(run))
@@ -63,9 +66,11 @@ def compare(
         ),
     ] = 0,
     force: Force = False,
+    device: _FetchFrom = None,
     as_json: Json = False,
 ) -> None:
     """Set runs against the first one, and say whether they differ by more than noise."""
+    fetch_new_runs(typed_machine(device))
     comparison = compare_runs([open_run(find_run(name)) for name in chosen])
     if repeat:
         comparison = compare_runs([open_run(folder) for folder in _repeated(comparison, repeat, force=force)])
@@ -84,11 +89,13 @@ def report(
         ),
     ] = None,
     chart: Annotated[str, typer.Option(metavar="NAME", help="Which chart a .png or .svg file gets.")] = "",
+    device: _FetchFrom = None,
     as_json: Json = False,
 ) -> None:
     """Write runs as one HTML file with charts, as CSV and JSON, or as a picture."""
     from edge_tuner.app.runs.reports import report_on  # which loads numpy
 
+    fetch_new_runs(typed_machine(device))
     folders = [find_run(name) for name in chosen]
     target = output or Path(f"report-{folders[0].name}".replace(".", "-"))
     tell_seldom = once_a_second()

@@ -162,7 +162,7 @@ class Link:
     def _go_down(self, error: LinkDownError) -> None:
         with self._changed:
             if self.state.status == "up":
-                _log.warning("%s", error)
+                _log.info("%s", error)  # The listeners tell the user. A warning would be printed too.
                 if time.monotonic() - self._up_since > _SOUND_AFTER_S:
                     self._retries = 0
                 self._set_state(LinkState("down", error, retrying=True))
