@@ -21,17 +21,19 @@ _WORDS_MARGIN = 2
 def figures_of(summary: Summary, arrangement: Arrangement, *, real: bool) -> Figures:
     """Returns what searches compare of a run. Unless its engines were real, memory is the plan's figure."""
     measured_bytes = summary.peak_memory_bytes if real else None
+    completed = summary.requests.completed
     return Figures(
         ttfb_p95_ms=summary.ttfb_ms.p95,
         e2e_p50_ms=summary.e2e_ms.p50,
         output_tokens_per_s=summary.output_tokens_per_s,
         goodput_per_s=summary.goodput_per_s,
         attainment=summary.attainment or 0,
-        lost=summary.requests.total - summary.requests.completed,
+        lost=summary.requests.total - completed,
         memory_bytes=measured_bytes or sum(plan.predicted_bytes for plan in arrangement.plans.values()),
         duration_s=summary.duration_s,
         wer=summary.wer,
         reference_words=summary.reference_words,
+        joules_per_request=summary.energy_j / completed if summary.energy_j and completed else None,
     )
 
 
@@ -64,6 +66,7 @@ class Goal(NamedTuple):
     show: Callable[[float], str]
     higher_is_better: bool = False
     needs_targets: bool = True
+    is_predicted: bool = True  # If not, no prediction has the figure, and `rank` alone orders those.
     admits: Callable[[Figures], bool] = lambda figures: not figures.lost  # nothing wins by shedding
 
     def score(self, figures: Figures | None) -> float:
@@ -91,6 +94,10 @@ class Goal(NamedTuple):
         return False
 
 
+def _format_joules(joules: float) -> str:
+    return f"{joules:,.0f} J" if joules >= 100 else f"{joules:.3g} J"
+
+
 GOALS = {
     "ttfb": Goal("p95 TTFB", lambda figures: figures.ttfb_p95_ms, format_ms, needs_targets=False),
     "load": Goal(
@@ -100,4 +107,11 @@ GOALS = {
         higher_is_better=True,
     ),
     "memory": Goal("memory", lambda figures: figures.memory_bytes, format_bytes, admits=holds),
+    "energy": Goal(
+        "the mean energy of a request",
+        lambda figures: figures.joules_per_request,
+        _format_joules,
+        is_predicted=False,
+        admits=holds,
+    ),
 }

@@ -36,6 +36,8 @@ def why_not_tuned(setup: AnySetup) -> str:
     """Returns why this set-up cannot be tuned, or nothing if it can."""
     if reason := _if_attached(setup, "there is nothing to tune") or _if_side_by_side(setup):
         return reason
+    if setup.project.search.goal == "energy" and is_simulated(setup):
+        return "Energy is measured and never predicted, so it takes a real engine on its own device."
     return _if_without_targets(setup) if GOALS[setup.project.search.goal].needs_targets else ""
 
 

@@ -82,7 +82,7 @@ def tune(
     options: PlanOptions,
     load: LoadOptions,
     goal: Annotated[
-        str | None, typer.Option(metavar="ttfb|load|memory", help=find_tunable("goal").help)
+        str | None, typer.Option(metavar="ttfb|load|memory|energy", help=find_tunable("goal").help)
     ] = None,
     budget: _Budget = None,
     hold: Annotated[

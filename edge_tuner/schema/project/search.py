@@ -14,8 +14,13 @@ class Search(Struct, frozen=True, kw_only=True):
         str,
         Tunable(
             "Goal",
-            "The lowest p95 TTFB at this load, or the most load or the least memory within the targets.",
-            choices={"ttfb": "Lowest TTFB", "load": "Most load", "memory": "Least memory"},
+            "The lowest p95 TTFB at this load, or within targets the most load, least memory or energy.",
+            choices={
+                "ttfb": "Lowest TTFB",
+                "load": "Most load",
+                "memory": "Least memory",
+                "energy": "Least energy",
+            },
         ),
     ] = "ttfb"
     budget_min: Annotated[

@@ -26,6 +26,7 @@ class Figures(Struct, frozen=True, kw_only=True):
     duration_s: float
     wer: float | None = None
     reference_words: int = 0
+    joules_per_request: float | None = None  # where a power sensor was read, so never in a prediction
 
 
 class Candidate(Struct, frozen=True, kw_only=True):

@@ -7,7 +7,7 @@ from edge_tuner.planning.sharing.cores import core_sharing
 from edge_tuner.schema.project.project import DRAFT, NGRAM, OFF, SHARED, SPLIT
 from edge_tuner.schema.project.services import service_projects
 from edge_tuner.schema.run.trials import Candidate, Changes, TuningRecord
-from edge_tuner.search.goals import NOTABLE_GAIN
+from edge_tuner.search.goals import GOALS, NOTABLE_GAIN
 from edge_tuner.search.rig import Arrangement, Rig, key_of
 from edge_tuner.search.tuner.findings import goal_of, mean_score, runs_of
 from edge_tuner.search.tuner.space import SHARING_KEY, held_keys, is_held
@@ -43,11 +43,24 @@ def _changes_to_measure(base: Arrangement, rig: Rig) -> Iterator[Changes]:
     if base.project.services:
         # Threads that share a core can hinder each other more than any simulation says.
         yield {SHARING_KEY: SPLIT if core_sharing(base.project).value == SHARED else SHARED}
+    if not GOALS[base.project.search.goal].is_predicted:
+        yield from _with_fewer_cores(base)
     for name, plan in base.plans.items():
         if TASKS[plan.model.task].takes_audio and cannot_check_words(base, rig):
             continue
         for changes in (*KINDS[plan.kind].changes_to_measure(plan), *_other_speculations(base, name, rig)):
             yield {key_of(name, key): value for key, value in changes.items()}
+
+
+def _with_fewer_cores(base: Arrangement) -> Iterator[Changes]:
+    """Cores that only wait for memory still draw power, which no simulation shows."""
+    for name, plan in base.plans.items():
+        if len(plan.engines) > 1:
+            yield {key_of(name, "engines"): 1}
+        cores = sum(len(engine.cpus) for engine in plan.engines)
+        if not plan.device.has_gpu:
+            counts = dict.fromkeys(count for count in (cores // 2, cores // 4) if count >= len(plan.engines))
+            yield from ({key_of(name, "max_cpus"): count} for count in counts)
 
 
 def _other_speculations(base: Arrangement, service: str, rig: Rig) -> Iterator[Changes]:

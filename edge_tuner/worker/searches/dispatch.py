@@ -7,6 +7,7 @@ from edge_tuner.schema.search_messages import AnySearchOrder, StartCalibration, 
 from edge_tuner.worker.searches.calibration import make_calibrations
 from edge_tuner.worker.searches.capacity import sweep_capacity
 from edge_tuner.worker.searches.context import SearchContext
+from edge_tuner.worker.searches.power import require_power_sensor
 from edge_tuner.worker.searches.tuning import tune
 
 
@@ -17,6 +18,8 @@ def search(order: AnySearchOrder, context: SearchContext) -> None:
         if isinstance(order, StartCalibration):
             make_calibrations(setup, context)
         elif isinstance(order, StartTuning):
+            if setup.project.search.goal == "energy":
+                require_power_sensor(service.plan for service in setup.services.values())
             tune(setup, context, resume=order.resume)
         else:
             sweep_capacity(setup, context)
