@@ -32,6 +32,7 @@ class Router:
     def __init__(self, engines: int, routing: Routing, on_change: Callable[[RequestRecord], None]) -> None:
         self.ledger = Ledger(engines, on_change)
         self._routing = routing
+        self._has_limits = routing.has_limits
         self._policy = POLICIES[routing.policy]()
         self._serving = set(range(engines))
         self._faults = [0] * engines  # in a row
@@ -117,7 +118,7 @@ class Router:
                 self._reject(request_id, now, Rejection.NO_ENGINE)
             elif now >= ticket.deadline_s:
                 self._reject(request_id, now, Rejection.DEADLINE_PASSED)
-            elif limits := self._limits_reached(request_id, ticket):
+            elif self._has_limits and (limits := self._limits_reached(request_id, ticket)):
                 if not (ticket.tried and limits == ["max_inflight_per_engine"]):
                     break
                 skipped += 1  # those behind it may use the engine that it cannot
@@ -155,10 +156,9 @@ class Router:
         return [limit for limit, holds in reached.items() if holds]
 
     def _free_engines(self, ticket: _Ticket) -> list[int]:
-        limit = self._routing.max_inflight_per_engine or math.inf
-        return [
-            engine for engine in self._usable_engines(ticket.tried) if self.ledger.inflight[engine] < limit
-        ]
+        usable = self._usable_engines(ticket.tried)
+        limit = self._routing.max_inflight_per_engine
+        return [engine for engine in usable if self.ledger.inflight[engine] < limit] if limit else usable
 
     def _usable_engines(self, tried: frozenset[int]) -> list[int]:
         possible = sorted(self._serving - tried)

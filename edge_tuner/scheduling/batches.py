@@ -1,5 +1,6 @@
 """How an engine forms its steps. It has no clock: ask it for a step, and tell it when that is done."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections import deque
 
@@ -51,23 +52,32 @@ class Batches(ABC):
 
     def complete(self, step: Step, repeats: int = 1) -> list[Job]:
         """Counts a step as done that many times, and returns the jobs that generated something."""
+        running = self.running
         produced = []
+        finished = []
         for job, tokens in step.items():
-            if job in self.running:  # it may have been aborted while the step ran
-                if job.compute(tokens, repeats):
-                    produced.append(job)
-                self._note_growth(job)
-        for job in produced:
-            if job.finished:
-                self._evict(job)
+            if job not in running:  # It was aborted while the step ran.
+                continue
+            if job.compute(tokens, repeats):
+                produced.append(job)
+                if job.generated >= job.output_tokens:
+                    finished.append(job)
+        self._note_growth(step)
+        for job in finished:
+            self._evict(job)
         return produced
 
-    def _note_growth(self, job: Job) -> None:  # noqa: B027 (most have nothing to note)
-        """Lets a subclass react after more of a job has been computed."""
+    def _note_growth(self, step: Step) -> None:  # noqa: B027 (most have nothing to note)
+        """Lets a subclass react after more of a step's jobs has been computed."""
 
 
 def steady_steps(step: Step) -> int:
     """Returns how many steps it takes until a job ends if all of them decode, and otherwise 1."""
-    if any(job.pending > 1 or not job.generated for job in step):
-        return 1
-    return min(job.output_tokens - job.generated for job in step)
+    fewest = sys.maxsize
+    for job in reversed(step):  # A job that is still at its prompt is usually the last.
+        generated = job.generated
+        if not generated or job.prompt_tokens + generated - job.computed > 1:
+            return 1
+        if job.output_tokens - generated < fewest:
+            fewest = job.output_tokens - generated
+    return fewest

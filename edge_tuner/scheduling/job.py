@@ -1,7 +1,7 @@
 """A request inside a simulated engine, and a stretch of work on several."""
 
 from bisect import bisect_left
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -36,7 +36,7 @@ class Job:
     def compute(self, tokens: int, repeats: int = 1) -> bool:
         """Counts `repeats` steps of this many tokens as done, and returns whether they generated anything."""
         self.computed += tokens * repeats
-        if self.pending > 0:
+        if self.computed < self.prompt_tokens + self.generated:
             return False
         self.generated += repeats
         return True
@@ -47,7 +47,7 @@ def chained_keys(blocks: Iterable[Hashable]) -> list[int]:
     return list(accumulate(blocks, lambda before, block: hash((before, block)), initial=0))[1:]
 
 
-Step = Mapping[Job, int]  # the tokens that each job computes
+Step = dict[Job, int]  # the tokens that each job computes
 
 
 @dataclass(slots=True)
@@ -68,10 +68,14 @@ class Stride:
         """Returns the stride of a step, which takes one pass unless `passes` are given."""
         passes = passes or (step,)
         first_s = cost.sequence_s * len(step)
-        in_earlier_passes: dict[Job, int] = {}
+        token_pair_s = cost.pair_s(1)
+        in_earlier_passes: dict[Job, int] = {}  # of the jobs that need more than one token
         for one_pass in passes:
             first_s += cost.time_s(sum(one_pass.values()))
             for job, tokens in one_pass.items():
+                if tokens == 1 == step[job]:  # as nearly all are, so this is kept short
+                    first_s += token_pair_s * (job.template_tokens + job.computed + 0.5)
+                    continue
                 earlier = in_earlier_passes.get(job, 0)
                 in_earlier_passes[job] = earlier + tokens
                 attended = job.template_tokens + job.computed + earlier + tokens / 2

@@ -20,7 +20,8 @@ class _Lane:
     placement: StagePlacement
     stride: Stride | None = None
     ends_s: float = math.inf
-    slowdown: float = 1.0
+    slowdown: float = 1.0  # by which `ends_s` was reckoned
+    due_slowdown: float = 1.0  # among the lanes that are busy now
 
 
 class SimulatedDevice:
@@ -39,6 +40,7 @@ class SimulatedDevice:
             for index, stage in enumerate(scheduler.lane_stages)
         ]
         self._slowdowns: dict[tuple[_Lane, ...], list[float]] = {}  # for each set of busy lanes
+        self._busy: list[_Lane] = []
         self._outsiders: tuple[StagePlacement, ...] = ()
         self.wake_s = math.inf
 
@@ -51,6 +53,7 @@ class SimulatedDevice:
         if busy != self._outsiders:
             self._outsiders = busy
             self._slowdowns.clear()
+            self._note_busy(self._busy)
             self._begin_strides(now)
 
     def add(self, engine: int, job: Job, now: float) -> None:
@@ -89,22 +92,37 @@ class SimulatedDevice:
 
     def _begin_strides(self, now: float) -> None:
         """Gives idle lanes their next strides, and moves the ends of those whose slowdown has changed."""
+        busy = []
+        wake_s = math.inf
         for lane in self._lanes:
             if not lane.stride and (stride := lane.scheduler.begin(lane.index, now)):
                 lane.stride = stride
                 lane.ends_s = now + stride.time_s(stride.repeats)
                 lane.slowdown = 1
-        busy = tuple(lane for lane in self._lanes if lane.stride)
-        if busy not in self._slowdowns:
-            self._slowdowns[busy] = [
+            if lane.stride:
+                busy.append(lane)
+        if busy != self._busy:
+            self._note_busy(busy)
+        for lane in self._lanes:
+            if lane.stride and lane.due_slowdown != lane.slowdown:
+                lane.ends_s = now + (lane.ends_s - now) * lane.due_slowdown / lane.slowdown
+                lane.slowdown = lane.due_slowdown
+            lane_wake_s = lane.ends_s if lane.stride else lane.scheduler.wake_s
+            if lane_wake_s < wake_s:
+                wake_s = lane_wake_s
+        self.wake_s = wake_s
+
+    def _note_busy(self, busy: list[_Lane]) -> None:
+        """Gives each of these lanes the slowdown that the others, and the outsiders, cause it."""
+        self._busy = busy
+        key = tuple(busy)
+        if key not in self._slowdowns:
+            self._slowdowns[key] = [
                 slowdown(
                     lane.placement,
                     [*(other.placement for other in busy if other is not lane), *self._outsiders],
                 )
                 for lane in busy
             ]
-        for lane, factor in zip(busy, self._slowdowns[busy], strict=True):
-            if factor != lane.slowdown:
-                lane.ends_s = now + (lane.ends_s - now) * factor / lane.slowdown
-                lane.slowdown = factor
-        self.wake_s = min(lane.ends_s if lane.stride else lane.scheduler.wake_s for lane in self._lanes)
+        for lane, factor in zip(busy, self._slowdowns[key], strict=True):
+            lane.due_slowdown = factor

@@ -55,9 +55,10 @@ class _Blocks:
         return key in self.users or key in self.evictable
 
     def take(self, count: int) -> None:
-        for _ in range(count - self.empty):
+        self.empty -= count
+        while self.empty < 0:
             self.evictable.popitem(last=False)
-        self.empty = max(0, self.empty - count)
+            self.empty += 1
 
     def use(self, key: Hashable) -> None:
         self.evictable.pop(key, None)
@@ -99,8 +100,13 @@ class PagedBatches(Batches):
         step: dict[Job, int] = {}
         budget = self._batch_tokens
         self._preempted = False
-        for job in list(self.running):
-            if budget and job in self.running and self._make_room(job, tokens := min(job.pending, budget)):
+        for job in self.running:  # Preempting shortens it only at its end, which is then never reached.
+            if not budget:
+                break
+            tokens = job.pending
+            if tokens > budget:
+                tokens = budget
+            if job.computed + tokens <= job.blocks * self._block_tokens or self._make_room(job, tokens):
                 step[job] = tokens
                 budget -= tokens
         while budget and self.waiting and len(self.running) < self._max_running and not self._preempted:
@@ -114,6 +120,8 @@ class PagedBatches(Batches):
 
     def steady_steps(self, step: Step) -> int:
         steps = 1 if self._preempted else super().steady_steps(step)
+        if steps == 1 or self._blocks.free >= len(step) * self._blocks_for(steps):
+            return steps
         while steps > 1 and self._blocks.free < sum(
             self._blocks_for(job.computed + steps) - job.blocks for job in step
         ):
@@ -125,8 +133,7 @@ class PagedBatches(Batches):
 
     def _make_room(self, job: Job, tokens: int) -> bool:
         """Preempts the newest jobs until this one can grow. False if it is preempted itself."""
-        if not (needed := self._blocks_for(job.computed + tokens) - job.blocks):
-            return True
+        needed = self._blocks_for(job.computed + tokens) - job.blocks
         while needed > self._blocks.free:
             newest = self.running[-1]
             self._evict(newest)
@@ -160,10 +167,22 @@ class PagedBatches(Batches):
         self.prefix_hit_tokens += reused
         return tokens
 
-    def _note_growth(self, job: Job) -> None:
-        if (grown := self._blocks_for(job.computed) - job.blocks) > 0:  # in a run of steady steps
-            self._blocks.take(grown)
-            job.blocks += grown
+    def _note_growth(self, step: Step) -> None:
+        block_tokens = self._block_tokens
+        grown = 0  # blocks that a run of steady steps has filled, and that are yet to be taken
+        for job in step:  # One that was aborted has nothing computed.
+            if job.computed > job.blocks * block_tokens:
+                blocks = -(-job.computed // block_tokens)
+                grown += blocks - job.blocks
+                job.blocks = blocks
+            if job.prefix_keys:
+                self._blocks.take(grown)
+                grown = 0
+                self._share_blocks(job)
+        self._blocks.take(grown)
+
+    def _share_blocks(self, job: Job) -> None:
+        """Puts the whole blocks that a job has newly computed into the prefix cache."""
         for key in job.prefix_keys[job.shared_blocks : job.computed // self._block_tokens]:
             if self._blocks.holds(key):  # two jobs computed it at once, and one copy is enough
                 self._blocks.empty += 1

@@ -83,7 +83,10 @@ def _play(replays: Sequence[VirtualReplay], services: VirtualServices, check: Ch
         events += 1
         if events % _EVENTS_BETWEEN_CHECKS == 0:
             check()
-        now = max(now, min(services.wake_s, *(replay.schedule.wake_s for replay in playing)))
+        wake_s = services.wake_s
+        for replay in playing:
+            wake_s = min(wake_s, replay.schedule.wake_s)
+        now = max(now, wake_s)
         services.advance(now)
         for replay in playing:
             while due := replay.schedule.take(now):

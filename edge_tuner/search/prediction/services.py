@@ -64,6 +64,7 @@ class _OpenRequest:
     on_output: OnOutput | None
     engine: int | None = None  # among those of the device, once it has arrived there
     first_s: float | None = None
+    wants_next_output: bool = True  # Of plain text, only the first and the last output matter.
     received: int = 0
     underrun_s: float = 0.0
 
@@ -102,7 +103,8 @@ class VirtualServices:
         """Takes the output that engines have made by now, and the routers' decisions that are due."""
         self.now = now
         for job in self._device.advance(now):
-            if request := self._at_engines.get(job):
+            request = self._at_engines.get(job)
+            if request and (request.wants_next_output or job.delivered >= job.output_tokens):
                 self._receive(request)
         for service in self._services.values():
             if service.router.wake_s <= now:
@@ -173,10 +175,12 @@ class VirtualServices:
         now = self.now
         if request.first_s is None:
             request.first_s = now
+            request.wants_next_output = service.replies_with_audio or bool(request.on_output)
             self._send(service, service.router.first_output(request.id, now))
         before = request.received
         request.received = job.delivered
-        request.underrun_s = max(request.underrun_s, now - request.first_s - before * service.frame_s)
+        if service.replies_with_audio:
+            request.underrun_s = max(request.underrun_s, now - request.first_s - before * service.frame_s)
         if request.on_output:
             request.on_output(before, job.delivered)
         if job.delivered >= job.output_tokens and job in self._at_engines:
