@@ -1,4 +1,4 @@
-"""How many requests of a trace are simulated in a second, on one core. Usage: simulating.py TRACE
+"""How many requests of a trace are simulated in a second of CPU time. Usage: simulating.py TRACE
 
 Its peer is the same simulation when it wakes for every token.
 """
@@ -14,16 +14,16 @@ from edge_tuner.cli.options import LoadOptions, PlanOptions
 from edge_tuner.cli.typed_setup import build_setup
 from edge_tuner.search.prediction.prediction import predict
 
-TARGET_PER_S = 2000
+TARGET_PER_S = 10_000
 PLAN = {"device": "agx-orin", "model": "smollm2-135m-instruct"}
 SETTINGS = ["max_num_seqs=32", "max_model_len_stage0=8192"]
 
 
 def requests_per_s(setup, workload, *, jump):
-    began = time.perf_counter()
+    began = time.process_time()
     summary = predict(setup.project, setup.plan, workload, jump=jump)
     assert summary.requests.completed == len(workload.requests)
-    return summary.requests.total / (time.perf_counter() - began)
+    return summary.requests.total / (time.process_time() - began)
 
 
 def main(trace):
