@@ -1,0 +1,28 @@
+"""Speculative decoding on real llama.cpp, by the engine's own account of its guesses."""
+
+import re
+
+import pytest
+
+from edge_tuner.results.stored import open_run
+from tests.support.processes import cli
+
+pytestmark = [pytest.mark.engines, pytest.mark.shares_cores, pytest.mark.timeout(300)]
+
+REPLY_TOKENS = 64
+SETTINGS = "max_cpus=1 max_num_seqs=1 max_model_len_stage0=256 requests=1 temperature=0 api=completions"
+
+
+@pytest.mark.parametrize("method", ["ngram", "draft"])
+def test_guesses_are_accepted_and_every_token_is_counted(method, engines, home, tmp_path):
+    (prompts := tmp_path / "prompts.txt").write_text("one two three four five six, " * 6)
+    settings = *SETTINGS.split(), f"speculation={method}", f"draft_model={engines / 'smollm2-q8_0.gguf'}"
+    cli(
+        *("run", "--engine", "llamacpp", "--model", engines / "smollm2-f16.gguf", "--workload", prompts),
+        *(f"--set={text}" for text in (*settings, f"output_tokens={REPLY_TOKENS}")),
+    )
+    (log,) = home.glob("runs/*/engine-0.log")
+    accepted = re.findall(r"(\d+) accepted /", log.read_text())
+    assert int(accepted[-1]) > REPLY_TOKENS / 2
+    (record,) = (record for record in open_run(log.parent).records if not record.warmup)
+    assert (record.output_tokens, record.tokens_estimated) == (REPLY_TOKENS, False)
