@@ -65,6 +65,9 @@ class PlanOptions:
         _Text,
         _option("--device", "NAME|FILE|ssh://HOST", "A device's profile, or the device itself, over SSH."),
     ] = None
+    power_mode: Annotated[
+        _Text, _option("--power-mode", "NAME", "Plan for a profile in this mode. No board's mode is changed.")
+    ] = None
     model: Annotated[_Text, _option("--model", "NAME|FOLDER|FILE|HUB_ID", "The model to serve.")] = None
     engine: Annotated[_Text, _option("--engine", "KIND", f"One of {', '.join(ENGINE_LABELS)}.")] = None
     endpoint: Annotated[

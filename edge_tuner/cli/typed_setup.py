@@ -14,6 +14,7 @@ from edge_tuner.app.project.consent import Consent, allow, endpoint_consents, pr
 from edge_tuner.app.project.edits import edited
 from edge_tuner.app.project.example import on_installed_model
 from edge_tuner.app.project.kind_choice import kind_of_image, without_foreign_image
+from edge_tuner.app.project.power_modes import why_not_in_mode, without_foreign_mode
 from edge_tuner.app.project.services.setup import AnySetup, about_service, set_up_services, with_read_files
 from edge_tuner.app.project.setup import Setup, set_up, with_engine, with_listed_gpus
 from edge_tuner.app.project.sources import Host, is_attached, read_other_device, resolve_project
@@ -43,6 +44,7 @@ from edge_tuner.schema.project.services import service_project, with_service_pro
 from edge_tuner.schema.project.tunables import PATH, Value, tunables_of
 from edge_tuner.schema.run.endpoints import parse_endpoint
 from edge_tuner.schema.run.running import Running
+from edge_tuner.storage.chips import in_power_mode
 from edge_tuner.storage.files.document import encoding_warnings
 from edge_tuner.storage.projects import named_workloads, read_project, with_absolute_paths, with_usual_load
 from edge_tuner.tasks.table import TASKS
@@ -69,11 +71,26 @@ def build_setup(
     host = host_for(project.device, allow_off=allow_off)
     if host.off_note:
         tell(f"Note: {host.off_note}")
+    project = _with_power_mode(project, plan, host)
     describe = partial(_described_setup, project, plan, load, saving=saving, prepare=prepare)
     setup = describe(host)
     # What works on a device that is off needs no model there, and so asks about none.
     was_sent = send_if_wanted(setup, was_told_to=plan.send, may_ask=not allow_off)
     return describe(setup.host) if was_sent else setup
+
+
+def _with_power_mode(project: Project, plan: PlanOptions, host: Host) -> Project:
+    """Returns the project in the typed mode. Its own mode stays, unless a typed device lacks that."""
+    profile, _ = read_other_device(project.device)
+    if plan.power_mode is not None:
+        project = replace(project, power_mode=plan.power_mode.strip())
+    elif plan.device is not None:
+        project = without_foreign_mode(project, profile)
+    if profile and project.power_mode:
+        return replace(project, power_mode=in_power_mode(profile, project.power_mode).power_mode)
+    if plan.power_mode and (reason := why_not_in_mode(host.device_now, project.power_mode)):
+        raise BadInputError(reason)
+    return project
 
 
 def _described_setup(

@@ -19,12 +19,14 @@ from edge_tuner.results.summaries.turns import where_time_goes
 from edge_tuner.schema.plan.plan import Plan
 from edge_tuner.schema.project.project import TUNABLES
 from edge_tuner.schema.run.records import PIPELINE, QueueState, RunInfo, Summary
-from edge_tuner.schema.units import count_of, format_bytes, format_ms
+from edge_tuner.schema.units import count_of, format_bytes, format_ms, format_token_rate
 from edge_tuner.tasks.table import TASKS
 
 Row = tuple[str, ...]
 
 SIMULATED = "Simulated at estimated speeds: these figures are not measurements."
+PER_USER = "Per user"
+ONE_USER = "One user alone"
 LISTING_HEADER = ("Run", "Set-up", "Workload", "Completed", "p95", "State")
 TIMING_HEADER = ("", "p50", "p95", "p99")
 DIFFERENCE_HEADER = ("Change", "95% interval", "Verdict")
@@ -111,6 +113,20 @@ def _word_errors(summary: Summary) -> dict[str, str]:
     return {"Word error rate": f"{summary.wer:.1%} of {count_of(summary.reference_words, 'word')}"}
 
 
+def _power_mode(info: RunOrPrediction) -> dict[str, str]:
+    mode = info.device_power_mode if isinstance(info, RunInfo) else ""
+    return {"Power mode": mode} if mode else {}
+
+
+def _paces(summary: Summary) -> dict[str, str]:
+    paces = {}
+    if summary.one_user_tokens_per_s:
+        paces[ONE_USER] = format_token_rate(summary.one_user_tokens_per_s)
+    if summary.user_tokens_per_s:
+        paces[PER_USER] = f"{format_token_rate(summary.user_tokens_per_s)} under this load"
+    return paces
+
+
 def fact_rows(info: RunOrPrediction, summary: Summary) -> list[Row]:
     if summary.services:
         return _facts_of_services(info, summary)
@@ -118,7 +134,10 @@ def fact_rows(info: RunOrPrediction, summary: Summary) -> list[Row]:
     facts = {}
     if isinstance(info, RunInfo) and info.model_name:
         facts["Model"] = f"{info.model_name} (task: {task.name})"
+    facts |= _power_mode(info)
     facts |= _word_errors(summary)
+    if task.counts_tokens:
+        facts |= _paces(summary)
     tokens = f"{summary.output_tokens_per_s:,.1f} tok/s, " if task.counts_tokens else ""
     facts["Throughput"] = f"{tokens}{summary.requests_per_s:,.2f} requests/s"
     facts["Within target"] = f"{summary.attainment or 0:.0%} of all, {summary.goodput_per_s:,.2f} requests/s"
@@ -146,6 +165,7 @@ def _facts_of_services(info: RunOrPrediction, summary: Summary) -> list[Row]:
     facts = {}
     if isinstance(info, RunInfo):
         facts["Models"] = ", ".join(f"{name}: {one.model_name or '–'}" for name, one in info.services.items())
+    facts |= _power_mode(info)
     within_target = f"{summary.attainment or 0:.0%} of all"
     if info.task == PIPELINE and isinstance(info, RunInfo):
         target_ms = info.project.targets.voice_to_voice_ms
@@ -259,6 +279,7 @@ def _change_in_words(figure: Figure, found: Difference) -> str:
 def summary_json(summary: Summary) -> dict[str, object]:
     """Returns its fields as the keys of `run`. Those about several services are there only if it has any."""
     fields: dict[str, object] = msgspec.to_builtins(summary)
+    fields["user_tokens_per_s"] = summary.user_tokens_per_s
     if not summary.services:
         return {key: value for key, value in fields.items() if key not in _OF_SERVICES}
     services = {name: summary_json(own) for name, own in summary.services.items()}
@@ -283,6 +304,7 @@ def run_json(info: RunInfo, summary: Summary | None, folder: str) -> dict[str, o
         "task": info.task,
         "served_model": info.model_name,
         "machine": machine_name(info),
+        "power_mode": info.device_power_mode or None,
         **({"services": services} if services else {}),
     }
 

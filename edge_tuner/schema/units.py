@@ -39,6 +39,10 @@ def format_ms(milliseconds: float | None) -> str:
     return f"{milliseconds:,.{1 if 0 < milliseconds < 10 else 0}f} ms"
 
 
+def format_token_rate(tokens_per_s: float) -> str:
+    return f"{tokens_per_s:,.{1 if tokens_per_s < 10 else 0}f} tok/s"
+
+
 def format_seconds(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.0f} s"

@@ -1,6 +1,6 @@
 """How many users a set-up holds within its targets: a predicted curve, and real runs around its knee."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
@@ -50,15 +50,31 @@ def _first_above(points: tuple[CapacityPoint, ...], users: int) -> CapacityPoint
 
 def predicted_capacity(rig: Arranger, current: Arrangement, speeds: SpeedsByService) -> Capacity:
     """Returns the predicted curve, from one user to a few points past the first that misses the targets."""
+    points = _predicted_points(rig, current, speeds, _POINTS_PAST_THE_KNEE)
+    return Capacity(simulated=True, task=current.task, predicted=points)
+
+
+def with_range(
+    capacity: Capacity, rig: Arranger, current: Arrangement, ends: Iterable[SpeedsByService]
+) -> Capacity:
+    """Returns a predicted capacity with the fewest and the most users that it holds at these speeds."""
+    curves = (capacity.predicted, *(_predicted_points(rig, current, speeds, 1) for speeds in ends))
+    held = list(map(_most_held, curves))
+    return replace(capacity, users_range=(min(held), max(held)))
+
+
+def _predicted_points(
+    rig: Arranger, current: Arrangement, speeds: SpeedsByService, most_misses: int
+) -> tuple[CapacityPoint, ...]:
     load = current.project.workload
     points: list[CapacityPoint] = []
     for users in _USER_COUNTS:
         missed = [point for point in points if not holds(point.figures)]
-        if len(missed) == _POINTS_PAST_THE_KNEE or not _can_try(rig, load, users):
+        if len(missed) == most_misses or not _can_try(rig, load, users):
             break
         figures = predict_figures(rig, current.with_load(_with_users(load, users)), speeds)
         points.append(CapacityPoint(users=users, figures=figures))
-    return Capacity(simulated=True, task=current.task, predicted=tuple(points))
+    return tuple(points)
 
 
 def measure_capacity(
@@ -117,7 +133,17 @@ def with_answer(capacity: Capacity) -> Capacity:
     else:
         beyond = f"With {missed.users} users, {missed.figures.attainment:.0%} are."
         text = f"it holds {count_of(held, 'user')} at once, with {rule}. {beyond}"
-    return replace(capacity, users=held, text=f"{_basis_label(capacity)}: {text}")
+    return replace(capacity, users=held, text=f"{_basis_label(capacity)}: {text}{_range_remark(capacity)}")
+
+
+def _range_remark(capacity: Capacity) -> str:
+    if capacity.measured or not capacity.users_range:
+        return ""
+    fewest, most = capacity.users_range
+    ends = "from the slow to the fast end of what the device may do"
+    if fewest == most:
+        return f" That is so {ends}."
+    return f" The range is {fewest} to {count_of(most, 'user')}, {ends}."
 
 
 def _basis_label(capacity: Capacity) -> str:

@@ -1,4 +1,4 @@
-"""Calibrations: one file for each device, engine and model."""
+"""Calibrations: one file for each device, power mode, engine and model."""
 
 import hashlib
 from contextlib import suppress
@@ -16,6 +16,8 @@ from edge_tuner.storage.files.atomic import write_files
 from edge_tuner.storage.files.document import read_document, to_yaml
 from edge_tuner.storage.machines import results_folder
 
+_BEFORE_MODE = "-in-"
+
 
 def hardware_of(device: DeviceProfile) -> tuple[object, ...]:
     """What stays the same when a profile is renamed, or probed on another day."""
@@ -27,7 +29,7 @@ def calibrations_folder(address: str = "") -> Path:
     return results_folder(address) / "calibrations"
 
 
-def calibration_path(
+def _path_without_mode(
     device: DeviceProfile, engine: str, model: str, model_bytes: int, address: str = ""
 ) -> Path:
     """A model is known by its name and size, since its path differs between machines."""
@@ -35,6 +37,15 @@ def calibration_path(
         msgspec.json.encode([*hardware_of(device), model_bytes]), digest_size=4
     ).hexdigest()
     return calibrations_folder(address) / f"{slug(f'{engine} {model}')}-{digest}.yaml"
+
+
+def calibration_paths(
+    device: DeviceProfile, engine: str, model: str, model_bytes: int, address: str = ""
+) -> list[Path]:
+    """Returns the stored files of every power mode."""
+    plain = _path_without_mode(device, engine, model, model_bytes, address)
+    with_modes = sorted(plain.parent.glob(f"{plain.stem}{_BEFORE_MODE}*.yaml"))
+    return [*with_modes, plain] if plain.exists() else with_modes
 
 
 def probes_folder() -> Path:
@@ -57,7 +68,15 @@ def write_calibration(calibration: Calibration, path: Path) -> None:
 
 
 def stored_path(calibration: Calibration, address: str = "") -> Path:
-    return calibration_path(
+    plain = _first_release_path(calibration, address)
+    if not calibration.power_mode:
+        return plain
+    return plain.with_stem(f"{plain.stem}{_BEFORE_MODE}{slug(calibration.power_mode)}")
+
+
+def _first_release_path(calibration: Calibration, address: str = "") -> Path:
+    """Release 0.1.0 kept a calibration here whatever its mode."""
+    return _path_without_mode(
         calibration.device, calibration.engine, calibration.model, calibration.model_bytes, address
     )
 
@@ -96,6 +115,7 @@ def stored_calibrations() -> list[Calibration]:
     for path in sorted(calibrations_folder().glob("*.yaml")):
         with suppress(BadInputError):
             calibration = read_calibration(path)
-            if stored_path(calibration) == path:
+            usual = stored_path(calibration)
+            if path == (usual if usual.exists() else _first_release_path(calibration)):
                 found.append(calibration)
     return found

@@ -40,7 +40,7 @@ from edge_tuner.storage.files.saving import UneditableError, save_in_place, with
 from edge_tuner.storage.places import bundled
 
 _OF_ONE_MODEL = ("model", "task", "image", "endpoints")
-_PLAIN = ("device", *_OF_ONE_MODEL, "engine", "simulates", "trust_remote_code")
+_PLAIN = ("device", "power_mode", *_OF_ONE_MODEL, "engine", "simulates", "trust_remote_code")
 _RESERVED = ("reserved", "reserved_gpu")
 _USUAL_LOAD = Load()
 _NEW_FILE = f"format: {FORMAT}\n"
@@ -346,7 +346,7 @@ def _choices(project: Project, workload_name: str, usual: Load) -> dict[str, Any
     if not project.services:
         targets = replace(project.targets, voice_to_voice_ms=Targets().voice_to_voice_ms)
         project = replace(project, sharing=Project().sharing, assistant=Project().assistant, targets=targets)
-    is_newer = project.services or project.reserved or project.reserved_gpu
+    is_newer = project.services or project.reserved or project.reserved_gpu or project.power_mode
     choices = {"format": SERVICES_FORMAT if is_newer else FORMAT, **without_defaults(project)}
     if workload_name:
         own = without_defaults(project.workload, named_workloads()[workload_name])

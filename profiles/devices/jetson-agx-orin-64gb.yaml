@@ -22,3 +22,4 @@ gpu_mem_bytes: 65893761024
 gpu_capability: [8, 7]
 supports_bf16: true
 supports_fp16: true
+power_mode: MAXN

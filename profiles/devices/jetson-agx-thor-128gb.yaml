@@ -22,3 +22,4 @@ gpu_mem_bytes: 131881902080
 gpu_capability: [11, 0]
 supports_bf16: true
 supports_fp16: true
+power_mode: MAXN

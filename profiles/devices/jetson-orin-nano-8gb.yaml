@@ -21,3 +21,4 @@ gpu_mem_bytes: 7990001664
 gpu_capability: [8, 7]
 supports_bf16: true
 supports_fp16: true
+power_mode: MAXN_SUPER

@@ -17,6 +17,7 @@ from edge_tuner.app.project.kind_choice import (
 )
 from edge_tuner.app.project.models.extra_files import UNREAD, read_named_files, with_known_files
 from edge_tuner.app.project.models.learned_memory import measurement_key
+from edge_tuner.app.project.power_modes import device_in_mode, mode_warnings, without_foreign_mode
 from edge_tuner.app.project.sources import Host, ResolvedProject
 from edge_tuner.app.project.speculation import speculation_flags, with_speculation_checked
 from edge_tuner.deploy.native import native_file
@@ -70,6 +71,11 @@ class Setup:
     def services(self) -> Mapping[str, "Setup"]:
         """One model is the case of one service, whose name is empty."""
         return {ONLY_SERVICE: self}
+
+    @property
+    def whole_device(self) -> DeviceProfile:
+        """The device in its power mode, with GPUs that the plan does not use."""
+        return device_in_mode(self.project, self.host, self.resolved)
 
     @property
     def hardware_class(self) -> str:
@@ -183,9 +189,10 @@ def planned_setup(draft: Draft) -> Setup:
     if why_no_flags and inputs.tuning.extra_flags:
         plan = replace(plan, warnings=(*plan.warnings, f"The extra flags are left out. {why_no_flags}"))
     plan = with_speculation_checked(plan, kind, inputs, is_for_a_profile=bool(draft.resolved.other_device))
-    whole_device = draft.resolved.other_device or draft.host.device
+    whole_device = device_in_mode(draft.project, draft.host, draft.resolved)
+    about_mode = mode_warnings(draft.project, whole_device, is_profile=bool(draft.resolved.other_device))
     about_gpus = gpu_warnings(whole_device, kind, inputs.report, inputs.tuning, inputs.image)
-    plan = replace(plan, warnings=(*draft.resolved.device_warnings, *about_gpus, *plan.warnings))
+    plan = replace(plan, warnings=(*draft.resolved.device_warnings, *about_mode, *about_gpus, *plan.warnings))
     return Setup(*draft, plan)
 
 
@@ -212,7 +219,7 @@ def _plan_inputs(
         measurements = host.measurements
     withheld = {consent.topic for consent in missing_consents}
     allowed_image = "" if "images" in withheld else image
-    reachable = reachable_device(resolved.other_device or host.device, allowed_image)
+    reachable = reachable_device(device_in_mode(project, host, resolved), allowed_image)
     device = planned_device(reachable, kind, report, project.tuning)
     model = kind.as_loaded(resolved.model)
     users_flags = _allowed_flags(project, kind, device, missing_consents)
@@ -294,7 +301,8 @@ def project_after_change(
         project = replace(project, engine=best_kind.name)
     project = without_foreign_image(project, host, resolved, earlier_kind)
 
-    device = resolved.other_device or host.device
+    project = without_foreign_mode(project, resolved.other_device)
+    device = device_in_mode(project, host, resolved)
     tuning = project.tuning
     usable_cpus = {cpu for core in usable_cores(device) for cpu in core}
     if not usable_cpus.issuperset(tuning.cpus):

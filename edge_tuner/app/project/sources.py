@@ -4,7 +4,7 @@ import dataclasses
 from contextlib import suppress
 from dataclasses import dataclass
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from edge_tuner.app.machines.memory import asked_or_recalled
 from edge_tuner.app.project.models.far_models import find_far_model
@@ -61,6 +61,11 @@ class Host:
         facts = {name: getattr(self, name) for name in Survey.__struct_fields__}
         facts["settings"] = MachineSettings.of(self.settings)
         return Survey(**facts)
+
+    @property
+    def device_now(self) -> DeviceProfile:
+        """Its device in the power mode that was last read, which may be newer than the probe."""
+        return replace(self.device, power_mode=self.power_mode) if self.power_mode else self.device
 
     @property
     def device_name(self) -> str:

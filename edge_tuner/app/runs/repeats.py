@@ -125,7 +125,7 @@ def _require_same_differences(infos: Sequence[RunInfo], setups: Sequence[Setup])
     here: dict[str, set[object]] = {
         "device": {setup.plan.device.title for setup in setups},
         "engine": {(setup.engine_name, setup.installation.key) for setup in setups},
-        "power mode": {None},
+        "power mode": {setup.plan.device.power_mode for setup in setups},
     }
     for key, values in here.items():
         if len(was := {settings[key] for settings in stored} - {""}) > len(values):

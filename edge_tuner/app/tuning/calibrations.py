@@ -11,14 +11,18 @@ from edge_tuner.app.project.user_files.protection import protecting
 from edge_tuner.app.project.verdict import blocker
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.machine.local import LOCAL
+from edge_tuner.planning.power_modes import is_in_mode, known_mode
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError, suggest
 from edge_tuner.schema.plan.device import DeviceProfile
+from edge_tuner.schema.plan.plan import Plan
 from edge_tuner.schema.plan.speeds import Calibration, Speeds
 from edge_tuner.schema.worker_messages import with_service_name
 from edge_tuner.search.calibration.settings import cost_settings
 from edge_tuner.search.calibration.wording import disturbance_warning, grounds
+from edge_tuner.search.prediction.ends import Ends, ends_of, spread_of
+from edge_tuner.simulation.rough.ranges import Spread
 from edge_tuner.storage.calibrations import (
-    calibration_path,
+    calibration_paths,
     hardware_of,
     keep_calibration,
     read_calibration,
@@ -37,7 +41,7 @@ class CalibrationStatus(NamedTuple):
     """
 
     calibration: Calibration | None = None
-    problem: str = ""  # why it is stale, or why its file cannot be read
+    problem: str = ""  # why it is stale, or why one that is stored cannot be used
 
     @property
     def fresh(self) -> Calibration | None:
@@ -59,6 +63,17 @@ class CalibrationStatus(NamedTuple):
         if not self.calibration:
             return "rough"
         return "stale" if self.problem else "calibrated"
+
+    def spread(self, plan: Plan) -> Spread:
+        """Returns how far `speeds` may be off. A stale calibration is trusted no more than none."""
+        return spread_of(plan, self.fresh)
+
+    def ends(self, plan: Plan) -> Ends:
+        return ends_of(plan, self.speeds, self.spread(plan))
+
+    def three_speeds(self, plan: Plan) -> tuple[Speeds, Speeds, Speeds]:
+        """Returns the likeliest speeds, and those at the fast and at the slow end."""
+        return (self.speeds, *self.ends(plan))
 
     def required(self) -> Calibration:
         """Returns the calibration, stale or not. Raises EdgeTunerError if there is none."""
@@ -97,14 +112,31 @@ def read_calibration_status(setup: Setup) -> CalibrationStatus:
     """Looks for the calibration of a set-up's device, kind and model. A broken file raises nothing."""
     plan = setup.plan
     key = plan.device, setup.kind.name, plan.model.name, plan.model.file_bytes
-    paths = (calibration_path(*key, address) for address in _addresses_to_look_at(setup))
-    if not (path := next(filter(Path.exists, paths), None)):
-        return CalibrationStatus()
-    try:
-        calibration = read_calibration(path)
-    except BadInputError as error:
-        return CalibrationStatus(problem=str(error))
+    stored = (calibration_paths(*key, address) for address in _addresses_to_look_at(setup))
+    calibrations = []
+    problem = ""
+    for path in next(filter(None, stored), []):
+        try:
+            calibrations.append(read_calibration(path))
+        except BadInputError as error:
+            problem = str(error)
+    if not calibrations:
+        return CalibrationStatus(problem=problem)
+    device = setup.whole_device
+    calibration = max(calibrations, key=lambda one: (is_in_mode(device, one.power_mode), one.made))
+    if _is_of_other_known_mode(calibration, device):
+        modes = ", ".join(dict.fromkeys(one.power_mode for one in calibrations if one.power_mode))
+        return CalibrationStatus(
+            problem=problem or f"It was calibrated in the power mode {modes}, but not in {device.power_mode}."
+        )
     return CalibrationStatus(calibration, _why_stale(calibration, setup))
+
+
+def _is_of_other_known_mode(calibration: Calibration, device: DeviceProfile) -> bool:
+    """A board's modes differ by up to four times, so a rough estimate is nearer than such a calibration."""
+    then = known_mode(device, calibration.power_mode)
+    now = known_mode(device, device.power_mode)
+    return bool(then and now and then != now)
 
 
 def _addresses_to_look_at(setup: Setup) -> list[str]:
@@ -129,9 +161,12 @@ def _why_stale(calibration: Calibration, setup: Setup) -> str:
     if version := setup.inputs.report.version:
         then["engine's version"] = calibration.engine_version
         now["engine's version"] = version
-    if not setup.resolved.other_device:
+    device = setup.whole_device
+    # A profile, or a copied calibration, may say nothing of its mode.
+    can_tell = not setup.resolved.other_device or (device.power_mode and calibration.power_mode)
+    if can_tell and not is_in_mode(device, calibration.power_mode):
         then["power mode"] = calibration.power_mode
-        now["power mode"] = setup.host.power_mode
+        now["power mode"] = device.power_mode
     for name in then | now:
         if then.get(name) != now.get(name):
             return f"the {name} was {then.get(name) or 'not set'} and is {now.get(name) or 'not set'}."

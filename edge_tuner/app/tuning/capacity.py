@@ -9,7 +9,7 @@ from edge_tuner.app.tuning.arranger import SetupArranger
 from edge_tuner.app.tuning.calibrations import CalibrationStatus, read_calibration_statuses, weakest_of
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 from edge_tuner.schema.run.trials import Capacity
-from edge_tuner.search.capacity import predicted_capacity, with_answer
+from edge_tuner.search.capacity import predicted_capacity, with_answer, with_range
 from edge_tuner.search.rig import Arrangement, Arranger, StopFlag
 
 
@@ -38,4 +38,8 @@ def predicted_curve(
     arranger: Arranger, current: Arrangement, statuses: dict[str, CalibrationStatus]
 ) -> Capacity:
     speeds = {name: status.speeds for name, status in statuses.items()}
-    return replace(predicted_capacity(arranger, current, speeds), basis=weakest_of(statuses).basis)
+    capacity = replace(predicted_capacity(arranger, current, speeds), basis=weakest_of(statuses).basis)
+    ends = {name: status.ends(current.plans[name]) for name, status in statuses.items()}
+    fast = {name: both.fast for name, both in ends.items()}
+    slow = {name: both.slow for name, both in ends.items()}
+    return with_range(capacity, arranger, current, (fast, slow))

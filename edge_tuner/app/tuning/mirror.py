@@ -3,6 +3,7 @@
 Each machine has a folder of its own, so two with the same hardware never share a calibration.
 """
 
+import glob
 import logging
 import re
 import shutil
@@ -93,7 +94,8 @@ def has_copy(address: str, result: PurePosixPath, read: Callable[[PurePosixPath]
             copy = tuning_folder(address, result.name)
             is_whole = copy.is_dir() and _receipt(copy).exists()
             return is_whole and is_same(copy / RECORD_FILE, result / RECORD_FILE)
-        copies = (copy for copy in calibrations_folder(address).iterdir() if copy.name == result.name)
+        # A copy has its power mode in its name, which an older original has not.
+        copies = calibrations_folder(address).glob(f"{glob.escape(result.stem)}*.yaml")
         return any(is_same(copy, result) for copy in copies)
     return False
 

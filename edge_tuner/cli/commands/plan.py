@@ -28,15 +28,19 @@ from edge_tuner.app.project.verdict import (
     remote_code_blocker,
     verdict,
 )
+from edge_tuner.app.tuning.calibrations import read_calibration_status
+from edge_tuner.app.tuning.one_user import one_user_tokens_per_s
+from edge_tuner.app.tuning.ranges import format_with_range, range_meaning
 from edge_tuner.cli.options import Force, Json, PlanOptions
 from edge_tuner.cli.output import print_json, print_table, say, tell
 from edge_tuner.cli.typed_setup import build_setup, project_file
 from edge_tuner.planning.planner import class_result
+from edge_tuner.planning.power_modes import title_with_mode
 from edge_tuner.planning.sharing.cores import core_sharing
 from edge_tuner.planning.sharing.pools import SharedPool
 from edge_tuner.schema.errors import BadInputError, DoesNotFitError, EdgeTunerError, suggest
 from edge_tuner.schema.plan.plan import Plan, Remedy, StagePlan
-from edge_tuner.schema.units import count_of
+from edge_tuner.schema.units import count_of, format_token_rate
 from edge_tuner.sizing.explanations import assumptions_sentence, memory_sentences, tight_sentence, usage
 
 _STAGE_KEYS = (
@@ -203,6 +207,7 @@ def _services_json(setup: ServicesSetup) -> dict[str, object]:
     pools = [_pool_json(pool) for pool in setup.pools]
     return {
         "hardware_class": setup.device.hardware_class,
+        "power_mode": setup.device.power_mode or None,
         **(_pool_json(setup.pools[0]) if pools else {}),
         "fits": setup.fits,
         "tight": setup.tight,
@@ -236,8 +241,11 @@ def _memory_json(account: Plan | SharedPool) -> dict[str, object]:
 
 def _one_model_json(setup: Setup) -> dict[str, object]:
     derived = setup.plan
+    status = read_calibration_status(setup)
+    one_user = one_user_tokens_per_s(setup, status)
     return {
         "hardware_class": setup.hardware_class,
+        "power_mode": derived.device.power_mode or None,
         "engine": setup.engine_name,
         "fits": derived.fits,
         "tight": derived.tight,
@@ -245,6 +253,9 @@ def _one_model_json(setup: Setup) -> dict[str, object]:
         **_memory_json(derived),
         "runtime_basis": derived.runtime_basis,
         "cache_basis": derived.cache_basis,
+        "speed_basis": status.basis,
+        "one_user_tokens_per_s": one_user and one_user.likely,
+        "ranges": {"one_user_tokens_per_s": one_user and one_user.ends},
         "warnings": _warnings_of(setup),
         "remedies": derived.remedies,
         "engines": [
@@ -267,7 +278,7 @@ def _stage_json(stage: StagePlan) -> dict[str, object]:
 def _print_services(setup: ServicesSetup) -> None:
     order = f", as the pipeline {', '.join(setup.project.pipeline)}" if setup.project.pipeline else ""
     services = count_of(len(setup.services), "service")
-    say(f"{services} on {setup.device.title} ({setup.device.hardware_class}){order}")
+    say(f"{services} on {title_with_mode(setup.device)} ({setup.device.hardware_class}){order}")
     say(f"{services_verdict(setup).text}.")
     for pool in setup.pools:
         say(f"{'Predicted' if pool.fits else 'Needed'}: {usage(pool)}.")
@@ -282,6 +293,7 @@ def _print_services(setup: ServicesSetup) -> None:
         service = setup.services[name]
         simulated = ", which a run would simulate" if service.simulated else ""
         say(f"\n{name}: {service.plan.model.name}, {_engines_in_words(service)}{simulated}")
+        _print_speed(service)
         _print_engines(service)
     for warning in services_warnings(setup):
         tell(f"Warning: {warning}")
@@ -294,7 +306,7 @@ def _engines_in_words(setup: Setup) -> str:
 def _print_plan(setup: Setup) -> None:
     derived = setup.plan
     engines = _engines_in_words(setup)
-    say(f"{derived.model.name} on {derived.device.title} ({setup.hardware_class}), {engines}")
+    say(f"{derived.model.name} on {title_with_mode(derived.device)} ({setup.hardware_class}), {engines}")
     if setup.simulated:
         say("A run would use the simulated engine.")
     say(f"{verdict(setup).text}. {'Predicted' if derived.fits else 'Needed'}: {usage(derived)}.")
@@ -305,7 +317,15 @@ def _print_plan(setup: Setup) -> None:
         say(f"Any one of these keeps to the headroom:{_as_options(derived.headroom_remedies)}")
     if measured := measured_message(setup):
         say(measured)
+    _print_speed(setup)
     _print_engines(setup)
+
+
+def _print_speed(setup: Setup) -> None:
+    status = read_calibration_status(setup)
+    if one_user := one_user_tokens_per_s(setup, status):
+        say(f"One user alone gets about {format_with_range(one_user, format_token_rate)}. {status}")
+        say(range_meaning(status, [status.spread(setup.plan)]))
 
 
 def _print_engines(setup: Setup) -> None:

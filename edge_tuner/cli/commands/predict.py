@@ -8,6 +8,7 @@ import typer
 
 from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.project.setup import Setup
+from edge_tuner.app.tuning import ranges
 from edge_tuner.app.tuning.calibrations import (
     CalibrationStatus,
     export_calibration,
@@ -25,14 +26,13 @@ from edge_tuner.cli.run_console import RunConsole
 from edge_tuner.cli.run_preparation import with_engine_checked
 from edge_tuner.cli.search_output import made_calibrations, print_calibrations
 from edge_tuner.cli.typed_setup import build_setup
+from edge_tuner.planning.power_modes import title_with_mode
 from edge_tuner.results import wording
 from edge_tuner.results.summaries.turns import where_time_goes
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.project.project import is_far
-from edge_tuner.schema.units import format_bytes
-from edge_tuner.schema.worker_messages import ONLY_SERVICE
-
-_UNPREDICTED = ("ITL", "Energy", "Pipeline overhead")
+from edge_tuner.schema.units import format_bytes, format_token_rate
+from edge_tuner.schema.worker_messages import ONLY_SERVICE, with_service_name
 
 
 def predict(options: PlanOptions, load: LoadOptions, force: Force = False, as_json: Json = False) -> None:
@@ -44,22 +44,45 @@ def predict(options: PlanOptions, load: LoadOptions, force: Force = False, as_js
         require_fit(setup, can_force=True)
     found = forecast(setup)
     summary = found.summary
-    for warning in filter(None, (found.caveat, *summary.warnings)):
+    for warning in filter(None, (found.caveat, found.calibration_status.warning, *summary.warnings)):
         tell(f"Warning: {warning}")
     if as_json:
         print_json(_forecast_json(found, setup))
         return
     kinds = ", ".join(service.kind.label for service in services)
-    say(f"Predicted for {kinds} on {services[0].plan.device.title}, not measured. {found.calibration_status}")
+    device = title_with_mode(services[0].plan.device)
+    say(f"Predicted for {kinds} on {device}, not measured. {found.calibration_status}")
+    say(found.range_meaning)
     say(wording.outcomes(found, summary))
-    if timings := [row for row in wording.timing_rows(found, summary) if row[0] not in _UNPREDICTED]:
+    if timings := ranges.timing_rows(found.task, found.outcomes):
         print_table(timings, wording.TIMING_HEADER)
     if summary.phases:
         say(where_time_goes(summary.phases))
     if summary.services:
-        print_table(wording.service_rows(summary), wording.SERVICE_HEADER)
+        print_table(ranges.service_rows(found.outcomes), wording.SERVICE_HEADER[:-1])
     memory = "Memory", format_bytes(sum(service.plan.predicted_bytes for service in services))
-    print_table(row for row in (*wording.fact_rows(found, summary), memory) if row[0] not in _UNPREDICTED)
+    print_table([*_fact_rows(found), memory])
+    if losses := ranges.losses_sentence(found.outcomes):
+        say(losses)
+
+
+def _fact_rows(found: Forecast) -> list[wording.Row]:
+    """Returns the facts that a run would show, with ranges in place of the main ones."""
+    facts = {name: value for name, value in wording.fact_rows(found, found.summary) if name != "Energy"}
+    within_target = ranges.format_with_range(found.outcomes.figure("attainment"), ranges.format_share)
+    facts["Within target"] = f"{within_target} of all"
+    if wording.PER_USER in facts:
+        per_user = found.outcomes.figure("user_tokens_per_s")
+        facts[wording.PER_USER] = f"{ranges.format_with_range(per_user, format_token_rate)} under this load"
+    if "Throughput" in facts:
+        facts["Throughput"] = ranges.throughput(found.task, found.outcomes)
+    facts.pop(wording.ONE_USER, None)  # That row is of this workload's lone requests, if it has any.
+    alone = {
+        with_service_name(name, ranges.format_with_range(one.one_user, format_token_rate))
+        for name, one in (found.services or {ONLY_SERVICE: found}).items()
+        if one.one_user
+    }
+    return [*((wording.ONE_USER, text) for text in sorted(alone)), *facts.items()]
 
 
 def _forecast_json(found: Forecast, setup: AnySetup) -> dict[str, object]:
@@ -76,7 +99,14 @@ def _forecast_json(found: Forecast, setup: AnySetup) -> dict[str, object]:
         "scheduler": setup.project.simulation.scheduler,
         "predicted_bytes": sum(service.plan.predicted_bytes for service in setups.values()),
         "reshaping": found.reshaping,
+        "power_mode": next(iter(setups.values())).plan.device.power_mode or None,
         **wording.summary_json(found.summary),
+        "one_user_tokens_per_s": found.one_user and found.one_user.likely,
+        "ranges": {
+            **ranges.ranges_json(found.task, found.outcomes),
+            "one_user_tokens_per_s": found.one_user and found.one_user.ends,
+        },
+        "range_meaning": found.range_meaning,
         **({"services": services} if services else {}),
     }
 

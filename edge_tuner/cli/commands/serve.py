@@ -23,7 +23,7 @@ from edge_tuner.cli.serving_console import ServingConsole
 from edge_tuner.cli.typed_setup import build_setup
 from edge_tuner.cli.unattended import telling_in_background
 from edge_tuner.deploy.folder import DEPLOYMENT_FILE, DeploymentFolder, naming_service, read_deployment
-from edge_tuner.machine.deployments.orders import deployment_order
+from edge_tuner.machine.deployments.orders import deployment_order, power_mode_warning
 from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 from edge_tuner.schema.plan.plan import Plan
@@ -192,6 +192,8 @@ def _serve_far(whole: AnySetup, exposure: Exposure, *, logs: bool, force: bool) 
 
 
 def _services_of_deployment(whole: DeploymentFolder, warn: _Tell, *, force: bool) -> Sequence[ServiceToServe]:
+    if warning := power_mode_warning(whole):
+        warn(f"Warning: {warning}")
     settings = read_settings()
     services = []
     for name, deployed in whole.services.items():

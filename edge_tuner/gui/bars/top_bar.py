@@ -18,6 +18,7 @@ from edge_tuner.gui.pages.page import PageContext
 from edge_tuner.gui.widgets.building_blocks import GAP, ElidedLabel, button, label, row, set_tip, set_tone
 from edge_tuner.gui.widgets.notices import SIGNS
 from edge_tuner.gui.widgets.picker import WIDEST_PICKER, Picker
+from edge_tuner.planning.power_modes import title_with_mode
 from edge_tuner.schema.run.running import Running
 
 _VERDICT_WIDTH = 300  # what a verdict may take from the names beside it
@@ -121,10 +122,10 @@ class TopBar(QFrame):
         setup = self._document.setup
         machine = setup.host.machine
         title = setup.plan.device.title
-        tip = f"The device to plan for: {title}."
+        tip = f"The device to plan for: {title_with_mode(setup.plan.device)}."
         if machine.is_local:
             self.device.show_value(title if setup.resolved.other_device else f"This machine · {title}", tip)
-            self.device.show_state("")
+            self.device.show_state(setup.plan.device.power_mode)
             return
         self.device.show_value(f"{machine.label} · {title}", f"{tip} Every page works on {machine.address}.")
         is_up = self._link.is_up

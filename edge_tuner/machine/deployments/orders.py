@@ -5,12 +5,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from edge_tuner.deploy.folder import Deployed
+from edge_tuner.deploy.folder import Deployed, DeploymentFolder
 from edge_tuner.engines.programs import find_installation
 from edge_tuner.hardware.cpus.affinity import pinnable_cpus
+from edge_tuner.hardware.power import power_mode
+from edge_tuner.hardware.sysroot import Sysroot
 from edge_tuner.kinds.installation import Installation
 from edge_tuner.models.cache import local_path
 from edge_tuner.models.copies import whole_copy
+from edge_tuner.planning.power_modes import other_mode_warning
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 from edge_tuner.schema.plan.model import ModelProfile
 from edge_tuner.schema.run.running import Running
@@ -68,6 +71,15 @@ def require_cores(deployed: Deployed) -> None:
             f"CPUs {format_cpus(missing)} are not available here. "
             "Check the power mode, or export it again for this device."
         )
+
+
+def power_mode_warning(whole: DeploymentFolder) -> str:
+    """Returns a warning if this machine is in another power mode than the folder was planned for."""
+    mode_now = power_mode(Sysroot())
+    for deployed in whole.services.values():
+        if deployed.deployment.running is Running.STARTED:
+            return other_mode_warning(deployed.plan.device, mode_now)
+    return ""
 
 
 def deployment_order(deployed: Deployed, settings: Settings, *, force: bool) -> SessionOrder:

@@ -19,6 +19,7 @@ from edge_tuner.machine.deployments.orders import (
     MODEL_COPY,
     find_deployed_model,
     installation_for,
+    power_mode_warning,
     require_cores,
 )
 from edge_tuner.models.copies import copy_model, whole_copy
@@ -51,6 +52,8 @@ def prepare_deployment(
         for service, deployed in whole.services.items()
         if deployed.deployment.running is Running.STARTED
     }
+    if warning := power_mode_warning(whole):
+        tell(f"Warning: {warning}")
     # Every engine is checked before the first download, which may be long.
     for service, deployed in started.items():
         with naming_service(service):

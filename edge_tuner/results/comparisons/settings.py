@@ -70,7 +70,7 @@ def settings_of(info: RunInfo) -> dict[str, str]:
     found = {
         "machine": machine_name(info),
         "device": plan.device.title if plan else "",
-        "power mode": info.power_mode or "",
+        "power mode": info.device_power_mode,
         "model": (plan.model.location or plan.model.name) if plan else (info.served_model or project.model),
         "task": info.task,
         "engine": f"{engine_label(info)} {info.engine_version}".strip(),
@@ -106,7 +106,7 @@ def _settings_of_services(info: RunInfo) -> dict[str, str]:
     found = {
         "machine": machine_name(info),
         "device": next(filter(None, (own["device"] for own in by_service.values())), ""),
-        "power mode": info.power_mode or "",
+        "power mode": info.device_power_mode,
         "pipeline": ", ".join(project.pipeline),
         **_shown(project, ["workload", "sharing", *(["assistant"] if project.pipeline else [])]),
         "file content": info.workload_digest[:8] if project.workload.source else "",

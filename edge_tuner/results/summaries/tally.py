@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from edge_tuner.results.summaries import conditions
+from edge_tuner.results.summaries.lone_requests import LoneRequests
 from edge_tuner.results.summaries.percentiles import counted_percentiles, percentiles
 from edge_tuner.results.summaries.word_errors import WordErrors, word_errors
 from edge_tuner.schema.project.project import REQUEST_TARGETS, Targets
@@ -71,6 +72,7 @@ class Tally:
         self._longest_prompt = 0
         self._first_move = ""
         self._audio_s = 0.0
+        self._lone_requests = LoneRequests()
         self._transcripts: list[tuple[str, str]] = []  # each after its reference
 
     def add_sample(self, sample: Sample) -> None:
@@ -83,6 +85,7 @@ class Tally:
             self._last_s = max(self._last_s, other._last_s)
 
     def add_record(self, record: RequestRecord) -> None:
+        self._lone_requests.add(record)
         if record.warmup or record.ended_s is None:
             return
         self._states[record.state] += 1
@@ -158,10 +161,12 @@ class Tally:
             longest_input_tokens=self._longest_prompt,
             output_tokens=totals.output_tokens,
             output_tokens_per_s=totals.output_tokens * per_second,
+            one_user_tokens_per_s=self._lone_requests.tokens_per_s(),
             requests_per_s=counts.completed * per_second,
             goodput_per_s=totals.within_targets * per_second,
             attainment=totals.within_targets / counts.total if counts.total else None,
             ttfb_ms=percentiles(self.ordered("ttfb_ms")),
+            tpot_ms=percentiles(self.ordered("tpot_ms")),
             rtf=percentiles(self.ordered("rtf")),
             underrun_ms=percentiles(underruns),
             audio_s=self._audio_s or None,
@@ -182,9 +187,7 @@ class Tally:
     def summary(self, notes: Sequence[str] = ()) -> Summary:
         headline = self.headline()
         samples = self.samples
-        spreads = {
-            name: percentiles(self.ordered(name)) for name in ("e2e_ms", "tpot_ms", "queued_ms", "late_ms")
-        }
+        spreads = {name: percentiles(self.ordered(name)) for name in ("e2e_ms", "queued_ms", "late_ms")}
         hits, queries, preemptions = (
             conditions.rise(samples, name, self._first_s)
             for name in ("prefix_hits", "prefix_queries", "preemptions")

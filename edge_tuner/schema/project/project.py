@@ -279,6 +279,7 @@ class Project(Struct, frozen=True, kw_only=True):
     """
 
     device: str = THIS_MACHINE  # or a profile's name or file, or ssh://HOST
+    power_mode: str = ""  # for a profile; empty for the one that the profile names
     model: str = "smollm2-135m-instruct"  # a bundled name, a folder, a GGUF file or a Hub id
     task: str = AUTO  # what attached servers do, where the model's name does not say
     engine: str = AUTO  # a kind, or a way of running that stands in for one

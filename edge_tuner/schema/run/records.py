@@ -189,7 +189,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     duration_s: float
     longest_input_tokens: int
     output_tokens: int
-    output_tokens_per_s: float
+    output_tokens_per_s: float  # of all users together, which under a light load is only what was asked for
+    one_user_tokens_per_s: float | None = None  # the median pace of the replies that no other overlapped
     requests_per_s: float
     goodput_per_s: float
     attainment: float | None
@@ -227,6 +228,11 @@ class Summary(Struct, frozen=True, kw_only=True):
     phases: tuple[PhaseSummary, ...] = ()
     services: "dict[str, Summary]" = {}
 
+    @property
+    def user_tokens_per_s(self) -> float | None:
+        """The pace of the median reply after its first token, under the run's load."""
+        return 1000 / self.tpot_ms.p50 if self.tpot_ms.p50 else None
+
 
 class RunInfo(Struct, frozen=True, kw_only=True):
     """The content of `run.json`. A run of several services has no plan or engines but theirs."""
@@ -256,6 +262,13 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     @property
     def partial(self) -> bool:
         return self.state != "finished"
+
+    @property
+    def device_power_mode(self) -> str:
+        """The mode that its figures are of. A simulation's is its plan's, whatever machine it ran on."""
+        if self.services:
+            return next(filter(None, (run.device_power_mode for run in self.services.values())), "")
+        return self.plan.device.power_mode if self.simulated and self.plan else self.power_mode or ""
 
     @property
     def model_name(self) -> str:

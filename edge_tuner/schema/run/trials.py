@@ -104,5 +104,6 @@ class Capacity(Struct, frozen=True, kw_only=True):
     basis: str = ""  # of the prediction: calibrated, stale or rough
     predicted: tuple[CapacityPoint, ...] = ()
     measured: tuple[CapacityPoint, ...] = ()  # both by rising users
+    users_range: tuple[int, int] | None = None  # predicted, at the slow and at the fast end of its speeds
     users: int | None = None  # the answer, once there is one
     text: str = ""

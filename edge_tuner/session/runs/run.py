@@ -8,6 +8,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from edge_tuner.planning.power_modes import other_mode_warning
 from edge_tuner.results.folder import claim_folder, service_folder
 from edge_tuner.results.summaries.services import described_together, tally_for
 from edge_tuner.schema.errors import EdgeTunerError
@@ -153,6 +154,9 @@ class Run(Stoppable[RunEnded]):
             if any(map(is_busy, sample.engines)):
                 log.note("An engine was busy with other requests when the run began.")
             log.describe(power_mode=sample.sensors.power_mode)
+            plan = None if log.info.simulated else log.info.plan
+            if plan and (warning := other_mode_warning(plan.device, sample.sensors.power_mode)):
+                log.note(warning)
         self._describe_services()
         for log in self._logs:
             log.writer.update(log.info)

@@ -62,7 +62,7 @@ class ServicesSetup:
     @property
     def device(self) -> DeviceProfile:
         """The whole device, with GPUs that no service uses."""
-        return next(iter(self.services.values())).resolved.other_device or self.host.device
+        return next(iter(self.services.values())).whole_device
 
     @cached_property
     def pools(self) -> list[SharedPool]:

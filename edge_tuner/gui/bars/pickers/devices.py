@@ -6,11 +6,13 @@ from functools import partial
 from PySide6.QtWidgets import QWidget
 
 from edge_tuner.app.machines.pool import address_of, connected_machines
+from edge_tuner.app.project.power_modes import mode_choices
 from edge_tuner.gui.commands.machine_commands import MachineCommands
 from edge_tuner.gui.dialogs import questions
 from edge_tuner.gui.dialogs.connecting.address import open_connect_dialog
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.widgets.picker import Picker
+from edge_tuner.planning.power_modes import is_in_mode
 from edge_tuner.schema.project.project import SSH, THIS_MACHINE
 from edge_tuner.storage.devices import bundled_devices, device_titles, import_device, own_devices, probe_name
 from edge_tuner.storage.machines import known_addresses
@@ -19,6 +21,7 @@ from edge_tuner.storage.machines import known_addresses
 def fill_devices(
     parent: QWidget, document: ProjectDocument, machines: MachineCommands, picker: Picker
 ) -> None:
+    _add_power_modes(document, picker)
     own = device_titles(own_devices())
     connected = [machine.address for machine in connected_machines()]
     local = document.host_state.newest("")
@@ -41,6 +44,18 @@ def fill_devices(
         _add_devices(document, picker, profiles)
         picker.add_separator()
     picker.add("Import a profile…", partial(_import_device, parent, document))
+
+
+def _add_power_modes(document: ProjectDocument, picker: Picker) -> None:
+    """Only a profile's mode can be chosen. A machine is planned for in the mode that it is in."""
+    profile = document.setup.resolved.other_device
+    if not profile or not (choices := mode_choices(profile)):
+        return
+    submenu = picker.add_submenu("Power mode", enabled=True)
+    for name, title in choices.items():
+        choose = partial(document.choose, f"the power mode {name}", power_mode=name)
+        picker.add(title, choose, chosen=is_in_mode(document.setup.whole_device, name), under=submenu)
+    picker.add_separator()
 
 
 def _add_devices(document: ProjectDocument, picker: Picker, titles: Mapping[str, str]) -> None:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from edge_tuner.app.device.facts import accelerator_facts, memory_facts, processor_facts
 from edge_tuner.app.machines.links import login_notice_of
+from edge_tuner.app.project.power_modes import mode_sentence
 from edge_tuner.app.project.user_files.protection import protecting
 from edge_tuner.gui.dialogs import questions
 from edge_tuner.gui.pages.device.engines import EnginesCard
@@ -75,11 +76,12 @@ class DevicePage(Page):
         hardware_class, why = device.classify()
         self._name.setText(device.title)
         self._class.setText(f"Class {hardware_class}")
-        self._why.setText(f"{self._origin().rstrip('.')}.\n{why}")
+        mode = mode_sentence(setup.whole_device, is_profile=bool(setup.resolved.other_device))
+        self._why.setText(f"{self._origin().rstrip('.')}.\n{why}\n{mode}".strip())
         self.login_notice.setText(login_notice_of(setup.host.machine))
         self.login_notice.setVisible(bool(self.login_notice.text()))
         self._core_map.show_plan(setup.plan)
-        self.processor.show_facts(processor_facts(device))
+        self.processor.show_facts(processor_facts(setup.whole_device))
         self.memory.show_facts([*memory_facts(device), *accelerator_facts(device)])
         self.sensors.refresh()
         self.engines.refresh(is_measuring=self._runner.running or self._runner.found is not None)

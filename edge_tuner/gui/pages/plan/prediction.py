@@ -1,18 +1,22 @@
 """The Plan page's predicted figures, and the what-ifs that only they and the simulated engine follow."""
 
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
 from PySide6.QtCore import QTimer
 
 from edge_tuner.app.tuning import readiness
 from edge_tuner.app.tuning.forecasts import Forecast, forecast
+from edge_tuner.app.tuning.ranges import Range, format_range, format_share, format_with_range, losses_sentence
 from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.widgets.building_blocks import Card, ElidedLabel, column, label, row, set_tip
 from edge_tuner.gui.widgets.tunable_form import TunableForm
 from edge_tuner.results.measures import MEASURES
-from edge_tuner.results.wording import format_rtf
+from edge_tuner.results.wording import ONE_USER, PER_USER, format_rtf
 from edge_tuner.schema.project.what_if import WHAT_IF_KEYS, WhatIf
 from edge_tuner.schema.run.records import PIPELINE, SIDE_BY_SIDE
-from edge_tuner.schema.units import count_of, format_ms
+from edge_tuner.schema.units import count_of, format_ms, format_token_rate
 from edge_tuner.search.rig import StopFlag
 
 _TOPIC = "predicting"
@@ -21,8 +25,21 @@ _MOST_REQUESTS = 300
 _BASES = {"calibrated": "calibrated", "stale": "stale calibration", "rough": "rough estimate"}
 
 
+class _Figure(NamedTuple):
+    name: str
+    value: str = "–"
+    likeliest: str = ""
+
+    @classmethod
+    def of(cls, name: str, found: Range | None, format_one: Callable[[float], str]) -> "_Figure":
+        value = format_range(found, format_one)
+        if not found or format_one(found.likely) == value:
+            return cls(name, value)
+        return cls(name, value, f"about {format_one(found.likely)}")
+
+
 class PredictionCard(Card):
-    """Simulates the workload in the background after each change, and shows four of its figures."""
+    """Simulates the workload in the background after each change, and shows four figures as ranges."""
 
     def __init__(self, document: ProjectDocument) -> None:
         self.basis = ElidedLabel("muted")
@@ -35,16 +52,17 @@ class PredictionCard(Card):
         self._superseded = StopFlag()
         self._names = [ElidedLabel("small") for _ in range(4)]
         self.values = [ElidedLabel("title") for _ in self._names]
+        self.likeliest = [ElidedLabel("small") for _ in self._names]
         figures = row(spacing=8)
-        for name, value in zip(self._names, self.values, strict=True):
-            figures.addLayout(column(name, value, spacing=0), 1)
+        for parts in zip(self._names, self.values, self.likeliest, strict=True):
+            figures.addLayout(column(*parts, spacing=0), 1)
         self.body.addLayout(figures)
         self.note = label(role="small", wrap=True)
         self.add(self.note)
         self._timer = QTimer(self)
         self._timer.setSingleShot(True)
         self._timer.timeout.connect(self._start)
-        self._show_figures(dict.fromkeys(("TTFB p50", "TTFB p95", "Throughput", "Within target"), "–"))
+        self._show_figures([_Figure(name) for name in ("TTFB p50", "TTFB p95", PER_USER, "Within target")])
         self.note.hide()
 
     def refresh(self) -> None:
@@ -85,46 +103,57 @@ class PredictionCard(Card):
         self._show_figures(_figures_of(found))
         noun = "turn" if found.task == PIPELINE else "request"
         self.basis.setText(f"{count_of(counts.total, noun)} · {_BASES[found.calibration_status.basis]}")
-        advice = "" if found.calibration_status.fresh else " Calibrate on the Tune page."
-        set_tip(self, f"The Run page's workload, simulated.\n{found.calibration_status}{advice}")
-        lost = counts.total - counts.completed
-        losses = f"{lost:,} would not complete." if lost else ""
-        self._show_note(f"{found.caveat} {losses}".strip())
+        status = found.calibration_status
+        advice = "" if status.fresh else " Calibrate on the Tune page."
+        set_tip(self, f"The Run page's workload, simulated.\n{status}{advice}")
+        alone = found.services.get(self._document.service, found).one_user
+        notes = (
+            f"{ONE_USER}: {format_with_range(alone, format_token_rate)}." if alone else "",
+            found.range_meaning,
+            "" if status.calibration else status.problem,
+            status.warning,
+            found.caveat,
+            losses_sentence(found.outcomes),
+        )
+        self._show_note(" ".join(filter(None, notes)))
 
     def _show_problem(self, text: str) -> None:
-        self._show_figures({name.text(): "–" for name in self._names})
+        self._show_figures([_Figure(name.text()) for name in self._names])
         self.basis.setText("")
         self._show_note(text)
 
-    def _show_figures(self, figures: dict[str, str]) -> None:
-        for name, value, texts in zip(self._names, self.values, figures.items(), strict=True):
-            name.setText(texts[0])
-            value.setText(texts[1])
+    def _show_figures(self, figures: Sequence[_Figure]) -> None:
+        for place, figure in enumerate(figures):
+            self._names[place].setText(figure.name)
+            self.values[place].setText(figure.value)
+            self.likeliest[place].setText(figure.likeliest)
 
     def _show_note(self, text: str) -> None:
         self.note.setText(text)
         self.note.setVisible(bool(text))
 
 
-def _figures_of(found: Forecast) -> dict[str, str]:
-    """Returns four figures by name: two waits, one that suits the task, and the share within target."""
-    summary = found.summary
+def _figures_of(found: Forecast) -> list[_Figure]:
+    """Returns four figures: two waits, one that suits the task, and the share within target."""
+    outcomes = found.outcomes
     wait = "Voice to voice" if found.task == PIPELINE else MEASURES[found.task].first_output
     if found.task == PIPELINE:
-        longest = max(summary.phases, key=lambda phase: phase.mean_ms, default=None)
-        own = {"Longest part": f"{longest.service} {format_ms(longest.mean_ms)}" if longest else "–"}
+        longest = max(found.summary.phases, key=lambda phase: phase.mean_ms, default=None)
+        own = _Figure("Longest part")
+        if longest:
+            own = _Figure.of(f"Longest: {longest.service}", outcomes.phase_ms(longest), format_ms)
     elif "rtf" in MEASURES[found.task].timings:
-        own = {"RTF p95": format_rtf(summary.rtf.p95)}
+        own = _Figure.of("RTF p95", outcomes.figure("rtf", "p95"), format_rtf)
     elif MEASURES[found.task].counts_tokens:
-        own = {"Throughput": f"{summary.output_tokens_per_s:,.0f} tok/s"}
+        own = _Figure.of(PER_USER, outcomes.figure("user_tokens_per_s"), format_token_rate)
     else:
-        own = {"Throughput": f"{summary.requests_per_s:,.2f} requests/s"}
-    return {
-        f"{wait} p50": format_ms(summary.ttfb_ms.p50),
-        f"{wait} p95": format_ms(summary.ttfb_ms.p95),
-        **own,
-        "Within target": f"{summary.attainment or 0:.0%}",
-    }
+        own = _Figure.of("Requests a second", outcomes.figure("requests_per_s"), "{:,.2f}".format)
+    return [
+        _Figure.of(f"{wait} p50", outcomes.figure("ttfb_ms", "p50"), format_ms),
+        _Figure.of(f"{wait} p95", outcomes.figure("ttfb_ms", "p95"), format_ms),
+        own,
+        _Figure.of("Within target", outcomes.figure("attainment"), format_share),
+    ]
 
 
 class WhatIfCard(Card):

@@ -8,10 +8,10 @@ from PySide6.QtWidgets import QWidget
 from edge_tuner.app.runs.live import LiveRun
 from edge_tuner.gui.widgets.building_blocks import GAP, Card, ElidedLabel, row, set_tip, set_tone
 from edge_tuner.results.measures import MEASURES
-from edge_tuner.results.wording import energy, format_rtf
+from edge_tuner.results.wording import PER_USER, energy, format_rtf
 from edge_tuner.schema.plan.model import TRANSCRIBE
 from edge_tuner.schema.run.records import PIPELINE, Summary
-from edge_tuner.schema.units import count_of, format_bytes, format_ms
+from edge_tuner.schema.units import count_of, format_bytes, format_ms, format_token_rate
 
 _TILES = 5
 _NARROW_BELOW = 136  # pixels, which "1,303 ms" needs in large type
@@ -22,7 +22,7 @@ _HELP = {
     "Voice to voice p50": "The median time from the end of the user's speech to the answer's first audio.",
     "Voice to voice p95": "Of twenty answered turns, nineteen had their first audio within this time.",
     "Completed": "The requests of all services that completed.",
-    "Throughput": "Output tokens of completed requests, a second.",
+    PER_USER: "The tokens a second of the median reply. With one user, this is how speeds are published.",
     "Memory": "The most that the engines used of the memory that the plan is made for.",
     "Energy": "What the device drew during the run, over what it produced.",
     "RTF p95": "A request's whole time over its audio's length. Below 1 is faster than speech.",
@@ -113,7 +113,7 @@ def _figures(live: LiveRun, summary: Summary) -> list[_Figure]:
         _Figure("TTFB p50", format_ms(summary.ttfb_ms.p50), f"{counts.completed:,} completed"),
         ttfb,
         within,
-        _throughput(summary) if MEASURES[live.about.task].counts_tokens else _word_errors(live, summary),
+        _per_user(summary) if MEASURES[live.about.task].counts_tokens else _word_errors(live, summary),
         _cost(live, summary),
     ]
 
@@ -137,11 +137,14 @@ def _figures_of_services(live: LiveRun, summary: Summary, within: _Figure) -> li
     return [*figures, within, *word_errors, _cost(live, summary)]
 
 
-def _throughput(summary: Summary) -> _Figure:
+def _per_user(summary: Summary) -> _Figure:
     if not summary.requests.total:
-        return _Figure("Throughput", note="no replies yet")
-    speed = f"{summary.output_tokens_per_s:,.0f} tok/s"
-    return _Figure("Throughput", speed, f"{summary.requests_per_s:,.2f} requests/s")
+        return _Figure(PER_USER, note="no replies yet")
+    pace = summary.user_tokens_per_s
+    in_all = f"{summary.output_tokens_per_s:,.0f} tok/s in all"
+    if alone := summary.one_user_tokens_per_s:
+        in_all = f"{alone:,.0f} alone · {summary.output_tokens_per_s:,.0f} in all"
+    return _Figure(PER_USER, format_token_rate(pace) if pace else "–", in_all)
 
 
 def _word_errors(live: LiveRun, summary: Summary) -> _Figure:
