@@ -7,7 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from edge_tuner.models.formats import files_in_model_folder, files_of
+from edge_tuner.models.formats import files_of, is_other_format
+from edge_tuner.models.speech.ctranslate2 import ctranslate2_files_in
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.plan.model import ModelProfile
 from edge_tuner.storage.files.atomic import write_files
@@ -38,8 +39,11 @@ def copy_model(model: ModelProfile, source: Path, revision: str, folder: Path) -
     """`source` is its place in the cache. Files are linked where that is possible, and take no more room."""
     if model.file:
         files = {Path(part).name: source.with_name(Path(part).name) for part in files_of(model.file)}
+    elif converted := ctranslate2_files_in(source):
+        files = {name: source / name for name in converted}
     else:
-        files = {path.relative_to(source).as_posix(): path for path in files_in_model_folder(source)}
+        every = {path.relative_to(source).as_posix(): path for path in source.rglob("*") if path.is_file()}
+        files = {name: path for name, path in every.items() if not is_other_format(name)}
     try:
         if (folder / _LIST).exists():  # an earlier copy of ours, whose files must not mix with these
             shutil.rmtree(folder)

@@ -1,6 +1,7 @@
 """The formats of weight files: how messages ask for them, and which files make up a model."""
 
 import os
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from edge_tuner.models.checkpoint import CONFIG
@@ -17,7 +18,13 @@ FORMAT_NAMES = {
 }
 
 _ONE_FILE_FORMATS = (".gguf", VOICE_SUFFIX)
-_OTHER_FORMATS = (*_ONE_FILE_FORMATS, ".bin", ".pth", ".h5", ".msgpack")  # published beside safetensors
+# A suffix alone will not do: a speech model may keep its codec or its voices in a .pth, .onnx or .bin file.
+_SAME_WEIGHTS = (
+    *("*.gguf", "*.h5", "*.msgpack", "model.onnx*", "onnx/*", "openvino/*"),
+    *("pytorch_model*.bin", "ggml*.bin", "consolidated*.pth", "original/consolidated*.pth"),
+)
+_CHECKPOINT_DEPTH = 8
+_OTHER_FOLDER_DEPTH = 3  # It may be a home folder that was chosen by mistake.
 
 
 def files_of(file: str) -> list[str]:
@@ -36,13 +43,19 @@ def main_path(path: Path) -> Path:
     return path.parent / parts_of(path.name)[0]
 
 
+def is_other_format(name: str) -> bool:
+    """Says whether a checkpoint's file, named from its folder, only repeats what its safetensors hold."""
+    return any(fnmatchcase(name, pattern) for pattern in _SAME_WEIGHTS)
+
+
 def files_in_model_folder(folder: Path) -> list[Path]:
     """Returns what an engine may load. Hidden files, such as Git's, and other formats are left out."""
     if converted := ctranslate2_files_in(folder):
         return [folder / name for name in converted]
-    # Checkpoints are shallow, and a wrongly chosen home folder is not.
-    found = (path for depth in (1, 2, 3) for path in folder.glob("/".join(["[!.]*"] * depth)))
+    is_checkpoint = os.path.isfile(folder / CONFIG)  # noqa: PTH113
+    depths = range(1, 1 + (_CHECKPOINT_DEPTH if is_checkpoint else _OTHER_FOLDER_DEPTH))
+    found = (path for depth in depths for path in folder.glob("/".join(["[!.]*"] * depth)))
     files = sorted(filter(os.path.isfile, found))
-    if folder / CONFIG not in files and any(path.suffix in _ONE_FILE_FORMATS for path in files):
+    if not is_checkpoint and any(path.suffix in _ONE_FILE_FORMATS for path in files):
         return [path for path in files if path.name.removesuffix(".json").endswith(_ONE_FILE_FORMATS)]
-    return [path for path in files if path.suffix not in _OTHER_FORMATS]
+    return [path for path in files if not is_other_format(path.relative_to(folder).as_posix())]
