@@ -24,7 +24,7 @@ def main(arguments: Sequence[str]) -> None:
         if "--stop" in arguments:
             door.dismiss(force="--force" in arguments)
         else:
-            relay(door.enter())
+            relay(door.enter(), door.watch)
     except door.ResidentIsBusyError as work:
         if "--stop" in arguments:
             print(work)

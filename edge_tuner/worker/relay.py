@@ -6,6 +6,7 @@ it loads little but the standard library.
 
 import os
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -14,13 +15,17 @@ from threading import Event
 from edge_tuner.machine.far.sockets import hang_up, in_background
 from edge_tuner.machine.far.tunnels import Tunnels
 from edge_tuner.machine.far.wire import FrameType, GarbledError, Greeting, Wire
+from edge_tuner.schema.errors import EdgeTunerError
 
 _PATIENCE_BEATS = 20
 _PIECE_BYTES = 65_536
 
 
-def relay(server: socket.socket) -> None:
-    """Greets the laptop, and relays until either side ends or the laptop falls silent."""
+def relay(server: socket.socket, watch_server: Callable[[], object]) -> None:
+    """Greets the laptop, and relays until either side ends or falls silent.
+
+    `watch_server` blocks for as long as the server answers, and then raises an error for the laptop's user.
+    """
     from_laptop = os.dup(0)
     to_laptop = os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -36,10 +41,19 @@ def relay(server: socket.socket) -> None:
         finally:
             ended.set()
 
+    def end_when_server_hangs() -> None:
+        try:
+            watch_server()
+        except EdgeTunerError as error:
+            print(error, file=sys.stderr, flush=True)
+        finally:
+            ended.set()
+
     _write_all(to_laptop, f"{Greeting.ours()}\n".encode())
     laptop.keep_alive(_PATIENCE_BEATS, ended.set)
     in_background("requests", run_to_end, _pass_requests)
     in_background("replies", run_to_end, _pass_replies)
+    in_background("server watch", end_when_server_hangs)
     ended.wait()
     hang_up(server)
 

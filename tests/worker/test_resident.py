@@ -1,6 +1,7 @@
 """Jobs on a device whose link comes and goes. The engines are simulated, and all else is real."""
 
 import os
+import shlex
 import stat
 import subprocess
 import sys
@@ -10,13 +11,17 @@ import pytest
 
 from edge_tuner.app.runs.orders import run_order
 from edge_tuner.machine.far import link
+from edge_tuner.machine.sending.sender import send_path
+from edge_tuner.machine.ssh.failures import LinkDownError
 from edge_tuner.results.stored import open_run, read_listed_run
+from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.run.endpoints import Exposure
 from edge_tuner.schema.run.workload import Message
 from edge_tuner.worker.resident import door
 from edge_tuner.worker.resident.resident import IDLE_VARIABLE
 from tests.support.far_jobs import Client, contents, engines, requests_on, residents, runs_on
 from tests.support.processes import alive, wait_for
+from tests.support.ssh import CHECKOUT, write_script
 
 ENDLESS = {"requests": 20_000}
 PROMPT = ((Message(role="user", content="Hello"),),)
@@ -217,3 +222,45 @@ def test_a_resident_that_cannot_start_in_any_way_is_an_error(monkeypatch, wrappe
     monkeypatch.setattr(door, "_wrappers", lambda: [wrapper, broken])
     with pytest.raises(door.EdgeTunerError, match=r"cannot start\. No module named uvloop"):
         door.enter()
+
+
+IMPATIENT_RELAY = """
+import runpy
+from importlib import import_module
+door = import_module(".resident.door", "edge_tuner.worker")  # Its whole name would pass for the resident.
+enter = door.enter
+def enter_and_lose_patience():
+    connection = enter()
+    door._PATIENCE_S = 2
+    door._CHECK_EVERY_S = 0.05
+    return connection
+door.enter = enter_and_lose_patience
+runpy.run_module("edge_tuner", run_name="__main__")
+"""
+
+
+def test_a_resident_that_hangs_behind_a_sound_link_fails_its_calls_and_is_used_when_it_wakes(device):
+    relay = shlex.join([sys.executable, "-c", IMPATIENT_RELAY])
+    write_script(device.bin / "edge-tuner", f'PYTHONPATH={CHECKOUT} exec {relay} "$@"')
+    machine = device.connect()
+    [resident] = residents(device)
+    resident.suspend()
+    with pytest.raises(LinkDownError, match="The worker on the device does not answer"):
+        machine.models.cached()
+    resident.resume()
+    wait_for(lambda: machine.link.status == "up")
+    assert (machine.models.cached(), residents(device)) == ({}, [resident])
+
+
+def test_a_file_is_taken_only_once_the_run_has_ended(connect, tmp_path):
+    def send():
+        return send_path(client.host.machine, path, on_progress=print, cancelled=lambda: False)
+
+    (path := tmp_path / "load.csv").write_text("prompt\nHello\n")
+    client = connect()
+    start_endless_run(client)
+    with pytest.raises(EdgeTunerError, match=r"busy with a run of .* would skew its timings"):
+        send()
+    client.controller.stop()
+    client.finish()
+    assert Path(send()).read_text() == path.read_text()

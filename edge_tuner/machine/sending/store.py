@@ -106,7 +106,7 @@ class Store:
 
 
 class _Hasher:
-    """Hashes what is on the disk. Reading and hashing both release the GIL, so a run is not held up."""
+    """Hashes what is on the disk."""
 
     def __init__(self, total_bytes: int, on_progress: OnProgress, cancelled: Callable[[], bool]) -> None:
         self._total_bytes = total_bytes

@@ -20,15 +20,18 @@ from edge_tuner.storage.fingerprint import fingerprint
 from edge_tuner.storage.places import data_folder
 
 USE = "use"  # followed by the fingerprints of the relay's code and of its login
+CHECK = "check"  # asks for nothing but an answer
 LEAVE = "leave"
 LEAVE_NOW = "leave now"  # even with a job
 WELCOME = "welcome"
+WELL = "well"
 LEAVING = "leaving"
 BUSY = "busy"  # followed by what it is busy with
 
 _SOCKET = "socket"
 _ERRORS = "errors.log"
 _PATIENCE_S = 45  # A resident that is leaving first stops its engines.
+_CHECK_EVERY_S = 5
 _LINGERING_USERS = Path("/var/lib/systemd/linger")
 _VARIABLES_OF_ONE_LOGIN = ("SSH_", "XDG_SESSION_", "KRB5CCNAME", "DISPLAY", "MOTD_", "OLDPWD")
 
@@ -87,6 +90,16 @@ def dismiss(*, force: bool = False) -> None:
     raise _unanswered()
 
 
+def watch() -> None:
+    """Raises once the resident hangs. The link's beats cannot show that, since they are the relay's."""
+    while True:
+        time.sleep(_CHECK_EVERY_S)
+        asked_at = time.monotonic()
+        _ask(CHECK)
+        if time.monotonic() - asked_at >= _PATIENCE_S:
+            raise _unanswered()
+
+
 def _attempts() -> Iterator[None]:
     deadline = time.monotonic() + _PATIENCE_S
     while time.monotonic() < deadline:
@@ -95,7 +108,10 @@ def _attempts() -> Iterator[None]:
 
 
 def _unanswered() -> EdgeTunerError:
-    return EdgeTunerError(f"The process that holds {resident_folder() / 'lock'} does not answer.")
+    return EdgeTunerError(
+        "The worker on the device does not answer. If that lasts, restart the device, "
+        f"or end the process that holds {resident_folder() / 'lock'}."
+    )
 
 
 def _ask(request: str) -> socket.socket | None:

@@ -17,13 +17,15 @@ from edge_tuner.machine.far.sockets import accept_forever, hang_up
 from edge_tuner.machine.local import LocalMachine
 from edge_tuner.machine.machine import ChildGone
 from edge_tuner.schema.child_messages import Failure
-from edge_tuner.schema.worker_messages import Command, Event
+from edge_tuner.schema.run.jobs import OpenJob
+from edge_tuner.schema.worker_messages import Command, Event, StartServing
 from edge_tuner.session.loop import on_stop_signal
 from edge_tuner.storage.fingerprint import fingerprint
 from edge_tuner.worker.events.feed import Feed
 from edge_tuner.worker.events.journal import JournalStore
 from edge_tuner.worker.resident import door
 from edge_tuner.worker.resident.model_reader import ModelsApart
+from edge_tuner.worker.resident.yielding import YieldingFiles, YieldingInstalls, YieldingRuns
 from edge_tuner.worker.worker import Worker
 
 IDLE_VARIABLE = "EDGE_TUNER_TEST_IDLE_S"  # Tests cannot wait a minute.
@@ -45,6 +47,9 @@ class Resident:
         self._worker = Worker(JournalStore(door.resident_folder() / "jobs"))
         self._machine = LocalMachine()
         self._machine.models = ModelsApart(has_job=lambda: self._worker.open_job is not None)
+        self._machine.files = YieldingFiles(self._timed_job)
+        self._machine.installs = YieldingInstalls(self._timed_job)
+        self._machine.runs = YieldingRuns(self._timed_job)
         self._clients = 0
         self._needed_at = self._loop.time()
 
@@ -58,6 +63,11 @@ class Resident:
         finally:
             watching.cancel()
             hang_up(self._listener)
+
+    def _timed_job(self) -> OpenJob | None:
+        """Serving does not count, since it may go on for days."""
+        job = self._worker.open_job
+        return job if job and job.kind != StartServing.kind else None
 
     async def _watch_idleness(self) -> None:
         idle_s = float(os.environ.get(IDLE_VARIABLE, _IDLE_S))
@@ -96,6 +106,8 @@ class Resident:
     async def _answer(self, request: str) -> str:
         if self._worker.is_ending or not request:
             return door.LEAVING
+        if request == door.CHECK:
+            return door.WELL
         job = self._worker.open_job
         if request.startswith(f"{door.USE} {self._code} "):
             # A user who has changed their PATH or joined a group expects the next login to show it.
