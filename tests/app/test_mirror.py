@@ -7,11 +7,12 @@ from types import SimpleNamespace
 import pytest
 
 from edge_tuner.app.runs import mirror
-from edge_tuner.app.runs.mirror import mirror_new_runs, mirrored_names
+from edge_tuner.app.runs.mirror import mirror_new_runs, mirror_run, mirrored_names
 from edge_tuner.machine.local import LOCAL
 from edge_tuner.machine.parts.runs import Runs, ended_run_in
 from edge_tuner.machine.ssh.failures import LinkDownError
 from edge_tuner.results.folder import runs_folder
+from edge_tuner.schema.errors import EdgeTunerError
 from tests.support.builders import write_tree
 from tests.support.far_jobs import contents
 
@@ -67,7 +68,9 @@ def test_a_device_that_shares_the_data_folder_gets_no_copies_of_copies(machine):
     assert sorted(path.name for path in runs_folder().iterdir()) == ["noon", "own"]
 
 
-@pytest.mark.parametrize("name", ["../out", "a/../../out", "{tmp}/out", "..\\out", "C:out", "NUL", ""])
+@pytest.mark.parametrize(
+    "name", ["../out", "a/../../out", "{tmp}/out", "..\\out", "C:out", "NUL", "", ".git/hooks/out"]
+)
 def test_a_name_that_could_leave_the_copys_folder_is_refused(machine, name, tmp_path):
     machine.runs.files = lambda _: {name.format(tmp=tmp_path): 1}
     folders, [problem] = mirror_new_runs(machine)
@@ -78,3 +81,19 @@ def test_a_name_that_could_leave_the_copys_folder_is_refused(machine, name, tmp_
 def test_a_run_that_the_disk_cannot_hold_is_refused_at_once(machine):
     machine.runs.files = lambda _: {"run.json": 2**60}
     assert "which this disk does not have" in mirror_new_runs(machine)[1][0]
+
+
+def test_a_link_in_the_chosen_folder_is_not_written_through(machine, original, tmp_path):
+    for name in ("chosen", "elsewhere"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "chosen/services").symlink_to(tmp_path / "elsewhere")
+    with pytest.raises(EdgeTunerError, match="services is a link"):
+        mirror_run(machine, ended_run_in(original), tmp_path / "chosen")
+    assert list((tmp_path / "elsewhere").iterdir()) == []
+
+
+def test_what_is_hidden_in_a_run_stays_on_the_device(machine, original):
+    shown = contents(original)
+    write_tree(original, {".lock": "", ".ipynb_checkpoints/notes.ipynb": ""})
+    [copy], _ = mirror_new_runs(machine)
+    assert contents(copy) == shown

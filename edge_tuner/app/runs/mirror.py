@@ -27,7 +27,7 @@ from edge_tuner.storage.places import data_folder
 
 _CALL_BYTES = 512 * 1024
 _OTHER_COPY_WAIT_S = 600
-_NOT_IN_A_NAME = re.compile(r'[\x00-\x1f\\:*?"<>|]|^$|[. ]$')
+_NOT_IN_A_NAME = re.compile(r'[\x00-\x1f\\:*?"<>|]|^$|^\.|[. ]$')
 
 
 class _Receipt(msgspec.Struct):
@@ -133,7 +133,10 @@ def _in_calls(sizes: Mapping[str, int]) -> Iterator[list[FilePiece]]:
 
 
 def _check_name(name: str) -> None:
-    """Refuses a path that would leave its folder, or mean something else, on any system."""
+    """Refuses a path that would leave its folder, or mean something else, on any system.
+
+    No run has a hidden file, and in a folder of the user's it could be a Git hook or a login script.
+    """
     if any(_NOT_IN_A_NAME.search(part) or PureWindowsPath(part).is_reserved() for part in name.split("/")):
         raise EdgeTunerError(f"It holds a file whose name cannot be used here: {name!r}.")
 
@@ -182,6 +185,9 @@ def _move(staged: Path, folder: Path) -> None:
     targets = {path: folder / path.relative_to(staged) for path in paths}
     if taken := next(filter(os.path.lexists, targets.values()), None):
         raise EdgeTunerError(f"{taken} is there already, and the run would overwrite it.")
+    inner_folders = (folder / parent for path in paths for parent in path.relative_to(staged).parents[:-1])
+    if link := next(filter(Path.is_symlink, inner_folders), None):
+        raise EdgeTunerError(f"{link} is a link, through which the run would leave its folder.")
     for path, target in targets.items():
         target.parent.mkdir(parents=True, exist_ok=True)
         path.rename(target)

@@ -48,11 +48,15 @@ class Runs:
         return ended_run_in(Path(folder))
 
     def files(self, folder: str) -> dict[str, int]:
-        """Returns the size of each file at any depth in a folder, by its name there. Links are left out."""
+        """Returns the size of each file at any depth in a folder, by its name there.
+
+        Links and all that is hidden are left out.
+        """
         with _reading(folder):
             os.listdir(folder)  # noqa: PTH208 (It raises where the search below would find nothing.)
-            paths = [path for path in Path(folder).rglob("[!.]*") if path.is_file() and not path.is_symlink()]
-            return {path.relative_to(folder).as_posix(): path.stat().st_size for path in paths}
+            paths = [path for path in Path(folder).rglob("*") if path.is_file() and not path.is_symlink()]
+            named = {path.relative_to(folder).as_posix(): path for path in paths}
+            return {name: path.stat().st_size for name, path in named.items() if "/." not in f"/{name}"}
 
     def read(self, folder: str, pieces: list[FilePiece]) -> list[bytes]:
         contents = []
