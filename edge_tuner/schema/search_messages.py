@@ -25,6 +25,7 @@ class SearchOrder(Struct, frozen=True, kw_only=True):
     project: Project
     snapshot: bytes  # the client's set-up, from `app/tuning/snapshots.py`
     files: dict[str, str] = {}  # the machine's path of each file that the project names by the client's
+    workload_encoding: str = ""  # as the client found it. Detecting it takes 26 MiB beside the engines
 
 
 class StartCalibration(SearchOrder, frozen=True, kw_only=True, tag=True):

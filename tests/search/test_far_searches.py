@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+import sys
 from pathlib import Path, PurePosixPath
 
 import pytest
@@ -22,6 +23,7 @@ from edge_tuner.storage.tunings import held_tuning, stored_tunings, tunings_fold
 from tests.search.test_calibration import stored_for
 from tests.support.builders import setup_for
 from tests.support.processes import cli, cli_json, start_cli, wait_for
+from tests.support.ssh import CHECKOUT, write_script
 
 HELD = "engines,cores,admission,max_num_batched_tokens,prefix_cache_bytes,policy"
 
@@ -173,3 +175,19 @@ def test_the_worker_plans_as_the_client_did_and_gets_no_key_that_it_does_not_nee
     again = set_up_from(snapshot, power_mode="MAXN")
     assert (again.plan, again.host.machine, again.host.power_mode) == (setup.plan, LOCAL, "MAXN")
     assert b"a-secret" not in snapshot
+
+
+def test_the_device_need_not_detect_a_workloads_encoding(fake_ssh, tmp_path):
+    """Detecting it takes much memory, so the device's detector is one that cannot be loaded."""
+    (fake_ssh.folder / "chardet.py").write_text("raise ImportError('The detector was loaded.')")
+    write_script(
+        fake_ssh.bin / "edge-tuner",
+        f'PYTHONPATH={CHECKOUT}:{fake_ssh.folder} exec {sys.executable} -m edge_tuner "$@"',
+    )
+    prompt = "Расскажи мне, пожалуйста, какая сегодня погода в нашем городе"
+    (workload := tmp_path / "load.csv").write_text(f'prompt,output_tokens\n"{prompt}",2\n', encoding="cp1251")
+    with start_cli("tune", "--device", fake_ssh.address, "--workload", workload, "--hold", HELD) as process:
+        wait_for(lambda: list(fake_ssh.home.glob("tunings/*/*/requests.jsonl")) or process.poll() is not None)
+        process.send_signal(signal.SIGINT)
+        told = process.communicate()[1]
+    assert (process.returncode, "detector" in told) == (130, False), told

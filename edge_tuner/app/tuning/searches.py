@@ -31,7 +31,9 @@ from edge_tuner.schema.search_messages import (
     TuningStored,
 )
 from edge_tuner.schema.worker_messages import JobEnded
+from edge_tuner.storage.files.text import encoding_of
 from edge_tuner.tasks.table import TASKS
+from edge_tuner.workloads.recordings.folder import holds_recordings
 
 PREPARING = SearchStatus("Preparing")
 
@@ -68,7 +70,10 @@ def with_files_sent(
         name: send_path(machine, Path(name), on_progress=on_progress, cancelled=cancelled)
         for name in _files_read(order, setup)
     }
-    return replace(order, files=files)
+    load = setup.project.workload
+    is_detected = load.source in files and not (load.encoding or holds_recordings(Path(load.source)))
+    encoding = encoding_of(Path(load.source)) if is_detected else ""
+    return replace(order, files=files, workload_encoding=encoding)
 
 
 def _files_read(order: AnySearchOrder, setup: AnySetup) -> Iterable[str]:

@@ -162,3 +162,9 @@ def read_text(path: Path, encoding: str = "", candidates: str = PROSE_ENCODINGS)
             if text.tell() > MAX_DOCUMENT_CHARS:
                 raise file.error(f"too large; the limit is {format_bytes(MAX_DOCUMENT_CHARS)}")
     return text.getvalue()
+
+
+def encoding_of(path: Path) -> str:
+    """Returns the encoding that `open_text` finds in a file. It is empty if the file is all ASCII."""
+    with open_text(path) as file:
+        return next((file.encoding for _ in file.blocks() if file.encoding), "")

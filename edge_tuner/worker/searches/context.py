@@ -18,7 +18,10 @@ class SearchContext(NamedTuple):
     announce: Callable[[SearchEvent], object]
     stop: StopFlag
     files: Mapping[str, str] = {}  # this machine's path of each file that the project names by the client's
+    workload_encoding: str = ""
 
     def located(self, load: Load) -> Load:
         """Returns the load with this machine's copy of its file."""
-        return replace(load, source=self.files.get(load.source, load.source))
+        if load.source not in self.files:
+            return load
+        return replace(load, source=self.files[load.source], encoding=load.encoding or self.workload_encoding)

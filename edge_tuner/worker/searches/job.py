@@ -34,7 +34,8 @@ class SearchJob(Job):
         def announce(event: SearchEvent) -> None:
             loop.call_soon_threadsafe(self._announce, event)
 
-        context = SearchContext(run_trial, announce, self._stop_flag, self._order.files)
+        order = self._order
+        context = SearchContext(run_trial, announce, self._stop_flag, order.files, order.workload_encoding)
         with suppress(StoppedError):
             await asyncio.to_thread(self._search, context)
 
