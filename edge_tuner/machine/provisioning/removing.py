@@ -1,6 +1,7 @@
 """Takes away what Edge Tuner has put on a device. It needs only the shell, so it works on a broken copy too.
 
 Only names that are listed here are removed, since EDGE_TUNER_HOME may be a folder that holds other things.
+A test compares the lists with the names that the rest of the code uses.
 """
 
 import shlex
@@ -18,12 +19,12 @@ from edge_tuner.schema.units import KIB, format_bytes
 IsMirrored = Callable[[PurePosixPath], bool]
 
 _BUSY = 75  # the exit status of `_link --stop` while a job is open
-_RESULT_FOLDERS = ("runs", "calibrations", "tunings")
-_WORKING_FILES = (
+RESULT_FOLDERS = ("runs", "calibrations", "tunings")
+WORKING_FILES = (
     *("converted", "engines.json", "layers", "memory.yaml", "resident", "session"),
-    "calibrations/evidence",
-    *("calibrations/probes", "calibrations/.probes.lock", ".engines.json.lock", ".memory.yaml.lock"),
+    *("calibrations/evidence", "calibrations/probes"),
 )
+SETTINGS_FILES = ("settings.yaml",)
 
 # It succeeds if a program from the folders goes on for 3 s, in which the far end of a closed link has gone.
 # The paths are put together here, or the shell would find them in its own command line.
@@ -72,7 +73,7 @@ def offer_removal(shell: Shell, is_mirrored: IsMirrored) -> RemovalOffer:
     survey = survey_copies(shell)
     sorts = _known_belongings(survey)
     sizes = _sizes(shell, survey, sorts)
-    results = [path for path in sizes if path.parent.name in _RESULT_FOLDERS]
+    results = [path for path in sizes if path.parent.name in RESULT_FOLDERS]
     mirrored = tuple(path for path in results if is_mirrored(path))
     sorts.append(Belongings("Results", "Runs, calibrations and tunings that this computer has too", mirrored))
 
@@ -118,8 +119,8 @@ def remove(shell: Shell, offer: RemovalOffer) -> None:
 
 def _known_belongings(survey: DeviceSurvey) -> list[Belongings]:
     data = survey.data_folder
-    working_files = (*(data / name for name in _WORKING_FILES), survey.cache_folder, survey.log_folder)
-    settings = (survey.config_folder / name for name in ("settings.yaml", ".settings.yaml.lock"))
+    files = [data / name for name in WORKING_FILES] + [survey.config_folder / name for name in SETTINGS_FILES]
+    locks = [path.with_name(f".{path.name}.lock") for path in files]
     return [
         Belongings("App", f"Edge Tuner and its libraries, in {survey.app_folder}", (survey.app_folder,)),
         Belongings("Engines", "The engines and starter models that it installed", (data / "engines",)),
@@ -127,7 +128,7 @@ def _known_belongings(survey: DeviceSurvey) -> list[Belongings]:
         Belongings(
             "Other",
             "Its settings, logs and caches, and what it has learned about memory",
-            (*working_files, *settings),
+            (*files, *locks, survey.cache_folder, survey.log_folder),
         ),
     ]
 
@@ -135,7 +136,7 @@ def _known_belongings(survey: DeviceSurvey) -> list[Belongings]:
 def _sizes(shell: Shell, survey: DeviceSurvey, sorts: list[Belongings]) -> dict[PurePosixPath, int]:
     """Returns the size of each of these paths that exists, and of each result."""
     known = _words(path for sort in sorts for path in sort.paths)
-    results = " ".join(f"{_words([survey.data_folder / name])}/*" for name in _RESULT_FOLDERS)
+    results = " ".join(f"{_words([survey.data_folder / name])}/*" for name in RESULT_FOLDERS)
     sizes = {}
     for line in shell.run(f"du -sk {known} {results} 2>/dev/null").output.splitlines():
         size_kib, _, path = line.partition("\t")
@@ -155,7 +156,7 @@ def _ownership(shell: Shell, survey: DeviceSurvey) -> Callable[[PurePosixPath], 
             return record.status == 0
         if path == survey.data_folder / "sent":
             return True
-        entry = path.parent if path.parent.name in _RESULT_FOLDERS else path
+        entry = path.parent if path.parent.name in RESULT_FOLDERS else path
         return is_alone and entry not in found_here
 
     return is_ours
@@ -189,7 +190,7 @@ def _remove_images(shell: Shell, offer: RemovalOffer) -> None:
 
 def _emptied_folders(survey: DeviceSurvey) -> list[PurePosixPath]:
     """Returns the folders to remove if nothing is left in them, the innermost first."""
-    results = (survey.data_folder / name for name in _RESULT_FOLDERS)
+    results = (survey.data_folder / name for name in RESULT_FOLDERS)
     tops = (survey.log_folder.parent, survey.config_folder, survey.data_folder)
     return [*results, *(folder for folder in tops if folder.name == "edge-tuner")]
 
