@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import signal
@@ -90,6 +91,17 @@ def faster_whisper(engines, monkeypatch):
 @pytest.fixture
 def voice(engines):
     return engines / "voices/en_US-ljspeech-medium.onnx"
+
+
+@pytest.fixture
+def steady_voice(voice, tmp_path_factory):
+    """The same voice without its random noise. It says a text alike each time, so Whisper hears it alike."""
+    steady = tmp_path_factory.mktemp("voice") / voice.name
+    steady.symlink_to(voice)
+    settings = json.loads(voice.with_suffix(".onnx.json").read_bytes())
+    settings["inference"].update(noise_scale=0, noise_w=0)
+    steady.with_suffix(".onnx.json").write_text(json.dumps(settings))
+    return steady
 
 
 @pytest.fixture

@@ -14,32 +14,28 @@ pytestmark = [pytest.mark.engines, pytest.mark.shares_cores, pytest.mark.timeout
 SAID = "The weather is warm and sunny today."
 
 
-def is_what_was_said(heard):
-    """Piper never says it twice alike, and the tiny Whisper then sometimes mishears a word."""
-    return sum(word in heard.lower() for word in ("weather", "warm", "sunny", "today")) >= 3
-
-
 def test_the_openai_client_and_wyoming_reach_the_devices_engines_through_the_forward(
-    sshd, engines, whisper, gguf, voice, tmp_path
+    sshd, engines, whisper, gguf, steady_voice, tmp_path
 ):
     sshd.environment.update(
         EDGE_TUNER_LLAMACPP=engines / "llama.cpp/bin/llama-server",
         EDGE_TUNER_PIPER=engines / "piper/bin/wyoming-piper",
         EDGE_TUNER_FASTER_WHISPER=engines / "faster-whisper/bin/wyoming-faster-whisper",
     )
-    services = ("--service", f"stt={whisper}", "--service", f"llm={gguf}", "--service", f"tts={voice}")
+    services = ("--service", f"stt={whisper}", "--service", f"llm={gguf}", "--service", f"tts={steady_voice}")
     settings = ("--set", "max_cpus=1", "--set", "stt.default_language=en")
     cli("plan", "--device", sshd.address, *services, *settings, "--save", project := tmp_path / "p.yaml")
     with serving(project, "--wyoming-port", 0) as served:
         assert named(sshd.processes(), "llama-server")
         client = served.client()
         mp3 = client.audio.speech.create(model="tts-1", voice="alloy", input=SAID).content
-        assert is_what_was_said(client.audio.transcriptions.create(model="whisper-1", file=mp3).text)
+        assert client.audio.speech.create(model="tts-1", voice="alloy", input=SAID).content == mp3
+        assert client.audio.transcriptions.create(model="whisper-1", file=mp3).text.strip() == SAID
         pieces = client.chat.completions.create(model="llm", messages=HELLO, max_tokens=8, stream=True)
         assert "".join(piece.choices[0].delta.content or "" for piece in pieces if piece.choices)
         events = exchange(served.wyoming_url("tts"), Synthesize(SAID), until="audio-stop")
         heard = transcribe(served.wyoming_url("stt"), audio_of(events), events[0].data["rate"], language="en")
-        assert is_what_was_said(heard.data["text"])
+        assert heard.data["text"].strip() == SAID
         served.open_clients.close()
         served.process.send_signal(signal.SIGINT)
         assert served.process.wait(60) == 0, served.said

@@ -12,14 +12,16 @@ SAID = "Turn on the kitchen lights."
 
 
 @pytest.mark.usefixtures("faster_whisper", "piper")
-def test_what_piper_says_whisper_hears_over_both_protocols(whisper, gguf, voice, tmp_path):
-    services = ("--service", f"stt={whisper}", "--service", f"llm={gguf}", "--service", f"tts={voice}")
+def test_what_piper_says_whisper_hears_over_both_protocols(whisper, gguf, steady_voice, tmp_path):
+    services = ("--service", f"stt={whisper}", "--service", f"llm={gguf}", "--service", f"tts={steady_voice}")
     folder = export(tmp_path / "d", *services, "--set", "max_cpus=1", "--set", "stt.default_language=en")
     with serving(folder, "--wyoming-port", 0) as served:
         assert "simulated" not in "".join(served.said)
         client = served.client()
         mp3 = client.audio.speech.create(model="tts-1", voice="en_US-john-medium", input=SAID).content
-        assert "kitchen" in client.audio.transcriptions.create(model="whisper-1", file=mp3).text.lower()
+        assert (
+            client.audio.transcriptions.create(model="whisper-1", file=mp3).text.strip().capitalize() == SAID
+        )
         assert client.chat.completions.create(model="llm", messages=HELLO, max_tokens=4).usage.total_tokens
 
         stt, tts = served.wyoming_url("stt"), served.wyoming_url("tts")
@@ -28,4 +30,4 @@ def test_what_piper_says_whisper_hears_over_both_protocols(whisper, gguf, voice,
         assert len(describe(stt).asr[0].models[0].languages) == 99
         events = exchange(tts, Synthesize(SAID, SynthesizeVoice(offered.name)), until="audio-stop")
         heard = transcribe(stt, audio_of(events), events[0].data["rate"], language="en")
-        assert "kitchen" in heard.data["text"].lower()
+        assert heard.data["text"].strip().capitalize() == SAID
