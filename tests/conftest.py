@@ -26,7 +26,7 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-pytest_plugins = ["tests.support.ssh"]
+pytest_plugins = ["tests.support.hosts", "tests.support.ssh"]
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 

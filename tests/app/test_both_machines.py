@@ -25,11 +25,8 @@ from edge_tuner.schema.project.project import THIS_MACHINE, Project
 from edge_tuner.schema.units import GIB
 from edge_tuner.storage.settings import change_settings, read_settings
 from tests.support.builders import write_gguf, write_tree
-from tests.support.hosts import place
 from tests.support.ollama_store import store_model
 from tests.support.processes import cli, cli_json
-
-__all__ = ["place"]
 
 
 def host_of(place):

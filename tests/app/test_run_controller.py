@@ -4,13 +4,14 @@ import subprocess
 import sys
 
 import pytest
+from msgspec.structs import replace
 
+from edge_tuner.app.project.setup import set_up
+from edge_tuner.app.project.sources import read_host
 from edge_tuner.app.runs.controller import RunController
 from edge_tuner.app.runs.executor import SynchronousExecutor
 from edge_tuner.app.runs.listener import RunListener
-from edge_tuner.app.runs.orders import run_order
 from edge_tuner.app.runs.progress import RunProgress
-from edge_tuner.app.runs.workloads import workload_of
 from edge_tuner.app.tuning.searches import sweep_order, tuning_order
 from edge_tuner.engines.children import protocol
 from edge_tuner.hardware.probe import probe
@@ -80,17 +81,17 @@ def finish(executor, controller):
     return lambda: executor.wait_until(lambda: not (controller.running or controller.asking))
 
 
-def short(**values):
+def short(place=None, **values):
+    """It is for this machine, unless a place is given."""
     load = {"requests": 1, "rate": 99.0, "output_tokens": 2}
-    return setup_for(probe(), **(load | values))
+    setup = setup_for(probe(), **(load | values))
+    if not place:
+        return setup
+    return set_up(replace(setup.project, device=place.device), read_host(place.machine), setup.resolved)
 
 
-def endless():
-    return short(requests=1000, rate=0.5)
-
-
-def order_of(setup):
-    return run_order(setup, workload_of(setup))
+def endless(place=None):
+    return short(place, requests=1000, rate=0.5)
 
 
 def kill_worker():
@@ -103,16 +104,16 @@ def test_the_controller_needs_neither_qt_nor_numpy():
     assert not {"PySide6", "numpy"} & set(loaded)
 
 
-def test_set_ups_are_repeated_in_turn(controller, heard, finish):
-    controller.start(short(requests=1), short(requests=2), rounds=2)
+def test_set_ups_are_repeated_in_turn(place, controller, heard, finish):
+    controller.start(short(place, requests=1), short(place, requests=2), rounds=2)
     finish()
     (folders,) = heard.repeats
     assert [open_run(folder).summary.requests.completed for folder in folders] == [1, 2, 1, 2]
 
 
-def test_a_stop_ends_the_run_and_its_repeats_and_keeps_the_engines(controller, heard, finish):
+def test_a_stop_ends_the_run_and_its_repeats_and_keeps_the_engines(place, controller, heard, finish):
     heard.on_replay = controller.stop
-    controller.start(endless(), rounds=3)
+    controller.start(endless(place), rounds=3)
     finish()
     assert [run.state for run in heard.runs] == ["stopped"]
     assert (heard.repeats, controller.stopping, controller.has_engines) == ([], False, True)
@@ -124,14 +125,14 @@ def test_a_plan_that_does_not_fit_is_refused_and_starts_no_worker(controller, he
     assert (controller.running, named(descendants(), "edge_tuner.worker")) == (False, [])
 
 
-def test_warm_engines_are_stale_only_for_a_plan_that_would_restart_them(controller, executor, finish):
-    controller.start(short())
+def test_warm_engines_are_stale_only_for_a_plan_that_would_restart_them(place, controller, executor, finish):
+    controller.start(short(place))
     finish()
-    assert not controller.is_stale(short(requests=7, policy="round_robin"))
-    assert controller.is_stale(short(max_num_seqs=3))
+    assert not controller.is_stale(short(place, requests=7, policy="round_robin"))
+    assert controller.is_stale(short(place, max_num_seqs=3))
     controller.stop_engines()
     executor.wait_until(lambda: not controller.has_engines)
-    assert not controller.is_stale(short(max_num_seqs=3))
+    assert not controller.is_stale(short(place, max_num_seqs=3))
 
 
 def test_a_lost_worker_ends_the_run_and_the_next_run_gets_a_new_one(controller, heard, finish):
@@ -153,11 +154,11 @@ def test_a_lost_worker_ends_the_prompts(controller, heard, finish):
     assert "The worker ended unexpectedly" in heard.answers[0].error
 
 
-def test_prompts_join_a_run_that_is_serving(controller, executor, heard, finish):
-    controller.serve(short(), Exposure(port=0))
+def test_prompts_join_a_run_that_is_serving(place, controller, executor, heard, finish):
+    controller.serve(short(place), Exposure(port=0))
     assert not controller.can_be_asked
     executor.wait_until(lambda: controller.can_be_asked)
-    controller.ask(short(max_num_seqs=3), PROMPT, count_as="chat")
+    controller.ask(short(place, max_num_seqs=3), PROMPT, count_as="chat")
     executor.wait_until(lambda: heard.answers)
     assert (heard.answers[0].error, controller.running) == ("", True)
     controller.stop()
@@ -165,11 +166,13 @@ def test_prompts_join_a_run_that_is_serving(controller, executor, heard, finish)
     assert len(heard.runs) == 1
 
 
-def test_a_search_holds_the_worker_between_trials_until_it_is_stopped(controller, executor, heard, finish):
-    controller.prepare_job(short(requests=4, max_num_seqs=1), tuning_order)
+def test_a_search_holds_the_worker_between_trials_until_it_is_stopped(
+    place, controller, executor, heard, finish
+):
+    controller.prepare_job(short(place, requests=4, max_num_seqs=1), tuning_order)
     executor.wait_until(lambda: heard.runs)
     job = controller.job
-    controller.start(short())
+    controller.start(short(place))
     assert (controller.job, job.kind) == (job, "tuning")
     controller.stop()
     finish()

@@ -20,7 +20,6 @@ import psutil
 import pytest
 
 from edge_tuner.machine.far.ssh_machine import SshMachine
-from edge_tuner.machine.local import LOCAL
 from edge_tuner.machine.ssh.address import Address
 from edge_tuner.machine.ssh.command import PROGRAM_VARIABLE
 from tests.support.processes import alive, wait_for
@@ -363,9 +362,3 @@ def start_sshd(request, tmp_path, tmp_path_factory, monkeypatch, no_outside):
 @pytest.fixture
 def sshd(start_sshd):
     return start_sshd()
-
-
-@pytest.fixture(params=["local", "far"])
-def machine(request):
-    """This machine, and then a connected one. The far one's files and variables are those of `fake_ssh`."""
-    return LOCAL if request.param == "local" else request.getfixturevalue("fake_ssh").connect()

@@ -10,13 +10,13 @@ from edge_tuner.schema.worker_messages import StopEngines
 from tests.support.processes import wait_for
 
 
-def test_a_machine_describes_itself_wherever_it_is(machine):
-    assert machine.hardware.describe().title == LOCAL.hardware.describe().title
+def test_a_machine_describes_itself_wherever_it_is(place):
+    assert place.machine.hardware.describe().title == LOCAL.hardware.describe().title
 
 
-def test_a_link_to_the_worker_ends_without_an_error(machine):
+def test_a_link_to_the_worker_ends_without_an_error(place):
     events = queue.SimpleQueue()
-    worker = machine.open_worker(events.put)
+    worker = place.machine.open_worker(events.put)
     worker.send(StopEngines())
     worker.close()
     assert [events.get() for _ in range(events.qsize())][-1] == ChildGone(None)
