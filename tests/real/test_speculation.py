@@ -9,16 +9,19 @@ from tests.support.processes import cli
 
 pytestmark = [pytest.mark.engines, pytest.mark.shares_cores, pytest.mark.timeout(300)]
 
-REPLY_TOKENS = 64
+REPLY_TOKENS = 32
 SETTINGS = "max_cpus=1 max_num_seqs=1 max_model_len_stage0=256 requests=1 temperature=0 api=completions"
 
 
 @pytest.mark.parametrize("method", ["ngram", "draft"])
-def test_guesses_are_accepted_and_every_token_is_counted(method, engines, home, tmp_path):
-    (prompts := tmp_path / "prompts.txt").write_text("one two three four five six, " * 6)
-    settings = *SETTINGS.split(), f"speculation={method}", f"draft_model={engines / 'smollm2-q8_0.gguf'}"
+def test_guesses_are_accepted_and_every_token_is_counted(method, gguf, home, tmp_path):
+    """The model is its own draft, since the 16-bit file is many times slower."""
+    (prompts := tmp_path / "prompts.txt").write_text(
+        "one two three four five six, " * 10
+    )  # N-grams need 61 tokens.
+    settings = *SETTINGS.split(), f"speculation={method}", f"draft_model={gguf}"
     cli(
-        *("run", "--engine", "llamacpp", "--model", engines / "smollm2-f16.gguf", "--workload", prompts),
+        *("run", "--engine", "llamacpp", "--model", gguf, "--workload", prompts),
         *(f"--set={text}" for text in (*settings, f"output_tokens={REPLY_TOKENS}")),
     )
     (log,) = home.glob("runs/*/engine-0.log")
