@@ -59,8 +59,9 @@ def _with_fewer_cores(base: Arrangement) -> Iterator[Changes]:
             yield {key_of(name, "engines"): 1}
         cores = sum(len(engine.cpus) for engine in plan.engines)
         if not plan.device.has_gpu:
-            counts = dict.fromkeys(count for count in (cores // 2, cores // 4) if count >= len(plan.engines))
-            yield from ({key_of(name, "max_cpus"): count} for count in counts)
+            for count in (cores // 2, cores // 4):
+                if count >= len(plan.engines):
+                    yield {key_of(name, "max_cpus"): count}
 
 
 def _other_speculations(base: Arrangement, service: str, rig: Rig) -> Iterator[Changes]:
@@ -68,7 +69,9 @@ def _other_speculations(base: Arrangement, service: str, rig: Rig) -> Iterator[C
     if not KINDS[base.plans[service].kind].speculation:
         return
     tuning = service_projects(base.project)[service].tuning
-    yield from ({"speculation": method} for method in (OFF, NGRAM) if method != tuning.speculation)
+    for method in (OFF, NGRAM):
+        if method != tuning.speculation:
+            yield {"speculation": method}
     if tuning.speculation == DRAFT:
         return
     if tuning.draft_model:
