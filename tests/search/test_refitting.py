@@ -56,6 +56,7 @@ def test_a_disturbed_run_teaches_nothing(rig, trouble):
 def test_a_run_with_other_settings_teaches_nothing(rig):
     evidence = calibrate(rig).evidence
     assert after_run(rig, evidence, {"kv_dtype": "q8_0"}) is evidence
+    assert after_run(rig, evidence, {"speculation": "ngram"}) is evidence
     assert after_run(rig, evidence).runs == 1
 
 

@@ -45,6 +45,7 @@ _PLAIN_SETTINGS: Changes = {
     "prefix_cache_bytes": 0,
     "pin_max_num_seqs": False,
     "scheduler": "own",
+    "speculation": "off",
     "policy": Routing().policy,
     **dict.fromkeys(ADMISSION_LIMITS, 0),
 }

@@ -59,7 +59,7 @@ def with_run(
     improved = dict(evidence)
     for name, earlier in evidence.items():
         own = parts[name]
-        if earlier.settings not in (None, cost_settings(own.plan)):
+        if own.plan.speculation_words or earlier.settings not in (None, cost_settings(own.plan)):
             continue
         if not steps_can_be_timed(own.plan):
             if ratio := run.of_whole_requests(name):
