@@ -173,7 +173,8 @@ def test_the_worker_plans_as_the_client_did_and_gets_no_key_that_it_does_not_nee
     setup = set_up(setup.project, setup.host.with_user_settings(settings), setup.resolved)
     snapshot = snapshot_of(setup)
     again = set_up_from(snapshot, power_mode="MAXN")
-    assert (again.plan, again.host.machine, again.host.power_mode) == (setup.plan, LOCAL, "MAXN")
+    in_its_mode = replace(setup.plan, device=replace(setup.plan.device, power_mode="MAXN"))
+    assert (again.plan, again.host.machine, again.host.power_mode) == (in_its_mode, LOCAL, "MAXN")
     assert b"a-secret" not in snapshot
 
 
