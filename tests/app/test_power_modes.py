@@ -119,3 +119,11 @@ def test_a_calibration_under_its_first_name_outlives_one_of_another_mode():
     stored_for(board_in("15W"), power_mode="15W", error=0.03)
     assert read_calibration_status(board_in("15W")).calibration.error == 0.03
     assert sorted(one.power_mode for one in stored_calibrations()) == ["15W", "25W"]
+
+
+def test_an_imported_calibration_names_the_mode_to_plan_for():
+    path = stored_for(board_in("15W"), power_mode="15W")
+    said = cli("calibrate", "--import", path).stderr
+    options = said.partition("by giving ")[2].partition(".")[0].split()
+    assert options[2:] == ["--power-mode", "15W"]
+    assert cli_json("plan", *options)["speed_basis"] != "rough"

@@ -26,7 +26,7 @@ from edge_tuner.cli.run_console import RunConsole
 from edge_tuner.cli.run_preparation import with_engine_checked
 from edge_tuner.cli.search_output import made_calibrations, print_calibrations
 from edge_tuner.cli.typed_setup import build_setup
-from edge_tuner.planning.power_modes import title_with_mode
+from edge_tuner.planning.power_modes import known_mode, title_with_mode
 from edge_tuner.results import wording
 from edge_tuner.results.summaries.turns import where_time_goes
 from edge_tuner.schema.errors import BadInputError
@@ -129,7 +129,9 @@ def calibrate(
         host = typed_host(options.device if is_far(options.device or "") else None)
         calibration, device = import_calibration(imported, host)
         like = "this one" if host.machine.is_local else host.machine.label
-        tell(f"Plan with it by giving --device {device}." if device else f"It is of a machine like {like}.")
+        mode = known_mode(calibration.device, calibration.power_mode)
+        flags = f"--device {device} --power-mode {mode.name}" if mode else f"--device {device}"
+        tell(f"Plan with it by giving {flags}." if device else f"It is of a machine like {like}.")
         imported_status = {ONLY_SERVICE: CalibrationStatus(calibration)}
         print_calibrations(imported_status, device or host.device_name, as_json=as_json)
         return

@@ -126,7 +126,8 @@ class CalibrationCard(Card):
         calibration, device = imported
         document = self._context.document
         title = calibration.device.title
-        plan_for_it = NoticeAction("Plan for that device", lambda: document.choose(title, device=device))
+        choose = partial(document.choose, title, device=device, power_mode=calibration.power_mode or "")
+        plan_for_it = NoticeAction("Plan for that device", choose)
         actions = [plan_for_it] if device else []
         self._context.report(
             Notice("good", f"Kept the calibration of {calibration.model} on {title}.", actions)
