@@ -39,7 +39,10 @@ from edge_tuner.worker.jobs.job import Job, Workbench, log_order
 from edge_tuner.worker.jobs.serving import ServingJob
 from edge_tuner.worker.jobs.table import JOB_KINDS
 
-_ENGINES_ARE_TAKEN = "Another copy of Edge Tuner is running engines on this device. Stop them first."
+_ENGINES_ARE_TAKEN = (
+    "Another copy of Edge Tuner is running engines on this device. "
+    "Press Stop engines in its window, or use `edge-tuner jobs --stop` with this --device."
+)
 
 _log = logging.getLogger("edge_tuner.worker")
 
