@@ -14,6 +14,7 @@ from edge_tuner.schema.project.project import THIS_MACHINE
 from edge_tuner.storage.settings import read_settings
 from tests.support.builders import write_gguf, write_tree
 from tests.support.far_window import connect, dialog_of, menu_texts, start_connecting, wait
+from tests.support.processes import named
 from tests.support.ssh import PASSWORD, need_openssh, write_script
 from tests.support.window import choose_in, click, click_text, command, pick, said
 
@@ -163,6 +164,28 @@ def test_after_disconnecting_the_plan_stays_and_run_offers_to_reconnect(qtbot, w
     wait(qtbot, lambda: window.link.is_up and not window.document.setup.host.off_note)
     assert window.runner.machine is window.document.setup.host.machine
     assert not window.status_bar.link_news.isVisible()
+
+
+def test_cancelling_a_reconnect_ends_its_login_and_allows_another(qtbot, window, fake_ssh):
+    connect(qtbot, window, fake_ssh)
+    choose_in(window.top_bar.device, "Disconnect from tester@board")
+    fake_ssh.login_script.write_text("exec sleep 600")
+    wait(qtbot, window.status_bar.reconnect.isVisible)
+    click(window.status_bar.reconnect)
+    wait(qtbot, lambda: named(fake_ssh.processes(), "sleep") and "Reading" in said(window.notice_area))
+    click_text(window.notice_area, "Cancel")
+    qtbot.waitUntil(lambda: not named(fake_ssh.processes(), "sleep"), timeout=10_000)
+    fake_ssh.login_script.write_text("")
+    click(window.status_bar.reconnect)
+    wait(qtbot, lambda: window.link.is_up)
+
+
+def test_a_key_that_is_typed_for_a_devices_loopback_is_not_the_laptops(qtbot, window, fake_ssh):
+    url = "http://127.0.0.1:1"
+    window.document.host_state.store_api_keys({url: "laptop"})
+    connect(qtbot, window, fake_ssh)
+    window.document.host_state.store_api_keys({url: "device"})
+    assert read_settings().api_keys == {url: "laptop", f"{url} on {fake_ssh.address}": "device"}
 
 
 def test_removing_shows_what_would_go_and_then_takes_it_off_the_device(qtbot, window, fake_ssh):

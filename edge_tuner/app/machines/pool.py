@@ -75,6 +75,14 @@ def connected_machines() -> list["SshMachine"]:
         return [each for each in _machines.values() if each.link.status == "up" or each.link.retrying]
 
 
+def cancel_logins() -> None:
+    """Ends every login that the user asked for, so that none asks for a password after they have given up."""
+    with _changing:
+        machines = list(_machines.values())
+    for machine in machines:
+        machine.cancel_login()
+
+
 def disconnect(device: str) -> None:
     """Closes a machine's link, and ends any attempt to make it. Its jobs go on."""
     with _changing:

@@ -8,7 +8,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 from PySide6.QtCore import QObject, Signal
 
-from edge_tuner.app.machines.pool import address_of
+from edge_tuner.app.machines.pool import address_of, cancel_logins
 from edge_tuner.app.project.consent import Consent, endpoint_consents
 from edge_tuner.app.project.edits import edited
 from edge_tuner.app.project.example import example_on_device, example_setup
@@ -279,6 +279,7 @@ class ProjectDocument(QObject):
 
     def cancel_reading(self) -> None:
         self._background.cancel(_READING)
+        cancel_logins()
         self.reading.emit("")
 
     def attempt(self, action: Callable[[], object]) -> bool:

@@ -103,6 +103,13 @@ class Link:
 
         in_background("reconnect", connect_quietly)
 
+    def cancel_login(self) -> None:
+        """Ends an attempt that the user asked for. Another can be made."""
+        attempt = self._attempt
+        if attempt and attempt.attended:
+            self._stay_down(attempt, login_cancelled(self._address))  # At once, so that no one joins it.
+            attempt.abort()
+
     def close(self) -> None:
         with self._changed:
             self._set_state(LinkState("gone"))

@@ -59,6 +59,10 @@ class SshMachine(Machine):
         """Does as `connect` in the background."""
         self._link.reconnect()
 
+    def cancel_login(self) -> None:
+        """Ends a `connect` that another thread is waiting for."""
+        self._link.cancel_login()
+
     def listen(self, listener: Callable[[LinkState], object]) -> Callable[[], None]:
         """Returns what ends the listening. The listener is called on any thread, and must not block."""
         return self._link.listen(listener)
