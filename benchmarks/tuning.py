@@ -1,176 +1,208 @@
-"""Calibration, prediction and the tuner, beside an exhaustive real grid.
+"""The tuner beside Optuna's TPE sampler, on real llama.cpp with the same settings and the same load.
 
-Usage: tuning.py ENGINES_FOLDER vllm|llamacpp
+Usage: tuning.py ENGINES_FOLDER commands|chat [tuner] [optuna] [duel] [--minutes 15] [--results FILE]
 
-The tuner goes first, from the class rules and an empty home. Its calibration then predicts the grid's
-runs and two more workloads. The grid repeats each set-up on warm engines, the quickest that a grid can be.
+It needs `pip install optuna`. The three pieces can be run one at a time, since each keeps its result in the
+file. Optuna gets the minutes, and the tuner a third of them, in which it must also calibrate. The duel runs
+both winners and the untuned start again, in turns, since a search's own runs flatter its winner.
 """
 
+import argparse
 import json
 import math
 import os
 import subprocess
 import sys
 import time
-from contextlib import closing
-from itertools import product
+from contextlib import closing, contextmanager
 from pathlib import Path
-from statistics import fmean, geometric_mean, median
-from typing import NamedTuple
+from statistics import fmean, geometric_mean
 
 from benchmarks.bench import EDGE_TUNER, judge, scratch_home
-from edge_tuner.app.tuning.calibrations import read_calibration_status
 from edge_tuner.cli.options import PlanOptions
 from edge_tuner.cli.run_console import RunConsole
 from edge_tuner.cli.run_preparation import with_engine_checked
 from edge_tuner.cli.typed_setup import build_setup
 from edge_tuner.results.comparisons.noise import LEAST_PAIRS, mean_interval
-from edge_tuner.schema.project.load import Load
-from edge_tuner.search.prediction.prediction import predict
+from edge_tuner.search.calibration.refitting import run_noise
+from edge_tuner.search.goals import GOALS, figures_of
 from edge_tuner.search.rig import StopFlag
+from edge_tuner.search.tuner.predicting.exploring import Explorer, behaviour_of
+from edge_tuner.search.tuner.space import changes_to_try
+from edge_tuner.search.tuner.standings import Standings
 from edge_tuner.storage.tunings import read_tuning
 from edge_tuner.worker.searches.context import SearchContext
 from edge_tuner.worker.searches.rig import WorkerRig
 
-MODELS = {"vllm": "smollm2-135m-instruct", "llamacpp": "{folder}/smollm2-q8_0.gguf"}
-GRID = [
-    {"engines": engines, "max_num_seqs": sequences, "max_num_batched_tokens": budget}
-    for engines, sequences, budget in product((1, 2), (2, 4, 8), (0, 128))
-]
-# Near what one engine can do with the class rules' two sequences.
-BUSY = {"requests": 20, "input_tokens": 100, "output_tokens": 16, "lengths": "lognormal", "warmup": 2}
-RATES = {"vllm": 2.5, "llamacpp": 1.3}
-CLOSED = Load(
-    mode="concurrency",
-    concurrency=3,
-    requests=9,
-    input_tokens=220,
-    output_tokens=20,
-    lengths="uniform",
-    seed=1,
-)
-LIGHT = Load(
-    requests=6, rate=0.6, arrival="constant", input_tokens=300, output_tokens=6, lengths="uniform", seed=2
-)
-MORE_LOADS = {2: {"closed": CLOSED}, 4: {"light": LIGHT}, 8: {"closed": CLOSED}}  # by sequences
-FIGURES = {
-    "TTFB p50": lambda summary: summary.ttfb_ms.p50,
-    "total time p50": lambda summary: summary.e2e_ms.p50,
-    "closed-loop throughput": lambda summary: summary.output_tokens_per_s,
+# The tuner shortens no load of 20 requests, so every trial of both sides replays all of it.
+# Neither side may change what the model answers, or gain from replies that are forced to a length.
+SHARED = {"requests": 20, "warmup": 2, "lengths": "lognormal", "hold": "kv_dtype,speculation"}
+WORKLOADS = {
+    # Short prompts that arrive at random, and queue for the engine's slots.
+    "commands": {"rate": 2.2, "input_tokens": 16, "output_tokens": 32},
+    # Six users whose longer prompts get in each other's way.
+    "chat": {"mode": "concurrency", "concurrency": 6, "input_tokens": 64, "output_tokens": 20},
 }
+PIECES = ("tuner", "optuna", "duel")
+GOAL = GOALS["ttfb"]
+START_AND_EXIT_S = 8  # of the tuner's process, which its budget does not cover
+SAME_RESULT = 1.05  # times Optuna's p95 TTFB
 
 
-def tune(kind, model):
-    """Runs the tuner, and returns its JSON and its seconds. Graph mode is held, since the grid lacks it."""
-    settings = [f"--set={key}={value}" for key, value in (BUSY | {"rate": RATES[kind]}).items()]
-    options = f"--engine {kind} --rules class --hold enforce_eager_stage0 --budget 20m --json".split()
-    began = time.monotonic()
-    done = subprocess.run(
-        [*EDGE_TUNER, "tune", "--model", model, *options, *settings], stdout=subprocess.PIPE, check=True
-    )
-    result = json.loads(done.stdout)
+def run_tuner(model, settings, minutes):
+    """Runs the command in an empty home. If it has no time to finish, its leader counts as its answer."""
+    budget_s = max(6, 60 * minutes - START_AND_EXIT_S)
+    options = ["--engine=llamacpp", f"--model={model}", f"--budget={budget_s:.0f}s", "--json"]
+    command = [*EDGE_TUNER, "tune", *options, *(f"--set={text}" for text in settings)]
+    with scratch_home():
+        began = time.monotonic()
+        result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+        took_s = time.monotonic() - began
+        record = read_tuning(Path(result["folder"]))
+    changes = result["changes"]
+    if record.trials and not record.finding:
+        changes = record.candidates[Standings(record).leader].changes
     print(result["verdict"], flush=True)
-    return result, time.monotonic() - began
+    return {"changes": changes, "took_s": took_s, "trials": len(record.trials), "output": result}
 
 
-class Miss(NamedTuple):
-    load_name: str
-    error: float  # of the prediction, against the mean of the real runs
-    noise: float  # of two real runs, against each other
-
-
-class PredictionErrors:
-    """Runs arrangements for real, and collects how far their predictions are off."""
-
-    def __init__(self, rig, speeds):
-        self.rig = rig
-        self.speeds = speeds
-        self.misses = {figure: [] for figure in FIGURES}
-
-    def measure(self, load_name, arrangement, repeats):
-        project = arrangement.project
-        predicted = predict(project, arrangement.plan, self.rig.workload(project.workload), self.speeds)
-        runs = [self.rig.measure(arrangement).summary for _ in range(repeats)]
-        assert all(run.requests.completed == run.requests.total for run in runs)
-        real_p95 = [round(run.ttfb_ms.p95) for run in runs]
-        line = [load_name, arrangement.changes, "p95", round(predicted.ttfb_ms.p95), real_p95]
-        for figure, value_of in FIGURES.items():
-            if figure == "closed-loop throughput" and load_name != "closed":
-                continue
-            real = [value_of(run) for run in runs]
-            error = value_of(predicted) / fmean(real) - 1
-            noise = (real[0] - real[1]) / fmean(real[:2])
-            self.misses[figure].append(Miss(load_name, error, noise))
-            line += [figure, round(value_of(predicted), 1), [round(value, 1) for value in real]]
-        print(*line, flush=True)
-        return runs
-
-    def judge(self):
-        met = []
-        for figure, misses in self.misses.items():
-            error = 100 * median(abs(miss.error) for miss in misses)
-            noise = 100 * median(abs(miss.noise) for miss in misses)
-            title = f"{figure}, median error of {len(misses)} (two real runs: {noise:.1f}%)"
-            met.append(judge(title, error, 15, "%"))
-            for name in dict.fromkeys(miss.load_name for miss in misses):
-                signed = median(miss.error for miss in misses if miss.load_name == name)
-                print(f"  {name}: signed median {signed:+.1%}")
-        return all(met)
-
-
-def duel(rig, pick, best):
-    """Returns whether the pick matches the grid's best in fresh runs: a noisy grid flatters its best."""
-    if (pick.identity, pick.project.routing) == (best.identity, best.project.routing):
-        print("The pick is the grid's best.")
-        return True
-    logs = []
-    for pair in range(LEAST_PAIRS):
-        sides = {"pick": pick, "best": best} if pair % 2 else {"best": best, "pick": pick}
-        p95_ms = {name: rig.measure(arrangement).summary.ttfb_ms.p95 for name, arrangement in sides.items()}
-        logs.append(math.log(p95_ms["pick"] / p95_ms["best"]))
-    ratio, low, high = map(math.exp, (fmean(logs), *mean_interval(logs)))
-    met = ratio <= 1.1 or low <= 1
-    told = f"{ratio:.2f} × that of the grid's best ({low:.2f} to {high:.2f})"
-    print(f"The pick's p95 TTFB: {told}: {'met' if met else 'MISSED'}")
-    return met
-
-
-def main(folder, kind):
-    os.environ["EDGE_TUNER_VLLM"] = f"{folder}/vllm/bin/vllm"
-    os.environ["EDGE_TUNER_LLAMACPP"] = f"{folder}/llama.cpp/bin/llama-server"
-    model = MODELS[kind].format(folder=folder)
+@contextmanager
+def real_rig(model, settings):
+    """Yields the rig that the tuner has: it plans alike, and keeps the same engines warm."""
     with scratch_home() as home, closing(RunConsole()) as console:
-        setup = build_setup(PlanOptions(model=model, engine=kind), prepare=with_engine_checked)
-        result, tuner_s = tune(kind, model)
-        load = read_tuning(Path(result["folder"])).load
-        calibration = read_calibration_status(setup).fresh
-        print(json.dumps(result["candidates"]), calibration.speeds, sep="\n")
-        met = [judge(f"Calibration, with an error of {calibration.error:.1%}", calibration.took_s, 300, "s")]
+        options = PlanOptions(model=model, engine="llamacpp", settings=settings)
+        setup = build_setup(options, prepare=with_engine_checked)
         context = SearchContext(lambda order: console.run_in_turn([order]), print, StopFlag())
-        rig = WorkerRig(setup, context, Path(home, "grid"))
-        errors = PredictionErrors(rig, calibration.speeds)
-        grid_s = 0
-        scores = []
-        for changes in GRID:
-            arrangement = rig.arrange(changes)
-            began = time.monotonic()
-            runs = errors.measure("busy", arrangement.with_load(load), LEAST_PAIRS)
-            grid_s += time.monotonic() - began
-            scores.append(geometric_mean(run.ttfb_ms.p95 for run in runs))
-            for name, other in MORE_LOADS[changes["max_num_seqs"]].items():
-                errors.measure(name, arrangement.with_load(other), 2)
-        best = GRID[scores.index(min(scores))]
-        print(f"The grid's best is {best}, at {min(scores):.0f} ms. The pick is {result['changes']}.")
-        pick = rig.arrange({"rules": "class"} | result["changes"])
-        met += [
-            errors.judge(),
-            judge(
-                f"The tuner's {tuner_s:.0f} s over the grid's {grid_s:.0f} s", tuner_s / grid_s, 1 / 3, "×"
-            ),
-            duel(rig, pick.with_load(load), rig.arrange(best).with_load(load)),
-        ]
+        yield WorkerRig(setup, context, Path(home, "trials"))
+
+
+def p95_ms(rig, arrangement):
+    """Returns infinity for a run that crashed or lost a request."""
+    summary = rig.measure(arrangement).summary
+    return GOAL.score(summary and figures_of(summary, arrangement, real=True))
+
+
+def suggested_arrangement(trial, rig, keys):
+    """Offers Optuna the tuner's own values, less those that do not fit or change nothing.
+
+    Numbers are offered by their place in the list, so that the sampler can make use of their order.
+    """
+    arrangement = rig.arrange({})
+    for key in keys:
+        offered = list(changes_to_try(arrangement, key))
+        is_ordered = not any(isinstance(changes[key], str) for changes in offered)
+        if is_ordered:
+            offered.sort(key=lambda changes, key=key: changes[key])
+        fitting = filter(None, map(rig.arrange, offered))
+        choices = list({behaviour_of(choice): choice for choice in fitting}.values())
+        name = f"{key} of {len(choices)}"  # A parameter must keep its range.
+        if len(choices) > 1 and is_ordered:
+            arrangement = choices[trial.suggest_int(name, 0, len(choices) - 1)]
+        elif len(choices) > 1:
+            arrangement = choices[trial.suggest_categorical(name, range(len(choices)))]
+    return arrangement
+
+
+def run_optuna(rig, minutes):
+    import optuna
+
+    current = rig.arrange({})
+    keys = ["engines", *Explorer(rig, current, GOAL, {}, current.project.workload).searched_keys()]
+    history = []
+    began = time.monotonic()
+
+    def objective(trial):
+        arrangement = suggested_arrangement(trial, rig, keys)
+        value = p95_ms(rig, arrangement)
+        history.append({"at_s": time.monotonic() - began, "changes": arrangement.changes, "p95_ms": value})
+        print(f"{history[-1]['at_s']:4.0f} s  {value:6.0f} ms  {arrangement.changes}", flush=True)
+        return value
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))
+    study.optimize(objective, timeout=60 * minutes)
+    return {
+        "changes": history[study.best_trial.number]["changes"],
+        "took_s": time.monotonic() - began,
+        "minutes": minutes,
+        "trials": len(history),
+        "version": optuna.__version__,
+        "history": history,
+    }
+
+
+def run_duel(rig, results, rounds):
+    """Returns each side's p95 TTFB in every round. Each round begins with another side."""
+    sides = {"start": {}, "tuner": results["tuner"]["changes"], "optuna": results["optuna"]["changes"]}
+    names = list(sides)
+    runs = {name: [] for name in names}
+    for number in range(rounds):
+        first = number % len(names)
+        for name in names[first:] + names[:first]:
+            runs[name].append(p95_ms(rig, rig.arrange(sides[name])))
+    return runs
+
+
+def ratio_of(ours, theirs):
+    """Returns the ratio of two sides' runs, and its 95% interval as text."""
+    logs = [math.log(one) - math.log(other) for one, other in zip(ours, theirs, strict=True)]
+    if not all(map(math.isfinite, logs)):
+        return geometric_mean(ours) / geometric_mean(theirs), "a run failed"
+    low, high = map(math.exp, mean_interval(logs))
+    return math.exp(fmean(logs)), f"{low:.2f} to {high:.2f}"
+
+
+def report(results):
+    runs = results["duel"]
+    for name, own in runs.items():
+        print(f"{name}: p95 TTFB {geometric_mean(own):,.0f} ms, from {[f'{value:.0f}' for value in own]}")
+        if search := results.get(name):
+            ratio, interval = ratio_of(own, runs["start"])
+            print(f"  {ratio:.2f} × the start's ({interval}): {search['changes']}")
+            print(f"  {search['trials']} trials in {search['took_s']:.0f} s")
+    print(f"Noise between two runs of one set-up: {run_noise(runs.values()):.0%}")
+    print(f"The tuner {'finished' if results['tuner']['output']['finished'] else 'DID NOT finish'}.")
+    ratio, interval = ratio_of(runs["tuner"], runs["optuna"])
+    time_share = results["tuner"]["took_s"] / (60 * results["optuna"]["minutes"])
+    met = [
+        judge(f"The tuner's p95 TTFB over Optuna's ({interval})", ratio, SAME_RESULT, "×"),
+        judge("The tuner's time over Optuna's", time_share, 1 / 3, "×"),
+    ]
     return all(met)
 
 
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("engines_folder")
+    parser.add_argument("workload", choices=WORKLOADS)
+    parser.add_argument("pieces", nargs="*", help=f"any of {', '.join(PIECES)}; all by default")
+    parser.add_argument("--minutes", type=float, default=15, help="Optuna's; the tuner gets a third")
+    parser.add_argument("--rounds", type=int, default=LEAST_PAIRS, help="of the duel")
+    parser.add_argument("--results", type=Path, help="default: build/tuning-WORKLOAD.json")
+    given = parser.parse_args()
+    if not set(given.pieces) <= set(PIECES) or given.rounds < LEAST_PAIRS:
+        parser.error(f"The pieces are {', '.join(PIECES)}, and a duel has at least {LEAST_PAIRS} rounds.")
+    os.environ["EDGE_TUNER_LLAMACPP"] = f"{given.engines_folder}/llama.cpp/bin/llama-server"
+    model = f"{given.engines_folder}/smollm2-q8_0.gguf"
+    settings = [f"{key}={value}" for key, value in (SHARED | WORKLOADS[given.workload]).items()]
+    file = given.results or Path("build", f"tuning-{given.workload}.json")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    results = json.loads(file.read_text()) if file.exists() else {}
+    for piece in given.pieces or PIECES:
+        results.pop("duel", None)  # It was about earlier winners.
+        if piece == "tuner":
+            results[piece] = run_tuner(model, settings, given.minutes / 3)
+        elif piece == "optuna":
+            with real_rig(model, settings) as rig:
+                results[piece] = run_optuna(rig, given.minutes)
+        elif {"tuner", "optuna"} <= results.keys():
+            with real_rig(model, settings) as rig:
+                results[piece] = run_duel(rig, results, given.rounds)
+        else:
+            parser.error(f"The duel needs the results of both searches in {file}.")
+        file.write_text(json.dumps(results, indent=1))
+    return report(results) if "duel" in results else True
+
+
 if __name__ == "__main__":
-    sys.exit(not main(*sys.argv[1:]))
+    sys.exit(not main())

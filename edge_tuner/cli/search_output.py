@@ -8,7 +8,7 @@ import msgspec
 
 from edge_tuner.app.tuning.calibrations import CalibrationStatus
 from edge_tuner.app.tuning.searches import SearchProgress
-from edge_tuner.app.tuning.tuning import StoredTuning, changes_to_apply
+from edge_tuner.app.tuning.tuning import StoredTuning, changes_to_apply, measured_numbers
 from edge_tuner.cli.output import print_json, print_table, say, tell
 from edge_tuner.machine.machine import Machine
 from edge_tuner.schema.errors import BadInputError
@@ -64,6 +64,8 @@ def _print_tuning(tuning: StoredTuning, *, as_json: bool, applying: bool, stoppe
         tell(f"{'It was stopped' if stopped else 'The budget ran out'}. {_RESUME_ADVICE}")
     elif changes and not applying:
         _tell_how_to_take(changes)
+    if len(measured_numbers(record)) > 1 and not as_json:
+        tell("To write any measured set-up into a project file, repeat the command with --take NUMBER.")
 
 
 def _tell_how_to_take(changes: Changes) -> None:

@@ -1,36 +1,32 @@
-"""Calibrations, tunings and capacity sweeps as text and as JSON, for the window and the commands alike."""
+"""Tunings and capacity sweeps as text and as JSON, for the window and the commands alike."""
+
+import math
 
 import msgspec
 
 from edge_tuner.results.measures import MEASURES
 from edge_tuner.results.wording import SIMULATED, Row
-from edge_tuner.schema.plan.model import CHAT, SPEAK, TRANSCRIBE
-from edge_tuner.schema.plan.speeds import KNOTS, Calibration
+from edge_tuner.schema.plan.model import CHAT
+from edge_tuner.schema.project.load import Load
 from edge_tuner.schema.project.project import TUNABLES
-from edge_tuner.schema.project.speech import FRAME_S
-from edge_tuner.schema.run.audio import SPOKEN_TOKEN_S
 from edge_tuner.schema.run.records import PIPELINE
-from edge_tuner.schema.run.trials import CURRENT, Capacity, CapacityPoint, Figures, TuningRecord
+from edge_tuner.schema.run.trials import (
+    CURRENT,
+    Capacity,
+    CapacityPoint,
+    Figures,
+    Finding,
+    Relief,
+    TuningRecord,
+)
 from edge_tuner.schema.units import count_of, format_bytes, format_ms, format_seconds
-from edge_tuner.search.goals import hears_worse, holds, latency_name
-from edge_tuner.search.tuner.findings import current_wer, goal_of, mean_of, runs_of, title_of
+from edge_tuner.search.goals import WITHIN_TARGETS, hears_worse, holds, latency_name, latency_target_ms
+from edge_tuner.search.tuner.caveats import caveats_of
+from edge_tuner.search.tuner.findings import title_of
+from edge_tuner.search.tuner.scores import current_wer, goal_of, mean_of, runs_of
+from edge_tuner.search.tuner.standings import chosen_by, disagreements, misses_targets, prediction_for
 
 UNFINISHED = "It is not finished, so no gain is claimed yet."
-
-
-def cost_table(calibration: Calibration) -> tuple[list[Row], Row]:
-    """Returns a row for each count of cores, with the time for outputs of several sizes, and the header."""
-    frames_per_s = 1 / (FRAME_S * calibration.speeds.speech_length)
-    sizes = {
-        CHAT: {f"{tokens} tok": tokens for tokens in KNOTS},
-        SPEAK: {f"{seconds} s of speech": round(seconds * frames_per_s) for seconds in (1, 3, 10)},
-        TRANSCRIBE: {f"{seconds} s heard": round(seconds / SPOKEN_TOKEN_S) for seconds in (3, 10, 30)},
-    }.get(calibration.task, {})
-    rows = [
-        (str(measured.cores), *(format_ms(1000 * measured.cost.time_s(size)) for size in sizes.values()))
-        for measured in calibration.speeds.by_cores
-    ]
-    return rows, ("Cores", *sizes)
 
 
 def goal_labels(task: str) -> dict[str, str]:
@@ -40,13 +36,34 @@ def goal_labels(task: str) -> dict[str, str]:
 
 
 def finalist_header(record: TuningRecord) -> Row:
+    """A line break parts each column's basis or statistic from its figure."""
+    figure = _goal_column(record)
     basis = "Simulated" if record.simulated else "Measured"
-    word_errors = () if current_wer(record) is None else ("Word errors",)
-    return "Set-up", "Predicted", basis, "Runs", "Total time", "Memory", *word_errors, "Note"
+    word_errors = () if current_wer(record) is None else ("Word\nerror rate",)
+    return (
+        "#",
+        "Set-up",
+        f"Predicted\n{figure}",
+        f"{basis}\n{figure}",
+        "Runs",
+        "p50\ntotal time",
+        "Peak\nmemory",
+        *word_errors,
+        "Note",
+    )
 
 
-def _listed_candidates(record: TuningRecord) -> tuple[int, ...]:
-    """Returns the indexes of the current settings and the finalists, or none before the search has ended."""
+def _goal_column(record: TuningRecord) -> str:
+    """Returns the goal's figure, in words that are short enough for a column."""
+    short = {"load": "% in targets", "memory": "peak memory", "energy": "mean energy"}
+    return short.get(record.project.search.goal) or goal_of(record).figure
+
+
+def listed_candidates(record: TuningRecord) -> tuple[int, ...]:
+    """Returns the current settings and the finalists, or none before the search has ended.
+
+    A set-up's place here is the number by which users choose it.
+    """
     return (CURRENT, *record.finalists) if record.candidates else ()
 
 
@@ -55,18 +72,21 @@ def _completed_runs(record: TuningRecord, index: int) -> list[Figures]:
 
 
 def finalist_rows(record: TuningRecord) -> list[Row]:
-    return [_finalist_row(record, index) for index in _listed_candidates(record)]
+    listed = enumerate(listed_candidates(record))
+    return [(str(number), *_finalist_row(record, index)) for number, index in listed]
 
 
 def _finalist_row(record: TuningRecord, index: int) -> Row:
     goal = goal_of(record)
     candidate = record.candidates[index]
     runs = runs_of(record, index)
+    prediction = prediction_for(record, index)
+    predicted = goal.value(prediction) if prediction else None
     values = [goal.value(run) or 0 for run in runs if run]
     wer = f"{mean_of(runs, 'wer'):.1%}" if values else "–"
     return (
         title_of(candidate),
-        goal.show(goal.value(candidate.predicted) or 0) if candidate.predicted else "–",
+        "–" if predicted is None else goal.show(predicted),
         goal.show(sum(values) / len(values)) if values else "–",
         str(len(runs)),
         format_ms(mean_of(runs, "e2e_p50_ms") or None),
@@ -82,7 +102,7 @@ def _finalist_note(record: TuningRecord, index: int) -> str:
     if errors := [trial.error for trial in record.trials if trial.candidate == index and not trial.figures]:
         return f"Failed: {errors[0]}"
     if not runs:
-        return "No time to measure" if finding else ""
+        return "Not measured" if finding else ""
     if lost := sum(run.lost for run in runs):
         return f"Lost {count_of(lost, 'request')}"
     usual_wer = current_wer(record)
@@ -92,6 +112,8 @@ def _finalist_note(record: TuningRecord, index: int) -> str:
         return "Missed the targets"
     if finding and finding.outcome != "none" and finding.winner == index:
         return "Winner"
+    if any(gap.candidate == index for gap in disagreements(record)):
+        return "Mispredicted"
     return ""
 
 
@@ -108,7 +130,12 @@ def method(record: TuningRecord) -> str:
 
 
 def verdict_lines(record: TuningRecord) -> list[str]:
-    lines = [record.finding.text if record.finding else UNFINISHED, *record.remarks]
+    finding = record.finding
+    lines = [UNFINISHED]
+    if finding:
+        caveats = caveats_of(record.candidates[finding.winner].changes)
+        lines = [finding.text, *caveats, *_shortfall_lines(record, finding)]
+    lines += (*disagreement_lines(record), *record.remarks)
     if not record.finding and record.candidates:
         trial_s = mean_of([record.candidates[CURRENT].predicted], "duration_s")
         lines.append(f"A trial takes about {format_seconds(trial_s)}, and a gain needs at least eight.")
@@ -120,6 +147,68 @@ def verdict_lines(record: TuningRecord) -> list[str]:
     if record.simulated:
         lines.append(SIMULATED)
     return lines
+
+
+def caveat_lines(record: TuningRecord, number: int) -> list[str]:
+    """Returns what anyone who applies this set-up must be told."""
+    return list(caveats_of(record.candidates[listed_candidates(record)[number]].changes))
+
+
+def falls_short(record: TuningRecord) -> bool:
+    """Returns whether a tuning is finished, and even the set-up that it ends with misses the targets."""
+    return bool(record.finding and misses_targets(record, chosen_by(record, record.finding)))
+
+
+def _shortfall_lines(record: TuningRecord, finding: Finding) -> list[str]:
+    if not (falls_short(record) and record.load):
+        return []
+    runs = runs_of(record, chosen_by(record, finding))
+    wait_ms = mean_of(runs, "ttfb_p95_ms")
+    target_ms = latency_target_ms(record.project)
+    subject = {
+        "gain": "It still misses",
+        "keep": "The current settings miss",
+        "none": "The nearest one misses",
+    }
+    share = math.floor(100 * round(mean_of(runs, "attainment"), 6))
+    miss = f"{subject[finding.outcome]} the targets: {share}% of requests meet them, not {WITHIN_TARGETS:.0%}"
+    if 0 < target_ms < wait_ms:
+        miss += f", and {latency_name(record.task)} is {format_ms(wait_ms)} against {format_ms(target_ms)}"
+    if not record.relief:
+        return [f"{miss}.", *(() if finding.outcome == "none" else ("Try less load or a smaller model.",))]
+    return [
+        f"{miss}.",
+        _relief_line(record.relief, record.load, several_models=bool(record.project.services)),
+    ]
+
+
+def _relief_line(relief: Relief, load: Load, *, several_models: bool) -> str:
+    ways = []
+    if share := relief.load_share:
+        users = f" ({round(share * load.concurrency):,} at once)" if load.mode == "concurrency" else ""
+        ways.append(f"with {1 - share:.0%} less load{users}")
+    if share := relief.step_time_share:
+        models = "smaller models that are" if several_models else "a smaller model that is"
+        ways.append(f"with {models} {math.ceil(10 / share) / 10:g} times as fast")
+    if not ways:
+        return "By simulation, neither less load nor a smaller model would meet them: loosen the targets."
+    no_use = "" if relief.load_share else " Less load alone would not."
+    return f"By simulation, it would meet them {', or '.join(ways)}.{no_use}"
+
+
+def disagreement_lines(record: TuningRecord) -> list[str]:
+    """Returns a sentence on the widest gap between a prediction and its trials, if there is a wide one."""
+    if not (gaps := disagreements(record)):
+        return []
+    widest = gaps[0]
+    number = listed_candidates(record).index(widest.candidate)
+    where = "the current settings" if widest.candidate == CURRENT else f"set-up {number}"
+    others = f", and {len(gaps) - 1} more were far off" if gaps[1:] else ""
+    return [
+        f"Prediction and measurement disagree: {latency_name(record.task)} was predicted at "
+        f"{format_ms(widest.predicted_ms)} for {where} and measured at {format_ms(widest.measured_ms)}"
+        f"{others}. The tuner therefore measures more, and goes by what it measures."
+    ]
 
 
 def tuning_json(record: TuningRecord) -> dict[str, object]:
@@ -134,18 +223,22 @@ def tuning_json(record: TuningRecord) -> dict[str, object]:
         "changes": record.candidates[finding.winner].changes if finding else {},
         "gain": finding.gain if finding else None,
         "interval": finding.interval if finding else None,
+        "meets_targets": not falls_short(record) if finding else None,
+        "relief": msgspec.to_builtins(record.relief),
+        "mispredicted": bool(disagreements(record)),
         "chunks": record.chunks.changes if record.chunks else None,
         "spent_s": round(record.spent_s, 1),
         "searched": len(record.candidates),
-        "candidates": [_candidate_json(record, index) for index in _listed_candidates(record)],
+        "candidates": [_candidate_json(record, index) for index in listed_candidates(record)],
     }
 
 
 def _candidate_json(record: TuningRecord, index: int) -> dict[str, object]:
     candidate = record.candidates[index]
     return {
+        "number": listed_candidates(record).index(index),
         "changes": candidate.changes,
-        "predicted": msgspec.to_builtins(candidate.predicted),
+        "predicted": msgspec.to_builtins(prediction_for(record, index)),
         "measured": msgspec.to_builtins(_completed_runs(record, index)),
         "errors": [trial.error for trial in record.trials if trial.candidate == index and trial.error],
     }
@@ -159,7 +252,7 @@ def capacity_table(capacity: Capacity) -> tuple[list[Row], Row]:
     points.sort(key=lambda pair: pair[0].users)
     counts_tokens = capacity.task != PIPELINE and MEASURES[capacity.task].counts_tokens
     throughput = ("Throughput",) if counts_tokens else ()
-    header = "Users", "Basis", latency_name(capacity.task), "Total time", *throughput, "Within targets"
+    header = "Users", "Basis", latency_name(capacity.task), "p50 total time", *throughput, "Within targets"
     return [_capacity_row(point, basis, counts_tokens=counts_tokens) for point, basis in points], header
 
 

@@ -57,7 +57,7 @@ def test_a_stopped_tuning_resumes_and_its_verdict_rests_on_real_trials(request, 
     assert Path(result["folder"]) == folder
     assert (result["engine"], result["simulated"], result["finished"]) == (engine.name, False, True)
     assert record["calibration_error"] == calibration["error"]
-    assert record["candidates"] == stopped["candidates"]
+    assert record["candidates"][: len(stopped["candidates"])] == stopped["candidates"]
     assert record["trials"][: len(stopped["trials"])] == stopped["trials"]
     assert len(record["trials"]) > len(stopped["trials"])
 

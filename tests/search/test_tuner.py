@@ -16,7 +16,8 @@ from edge_tuner.search.capacity import measure_capacity, predicted_capacity, wit
 from edge_tuner.search.goals import GOALS, figures_of, holds
 from edge_tuner.search.rig import StoppedError
 from edge_tuner.search.tuner.chunks import propose_chunks
-from edge_tuner.search.tuner.findings import pareto_front, runs_of
+from edge_tuner.search.tuner.findings import pareto_front
+from edge_tuner.search.tuner.scores import runs_of
 from edge_tuner.search.wording import finalist_rows, verdict_lines
 from edge_tuner.storage.projects import read_project
 from edge_tuner.storage.tunings import read_tuning, stored_tunings
@@ -37,7 +38,7 @@ def winner_of(record):
 
 def test_a_gain_is_confirmed_by_fresh_interleaved_runs_on_the_same_requests():
     rig = rig_for(noise=0.02)
-    record = rig.tune()
+    record = rig.tune(learns=True)
     finding = record.finding
     confirming = [trial.candidate for trial in record.trials if trial.confirming]
     assert finding.outcome == "gain"
@@ -109,7 +110,8 @@ def test_crashes_are_not_counted_as_comparisons_nor_taken_for_overload():
     rig = rig_for()
     kept = []
     rig.truth = lambda arrangement: None if arrangement.changes else rig.speeds
-    assert "0 others measured). 3 more failed to run" in rig.tune().finding.text
+    record = rig.tune()
+    assert f"0 others measured). {len(record.finalists)} more failed to run" in record.finding.text
     rig.truth = lambda _: None
     with pytest.raises(EdgeTunerError, match=r"No set-up could be run\. It crashed"):
         rig.tune(keep=kept.append)
@@ -133,7 +135,7 @@ def test_nothing_wins_by_shedding_requests():
             *(figures_of(summary, rig.arrange({}), real=False) for summary in (shedding, plain))
         )
     record = rig_for(queue_size=0).tune()
-    assert [run.lost for run in runs_of(record, record.finding.winner)] == [0] * 4
+    assert {run.lost for run in runs_of(record, record.finding.winner)} == {0}
 
 
 def test_arrangements_share_engines_unless_what_is_started_differs():
@@ -344,6 +346,11 @@ def test_the_command_is_stopped_resumes_and_applies_only_what_it_tuned(tmp_path)
     after = read_project(project)
     assert (after != before) == found["applied"] == (found["outcome"] == "gain")
     assert replace(after, class_table=before.class_table) == before
+    assert "measured no set-up 99" in cli(*arguments, "--take", 99, status=2).stderr
+    cli(*arguments, "--take", 0)
+    assert read_project(project) == before
+    taken = cli_json(*arguments, "--take", 1)
+    assert taken["changes"] == found["candidates"][1]["changes"] != {}
 
 
 @pytest.mark.parametrize(
@@ -353,6 +360,7 @@ def test_the_command_is_stopped_resumes_and_applies_only_what_it_tuned(tmp_path)
         (("--budget", "soon"), "such as 90s"),
         (("--hold", "engins"), "Did you mean engines"),
         (("--apply",), "needs a project file"),
+        (("--take", "1"), "--take needs a project file"),
         (("--goal", "load", "--target", "ttfb_ms=0"), "at least one target"),
         (("--endpoint", "http://127.0.0.1:1"), "nothing to tune"),
     ],

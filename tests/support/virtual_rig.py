@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from edge_tuner.schema.plan.device import Reading
+from edge_tuner.schema.plan.evidence import Evidence
 from edge_tuner.schema.plan.speeds import KNOTS, CoreCost, Speeds, StepCost
 from edge_tuner.schema.run.trials import TuningRecord
 from edge_tuner.search.prediction.figures import predict_summary
@@ -92,11 +93,14 @@ class VirtualRig(WorkerRig):
         self.now += seconds
         self.stop.check()
 
-    def tune(self, record=None, keep=lambda _: None):
+    def tune(self, record=None, keep=lambda _: None, learns=False):
+        """Unless it `learns`, which is slow, its calibration is for other settings than any trial's."""
         project = self._setup.project
         record = record or TuningRecord(
             version="", started="", engine="vllm", simulated=False, project=project, workload_digest=""
         )
         until_s = self.now + 60 * project.search.budget_min
         speeds = self.speeds if project.services else {"": self.speeds}
-        return Tuner(self, record, speeds, keep, start_s=START_S, until_s=until_s).tune()
+        settings = None if learns else {"precision": "another"}
+        evidence = {name: Evidence(speeds=own, settings=settings) for name, own in speeds.items()}
+        return Tuner(self, record, evidence, keep, start_s=START_S, until_s=until_s).tune()

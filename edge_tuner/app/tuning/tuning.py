@@ -1,14 +1,18 @@
-"""Finds the stored tuning of a set-up, and applies its winner."""
+"""Finds the stored tuning of a set-up, and applies its winner or another measured set-up."""
 
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from edge_tuner.app.project.services.setup import AnySetup
-from edge_tuner.app.tuning.changes import with_changes
+from edge_tuner.app.project.services.setup import AnySetup, planned_with
+from edge_tuner.app.tuning.changes import with_changes, with_settings_of
+from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.project.project import Project
-from edge_tuner.schema.run.trials import Changes, TuningRecord
+from edge_tuner.schema.project.services import service_projects
+from edge_tuner.schema.run.trials import CURRENT, Changes, TuningRecord
+from edge_tuner.search.tuner.scores import runs_of
+from edge_tuner.search.wording import listed_candidates
 from edge_tuner.storage.tunings import stored_tunings
 
 
@@ -52,6 +56,45 @@ def changes_to_apply(record: TuningRecord) -> Changes:
     return record.candidates[record.finding.winner].changes | chunk_changes
 
 
-def applied(record: TuningRecord, setup: AnySetup) -> Project:
-    """Returns the set-up's project with a tuning's changes."""
-    return with_changes(setup, changes_to_apply(record))
+def winner_number(record: TuningRecord) -> int | None:
+    """Returns the number of the set-up that the verdict advises, or None if it advises no change."""
+    if not (record.finding and changes_to_apply(record)):
+        return None
+    return listed_candidates(record).index(record.finding.winner)
+
+
+def measured_numbers(record: TuningRecord) -> list[int]:
+    """Returns the numbers of the set-ups that have completed a trial. Any of them can be applied."""
+    return [number for number, index in enumerate(listed_candidates(record)) if any(runs_of(record, index))]
+
+
+def applied(record: TuningRecord, setup: AnySetup, number: int) -> Project:
+    """Returns the project that was tuned, with the changes of a measured set-up. Raises BadInputError."""
+    if number not in (numbers := measured_numbers(record)):
+        choices = ", ".join(map(str, numbers)) or "none yet"
+        raise BadInputError(f"The tuning measured no set-up {number}. Those that it measured: {choices}.")
+    candidate = record.candidates[listed_candidates(record)[number]]
+    changes = changes_to_apply(record) if number == winner_number(record) else candidate.changes
+    tuned = replace(record.project, playground=setup.project.playground, search=setup.project.search)
+    return with_changes(planned_with(setup, tuned), changes)
+
+
+def number_in_use(record: TuningRecord, setup: AnySetup) -> int | None:
+    """Returns which of a tuning's set-ups the project is now, or None if it has changed in another way."""
+    if is_about(record, setup):
+        return CURRENT
+    same_models = service_projects(record.project).keys() == setup.services.keys()
+    if not (same_models and record.engine == engine_names(setup)):
+        return None
+    if not are_same_for_tuning(with_settings_of(setup.project, record.project), setup.project):
+        return None
+    numbers = measured_numbers(record)
+    return next((number for number in numbers if applied(record, setup, number) == setup.project), None)
+
+
+def tuning_to_choose_from(setup: AnySetup) -> TuningRecord:
+    """Returns the newest tuning of these settings, or the one that they came from. Raises BadInputError."""
+    for _, record in stored_tunings(setup.host.machine.address):
+        if measured_numbers(record) and number_in_use(record, setup) is not None:
+            return record
+    raise BadInputError("No tuning of these settings has measured a set-up. Give the options that it had.")

@@ -17,7 +17,7 @@ from edge_tuner.app.tuning.changes import differences, with_settings_of
 from edge_tuner.app.tuning.searches import sweep_order, tuning_order
 from edge_tuner.cli.commands.plan import require_fit, warn_of_device_file
 from edge_tuner.cli.options import Json, LoadOptions, PlanOptions
-from edge_tuner.cli.output import tell
+from edge_tuner.cli.output import print_json, tell
 from edge_tuner.cli.run_console import RunConsole
 from edge_tuner.cli.run_preparation import with_engine_checked
 from edge_tuner.cli.search_output import print_capacity, report_search
@@ -27,8 +27,10 @@ from edge_tuner.kinds.table import KINDS
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.project.project import AUTO, Project
 from edge_tuner.schema.project.services import service_projects
+from edge_tuner.schema.project.tunables import Value
 from edge_tuner.search.rig import StopFlag
 from edge_tuner.search.tuner.space import groups_for
+from edge_tuner.search.wording import caveat_lines
 from edge_tuner.storage.projects import read_project, write_project
 
 _MINUTES_PER_UNIT = {"s": 1 / 60, "": 1, "m": 1, "min": 1, "h": 60}
@@ -69,13 +71,27 @@ def _is_about(saved: Project, setup: Setup) -> bool:
     return same_engine and (saved.device, saved.model) == (tuned.device, tuned.model)
 
 
-def _write_winner(tuned: Project, setup: AnySetup, file: Path) -> None:
-    """Writes the set-up that was measured, with its options. The file keeps its workload and targets."""
+def _write_set_up(tuned: Project, setup: AnySetup, file: Path) -> dict[str, Value]:
+    """Writes the set-up that was measured, with its options, and returns what that changed in the file.
+
+    The file keeps its workload and targets.
+    """
     saved = _read_project_to_update(file, setup)  # again, since it may have been edited during the search
     written = with_settings_of(tuned, saved)
     write_project(written, file)
     changes = differences(setup, saved, written)
-    tell(f"Wrote {file}: {', '.join(f'{key}={value}' for key, value in changes.items())}")
+    written_keys = ", ".join(f"{key}={value}" for key, value in changes.items())
+    tell(f"Wrote {file}: {written_keys or 'no change'}")
+    return changes
+
+
+def _take_set_up(number: int, setup: AnySetup, file: Path, *, as_json: bool) -> None:
+    record = tuning.tuning_to_choose_from(setup)
+    changes = _write_set_up(tuning.applied(record, setup, number), setup, file)
+    for caveat in caveat_lines(record, number):
+        tell(caveat)
+    if as_json:
+        print_json({"applied": True, "number": number, "changes": changes})
 
 
 def tune(
@@ -95,15 +111,28 @@ def tune(
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the tuning that was stopped.")] = False,
     apply: Annotated[bool, typer.Option("--apply", help="Write the winner into the project file.")] = False,
+    take: Annotated[
+        int | None,
+        typer.Option(
+            metavar="NUMBER",
+            help="Search nothing, and write this set-up of the last tuning into the project file.",
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Search for the best set-up in simulation, and confirm it on real engines."""
     file = project_file(options)
-    if apply and not file:
-        raise BadInputError("--apply needs a project file. Make one with: edge-tuner plan --save PROJECT")
+    if (apply or take is not None) and not file:
+        flag = "--apply" if apply else "--take"
+        raise BadInputError(f"{flag} needs a project file. Make one with: edge-tuner plan --save PROJECT")
+    if take is not None and resume:
+        raise BadInputError("--take runs no search, so it does not go with --resume.")
     options = _with_search_settings(options, budget, goal=goal, hold=",".join(hold) if hold else None)
     setup = build_setup(options, load, prepare=with_engine_checked)
     warn_of_device_file(setup)
+    if file and take is not None:
+        _take_set_up(take, setup, file, as_json=as_json)
+        return
     with closing(RunConsole(preload=False)) as console:
         console.use(setup.host.machine)
         if not readiness.fits(setup):
@@ -111,8 +140,13 @@ def tune(
         saved = _read_project_to_update(file, setup) if apply and file else None
         search = console.search(tuning_order(setup, resume=resume), setup)
     status = report_search(search, as_json=as_json, applying=apply)
-    if saved and file and search.tuning and tuning.changes_to_apply(search.tuning.record):
-        _write_winner(tuning.applied(search.tuning.record, setup), setup, file)
+    if (
+        saved
+        and file
+        and search.tuning
+        and (winner := tuning.winner_number(search.tuning.record)) is not None
+    ):
+        _write_set_up(tuning.applied(search.tuning.record, setup, winner), setup, file)
     raise typer.Exit(status)
 
 

@@ -8,6 +8,8 @@ from PySide6.QtWidgets import QAbstractItemView, QTableView, QTableWidget, QTabl
 
 from edge_tuner.gui.widgets.building_blocks import as_tip
 
+_WIDEST_BESIDE_PX = 110  # of a column beside a wide one
+
 
 def style_table(table: QTableView, name: str) -> None:
     table.setAccessibleName(name)
@@ -30,8 +32,10 @@ def style_table(table: QTableView, name: str) -> None:
 class TextTable(QTableWidget):
     """Shows a few rows of plain text, in columns that share its width."""
 
-    def __init__(self, name: str, *, wrap: bool = False) -> None:
+    def __init__(self, name: str, *, wrap: bool = False, wide_column: int | None = None) -> None:
+        """A `wide_column` gets all the width that the others do not need."""
         super().__init__()
+        self._wide_column = wide_column
         style_table(self, name)
         self.setWordWrap(wrap)
         self.verticalHeader().setDefaultSectionSize(24)
@@ -71,6 +75,10 @@ class TextTable(QTableWidget):
         ]
         if self.wordWrap():  # one long text must not squeeze the other columns
             wanted = [min(width, 130) for width in wanted]
+        if self._wide_column is not None and self._wide_column < len(wanted):
+            wanted = [min(width - 12, _WIDEST_BESIDE_PX) for width in wanted]
+            others = sum(wanted) - wanted[self._wide_column]
+            wanted[self._wide_column] = max(_WIDEST_BESIDE_PX, self.viewport().width() - others)
         for position, width in enumerate(wanted):
             self.setColumnWidth(position, self.viewport().width() * width // sum(wanted))
         if self.wordWrap():

@@ -1,19 +1,21 @@
 """What a tuning's trials show."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
+from pathlib import PurePath
 from statistics import fmean
 from typing import NamedTuple
 
 from edge_tuner.kinds.settings import ALL_TUNABLES
 from edge_tuner.results.comparisons.noise import mean_interval
-from edge_tuner.schema.run.trials import CURRENT, Candidate, Figures, Finding, TuningRecord
+from edge_tuner.schema.run.trials import CURRENT, Candidate, Finding, TuningRecord
 from edge_tuner.schema.units import count_of, format_bytes, format_ms
-from edge_tuner.search.goals import GOALS, NOTABLE_GAIN, WITHIN_TARGETS, Goal, hears_worse, latency_name
+from edge_tuner.search.goals import NOTABLE_GAIN, Goal, latency_name
+from edge_tuner.search.tuner.scores import Runs, goal_of, mean_of, mean_score, runs_of
+from edge_tuner.search.tuner.standings import Standings
 
 _NOTABLE_LOSS = 0.1  # a winner that makes another figure worse by more than this share says so
-
-Runs = Sequence[Figures | None]  # None stands for a run that crashed
 
 
 class _Gain(NamedTuple):
@@ -35,48 +37,13 @@ def _change_in_words(key: str, value: bool | float | str) -> str:
     if own_key == "engines":
         return count_of(int(value), f"{service} engine".strip())
     tunable = ALL_TUNABLES[own_key]
-    words = f"{tunable.label} {tunable.show(value)}".lower().replace("gib", "GiB")
+    if own_key == "draft_model":
+        words = f"{tunable.label.lower()} {PurePath(str(value)).name}"
+    else:
+        words = f"{tunable.label} {tunable.show(value)}".lower()
+        words = re.sub(r"\b(kv|cpu|gpu)\b", lambda short: short[0].upper(), words)
+        words = words.replace("gib", "GiB").replace("mib", "MiB")
     return f"{service} {words}".strip()
-
-
-def goal_of(record: TuningRecord) -> Goal:
-    """Returns the project's goal. It also rules out a run that hears clearly worse than the current ones."""
-    goal = GOALS[record.project.search.goal]
-    if goal is GOALS["ttfb"]:
-        goal = goal._replace(figure=latency_name(record.task))
-    if (usual_wer := current_wer(record)) is None:
-        return goal
-    admits = goal.admits
-    return goal._replace(admits=lambda figures: admits(figures) and not hears_worse(figures, usual_wer))
-
-
-def current_wer(record: TuningRecord) -> float | None:
-    """Returns the highest word error rate that the current settings have shown, if any was measured."""
-    rates = [run.wer for run in runs_of(record, CURRENT) if run and run.wer is not None]
-    return max(rates, default=None)
-
-
-def runs_of(record: TuningRecord, candidate: int, *, confirming: bool | None = None) -> list[Figures | None]:
-    """Returns the figures of a candidate's trials, with None for one that crashed.
-
-    With `confirming`, it returns only the confirming trials, or only the others.
-    """
-    return [
-        trial.figures
-        for trial in record.trials
-        if trial.candidate == candidate and confirming in (None, trial.confirming)
-    ]
-
-
-def mean_score(goal: Goal, runs: Runs) -> float:
-    """Returns the geometric mean of the scores. It is infinite with no runs, or if one is ruled out."""
-    return math.exp(fmean(math.log(goal.score(run)) for run in runs)) if runs else math.inf
-
-
-def mean_of(runs: Runs, name: str) -> float:
-    """Returns the mean of one figure over the runs that did not crash, or 0 if there are none."""
-    values = [getattr(run, name) or 0 for run in runs if run]
-    return fmean(values) if values else 0.0
 
 
 def _show_score(goal: Goal, score: float) -> str:
@@ -93,12 +60,14 @@ def without_challenger(record: TuningRecord) -> Finding:
     """Returns the finding of a tuning in which no finalist did better than the current settings."""
     goal = goal_of(record)
     runs = runs_of(record, CURRENT)
-    score = mean_score(goal, runs)
+    standings = Standings(record)
+    score = standings.score(CURRENT)
     tried = {trial.candidate for trial in record.trials} - {CURRENT}
     crashed = {index for index in tried if not all(runs_of(record, index))}
     simulated = count_of(len(record.candidates), "set-up")
     compared = f"{simulated} simulated, and {len(tried - crashed)} others measured"
     unknown = f" {len(crashed)} more failed to run, and might have been better." if crashed else ""
+    unknown += _left_open(record, standings)
     if math.isinf(score):
         return Finding(
             outcome="none",
@@ -113,6 +82,17 @@ def without_challenger(record: TuningRecord) -> Finding:
         text=f"Keep {kept} as it is: {goal.figure} is {_show_score(goal, score)}, "
         f"and no other set-up did better ({compared}).{unknown}",
     )
+
+
+def _left_open(record: TuningRecord, standings: Standings) -> str:
+    """Returns a sentence, with a space before it, on the finalists that the trials have not ruled out."""
+    unmeasured = [index for index in record.finalists if not runs_of(record, index)]
+    doubts = []
+    if unmeasured:
+        doubts.append(f"there was no time to measure {count_of(len(unmeasured), 'set-up')}")
+    if rivals := standings.open_rivals():
+        doubts.append(f"noise could hide a gain in {count_of(len(rivals), 'set-up')}")
+    return f" However, {' and '.join(doubts)}." if doubts else ""
 
 
 def from_pairs(record: TuningRecord) -> Finding:
@@ -183,8 +163,6 @@ def _compare_scores(duel: _Duel) -> Finding:
     direction = "higher" if goal.higher_is_better else "lower"
     text = f"Change to {duel.title}: {goal.figure} is {amount} {direction}, {figures} ({interval})."
     text += _trade_offs(duel)
-    if goal.higher_is_better and mean_of(duel.challenger_runs, "attainment") < WITHIN_TARGETS:
-        text += f" That is short of {WITHIN_TARGETS:.0%}, so it too holds less than the trials' load."
     return Finding(
         outcome="gain", text=text, winner=duel.challenger, gain=gain.mean, interval=(gain.low, gain.high)
     )
@@ -224,7 +202,7 @@ def _trade_offs(duel: _Duel) -> str:
     """Returns a sentence, with a space before it, on the figures that the challenger makes worse, if any."""
     side_figures: dict[str, tuple[str, Callable[[float], str]]] = {
         duel.latency_name: ("ttfb_p95_ms", format_ms),
-        "total time": ("e2e_p50_ms", format_ms),
+        "p50 total time": ("e2e_p50_ms", format_ms),
         "memory": ("memory_bytes", format_bytes),
         "the word error rate": ("wer", "{:.1%}".format),
     }

@@ -9,7 +9,7 @@ from edge_tuner.schema.project.services import service_projects
 from edge_tuner.schema.run.trials import Candidate, Changes, TuningRecord
 from edge_tuner.search.goals import GOALS, NOTABLE_GAIN
 from edge_tuner.search.rig import Arrangement, Rig, key_of
-from edge_tuner.search.tuner.findings import goal_of, mean_score, runs_of
+from edge_tuner.search.tuner.scores import goal_of, mean_score, runs_of
 from edge_tuner.search.tuner.space import SHARING_KEY, held_keys, is_held
 from edge_tuner.tasks.table import TASKS
 

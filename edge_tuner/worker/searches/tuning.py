@@ -10,13 +10,15 @@ from edge_tuner import __version__
 from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.runs.workloads import workload_of
 from edge_tuner.app.tuning import readiness
+from edge_tuner.app.tuning.calibrations import read_calibration_status
 from edge_tuner.app.tuning.tuning import StoredTuning, engine_names, last_tuning
 from edge_tuner.results.folder import claim_folder
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
-from edge_tuner.schema.plan.speeds import Speeds
+from edge_tuner.schema.plan.evidence import Evidence
 from edge_tuner.schema.run.trials import TuningRecord
 from edge_tuner.schema.search_messages import TuningStored
 from edge_tuner.search.tuner.tuner import Tuner
+from edge_tuner.storage.calibrations import read_evidence
 from edge_tuner.storage.files.document import SERVICES_FORMAT
 from edge_tuner.storage.tunings import held_tuning, read_tuning, tunings_folder, write_tuning
 from edge_tuner.worker.searches.calibration import make_calibrations
@@ -45,17 +47,20 @@ def _search(setup: AnySetup, context: SearchContext, start: StoredTuning, began_
         context.announce(TuningStored(folder.name, updated))
 
     keep(record)
-    speeds = dict.fromkeys(setup.services, Speeds())
+    evidence = {
+        name: Evidence(speeds=read_calibration_status(service).speeds)
+        for name, service in setup.services.items()
+    }
     start_s = _SIMULATED_START_S
     if not readiness.is_simulated(setup):
         calibrations = make_calibrations(setup, context, keep_fresh=True)
-        speeds |= {name: calibration.speeds for name, calibration in calibrations.items()}
+        evidence |= {name: read_evidence(calibration) for name, calibration in calibrations.items()}
         start_s = fmean(calibration.start_s for calibration in calibrations.values())
         error = max(calibration.error for calibration in calibrations.values())
         record = replace(record, calibration_error=error, spent_s=record.spent_s + time.monotonic() - began_s)
     until_s = began_s + 60 * setup.project.search.budget_min
     rig = WorkerRig(setup, context, folder)
-    Tuner(rig, record, speeds, keep, start_s=start_s, until_s=until_s).tune()
+    Tuner(rig, record, evidence, keep, start_s=start_s, until_s=until_s).tune()
 
 
 def _new_tuning(setup: AnySetup, digest: str) -> StoredTuning:

@@ -1,18 +1,19 @@
 """The Tune page's two plots: candidates with their trade-off front, and latency against users."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor
 
 from edge_tuner.gui.shell.theme import colors
-from edge_tuner.gui.widgets.building_blocks import label, set_tip
+from edge_tuner.gui.widgets.building_blocks import as_tip, label, set_tip
 from edge_tuner.gui.widgets.chart import ChartWidget, legend_entry
 from edge_tuner.schema.project.project import Project
 from edge_tuner.schema.run.trials import CURRENT, Capacity, CapacityPoint, Figures, TuningRecord
 from edge_tuner.schema.units import GIB, format_ms
 from edge_tuner.search.goals import holds, latency_name, latency_target_ms
-from edge_tuner.search.tuner.findings import goal_of, pareto_front, runs_of, title_of
+from edge_tuner.search.tuner.findings import pareto_front, title_of
+from edge_tuner.search.tuner.scores import Runs, goal_of, runs_of
 
 # isort: split
 import pyqtgraph as pg  # after PySide6, or it would choose PyQt6 where both are installed
@@ -30,6 +31,9 @@ class _PointChart(ChartWidget):
         super().__init__(self.title, suffix=suffix)
         self.plot.setMouseEnabled(x=False, y=False)
         self.plot.setLimits(minXRange=1e-4)
+
+    def fit_height(self) -> None:
+        """Keeps the range that `_frame` gave it, whatever its size."""
 
     def _add(self, item: pg.GraphicsObject) -> None:
         self.items.append(item)
@@ -66,41 +70,64 @@ class CandidatesChart(_PointChart):
 
     def show_tuning(self, record: TuningRecord) -> None:
         theme = colors()
-        higher_is_better = goal_of(record).higher_is_better
-        figure = "Within targets (%)" if higher_is_better else f"{latency_name(record.task)} (ms)"
-        self.title.setText(f"{figure} against memory")
+        shows_share = goal_of(record).higher_is_better
+        figure, height_of = _plotted_figure(record)
+        self.title.setText(f"{figure} against peak memory")
 
-        def points(runs: Sequence[Figures | None]) -> list[Point]:
-            complete = [run for run in runs if run and not run.lost]
-            if higher_is_better:
-                return [(run.memory_bytes / GIB, 100 * run.attainment) for run in complete]
-            return [(run.memory_bytes / GIB, run.ttfb_p95_ms or 0) for run in complete]
+        def points(runs: Runs) -> list[Point]:
+            heights = ((run.memory_bytes / GIB, height_of(run)) for run in runs if run)
+            return [(across, up) for across, up in heights if up is not None]
 
         self._clear()
-        predicted = points([candidate.predicted for candidate in record.candidates])
-        self._spots(predicted, theme.disabled, 5)
-        best = pareto_front([(x, -y if higher_is_better else y) for x, y in predicted])
-        self._line([predicted[place] for place in best], theme.muted, dashed=True)
-        seen = [predicted[place] for place in best[-1:]]
+        predictions = [candidate.predicted for candidate in record.candidates]
+        self._spots(points(predictions), theme.disabled, 5)
+        eligible = points(_complete(predictions))
+        front = [
+            eligible[place] for place in pareto_front([(x, -y if shows_share else y) for x, y in eligible])
+        ]
+        self._line(front, theme.muted, dashed=True)
+        in_view = front[-1:]
+        losing = []
         for index in (CURRENT, *record.finalists):
-            measured = points(runs_of(record, index))
+            runs = runs_of(record, index)
             color, symbol = (theme.caution, "s") if index == CURRENT else (theme.link, "o")
-            self._spots(measured, color, 10, symbol).setToolTip(title_of(record.candidates[index]))
-            seen += measured + points([record.candidates[index].predicted])
-        basis = "simulated" if record.simulated else "measured"
+            spots = self._spots(points(_complete(runs)), color, 10, symbol)
+            spots.setToolTip(as_tip(title_of(record.candidates[index])))
+            losing += points([run for run in runs if run and run.lost])
+            in_view += points([*runs, record.candidates[index].predicted])
+        self._spots(losing, theme.bad, 11, "x")
         self.show_legend(
             [
                 legend_entry("•", theme.disabled, "predicted"),
                 legend_entry("╌", theme.muted, "front"),
-                legend_entry("●", theme.link, basis),
+                legend_entry("●", theme.link, "simulated" if record.simulated else "measured"),
                 legend_entry("■", theme.caution, "current"),
+                *([legend_entry("✕", theme.bad, "lost requests")] if losing else []),
             ]
         )
-        target_ms = 0 if higher_is_better else latency_target_ms(record.project)
-        across = [x for x, _ in seen + [predicted[place] for place in best]] or [1]
-        top = _HEADROOM * max((y for _, y in seen), default=0) or 1
-        self.show_target(target_ms if target_ms < top else 0, f"target {format_ms(target_ms)}")
+        target_ms = latency_target_ms(record.project) if height_of is _wait_ms else 0
+        across = [x for x, _ in in_view + front] or [1]
+        top = _HEADROOM * max((y for _, y in in_view), default=0) or 1
+        self.show_target(target_ms if target_ms < 0.9 * top else 0, f"target {format_ms(target_ms)}")
         self._frame(0.9 * min(across), 1.15 * max(across), top)
+
+
+def _plotted_figure(record: TuningRecord) -> tuple[str, Callable[[Figures], float | None]]:
+    """Returns the upright axis's title and figure. Energy has no predictions, so it waits for a trial."""
+    if goal_of(record).higher_is_better:
+        return "Within targets (%)", lambda run: 100 * run.attainment
+    has_energy = any(trial.figures and trial.figures.joules_per_request for trial in record.trials)
+    if record.project.search.goal == "energy" and has_energy:
+        return "Mean energy of a request (J)", lambda run: run.joules_per_request
+    return f"{latency_name(record.task)} (ms)", _wait_ms
+
+
+def _wait_ms(run: Figures) -> float:
+    return run.ttfb_p95_ms or 0
+
+
+def _complete(runs: Runs) -> Runs:
+    return [run for run in runs if run and not run.lost]
 
 
 class CapacityChart(_PointChart):

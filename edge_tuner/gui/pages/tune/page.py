@@ -35,7 +35,7 @@ from edge_tuner.search import wording
 _TIPS = {
     "Tune": "Search for the best set-up, and confirm it by measurement.",
     "Resume": "Go on with the tuning that was left unfinished.",
-    "Apply": "Take the winner's settings into the project. It can be undone.",
+    "Apply": "Take the selected set-up's settings into the project. It can be undone.",
     "Find capacity": "Find how many users at once the current settings hold within the targets.",
 }
 _INVITATION = (
@@ -79,7 +79,8 @@ class TunePage(Page):
 
         self.verdict = NoticeArea()
         self.chart = CandidatesChart()
-        self.table = TextTable("Finalists", wrap=True)
+        self.table = TextTable("Finalists", wrap=True, wide_column=1)
+        self.table.itemSelectionChanged.connect(self._show_buttons)
         self.method = label(role="small", wrap=True)
         best = Card("Best set-up", self.resume, self.apply, self.tune)
         best.add(self.verdict, self.chart, self.table, self.method)
@@ -152,9 +153,28 @@ class TunePage(Page):
             self.searches.sweep(self.document.whole)
 
     def _apply(self) -> None:
+        number = self._chosen_number()
         assert self.record
+        assert number is not None
         whole = self.document.whole
-        self.document.adopt(planned_with(whole, tuning.applied(self.record, whole)))
+        self.document.adopt(planned_with(whole, tuning.applied(self.record, whole, number)))
+
+    def _chosen_number(self) -> int | None:
+        """Returns the set-up that is selected in the table, or else the winner if there is one."""
+        if rows := self.table.selectionModel().selectedRows():
+            return rows[0].row()
+        return tuning.winner_number(self.record) if self.record else None
+
+    def _why_not_applied(self, record: TuningRecord) -> str:
+        setup = self.document.whole
+        number = self._chosen_number()
+        if number is None:
+            return "Select a measured set-up in the table."
+        if number not in tuning.measured_numbers(record):
+            return "This set-up has not been measured."
+        if tuning.applied(record, setup, number) == setup.project:
+            return "The project has these settings."
+        return ""
 
     def _show(self) -> None:
         record = self.record
@@ -171,6 +191,7 @@ class TunePage(Page):
             widget.setVisible(searched)
         if record and searched:
             self.chart.show_tuning(record)
+            self.table.clearSelection()
             self.table.show_rows(wording.finalist_header(record), wording.finalist_rows(record))
             self.table.fit_height()
             self.method.setText(wording.method(record))
@@ -184,7 +205,9 @@ class TunePage(Page):
     def _verdict(self, record: TuningRecord | None) -> list[Notice]:
         setup = self.document.whole
         if self.searches.activity == TUNING:
-            return [Notice("plain", SIMULATED)] if record and record.simulated else []
+            if record and record.simulated:
+                return [Notice("plain", SIMULATED)]
+            return [Notice("caution", line) for line in wording.disagreement_lines(record)] if record else []
         if not record:
             simulated = (
                 " The simulated engine only shows how it works." if readiness.is_simulated(setup) else ""
@@ -192,9 +215,13 @@ class TunePage(Page):
             return [Notice("plain", readiness.why_not_tuned(setup) or _INVITATION + simulated)]
         lines = wording.verdict_lines(record)
         if not tuning.is_about(record, setup):
-            is_applied = tuning.changes_to_apply(record) and tuning.applied(record, setup) == setup.project
-            lines.append("Applied." if is_applied else "The project has changed since.")
-        return [Notice(_TONES[record.finding.outcome] if record.finding else "caution", " ".join(lines))]
+            lines.append(_what_changed(record, tuning.number_in_use(record, setup)))
+        tone = (
+            _TONES[record.finding.outcome]
+            if record.finding and not wording.falls_short(record)
+            else "caution"
+        )
+        return [Notice(tone, "\n".join(lines))]
 
     def _show_progress(self) -> None:
         self._progress.setVisible(bool(self.searches.activity))
@@ -214,12 +241,24 @@ class TunePage(Page):
         busy = "Wait for the run to end, or stop it." if self._context.runner.running else ""
         current = record if record and tuning.is_about(record, setup) else None
         self.resume.setVisible(bool(current and not current.finding and not self.searches.activity))
-        self.apply.setVisible(bool(current and tuning.changes_to_apply(current)))
+        can_choose = record and not self.searches.activity and tuning.measured_numbers(record)
+        if record and can_choose and tuning.number_in_use(record, setup) is not None:
+            self.apply.show()
+            _enable_unless(self.apply, self._why_not_applied(record))
+        else:
+            self.apply.hide()
         for start_button in (self.tune, self.resume):
             _enable_unless(start_button, busy or readiness.why_not_tuned(setup))
-        _enable_unless(self.apply, "")
         _enable_unless(self.sweep, busy or readiness.why_not_swept(setup))
         self.calibration.refresh_buttons()
+
+
+def _what_changed(record: TuningRecord, number_in_use: int | None) -> str:
+    if number_in_use is None:
+        return "The project has changed since."
+    if number_in_use == tuning.winner_number(record):
+        return "Applied."
+    return " ".join((f"Set-up {number_in_use} is applied.", *wording.caveat_lines(record, number_in_use)))
 
 
 def _enable_unless(page_button: QPushButton, obstacle: str) -> None:

@@ -10,14 +10,14 @@ from edge_tuner.schema.run.trials import Candidate
 from edge_tuner.search.goals import GOALS, holds
 from edge_tuner.search.prediction.figures import predict_figures
 from edge_tuner.search.rig import Arrangement, Rig, SpeedsByService
-from edge_tuner.search.tuner.exploring import Explorer
+from edge_tuner.search.tuner.predicting.exploring import Explorer
 
 _FEWEST_REQUESTS = 20
 _FEWEST_TURNS = 8  # A turn takes seconds, and gets the same answer in every trial.
 _MOST_REQUESTS = 400
 # A level is a load: level 0 is the user's own, and each level is this many times the one below.
 _LEVEL_FACTOR = 2 ** (1 / 8)
-_LOWEST_LEVEL = -32
+LOWEST_LEVEL = -32
 _HIGHEST_LEVEL = 56
 _MOST_CLIMBS = 4
 _KEPT_PER_CLIMB = 12
@@ -43,7 +43,7 @@ def trial_load(rig: Rig, current: Arrangement, speeds: SpeedsByService, trial_s:
     return replace(load, max_requests=min(most_requests, max(fewest, fitting_requests)))
 
 
-def _at_level(load: Load, level: int) -> Load:
+def at_level(load: Load, level: int) -> Load:
     factor = _LEVEL_FACTOR**level
     if load.mode == "concurrency":
         users = min(load.max_requests, math.ceil(load.concurrency * factor))
@@ -51,13 +51,20 @@ def _at_level(load: Load, level: int) -> Load:
     return replace(load, speed=min(100_000, max(0.001, round(load.speed * factor, 3))))
 
 
-def _highest_level_held(rig: Rig, arrangement: Arrangement, speeds: SpeedsByService, load: Load) -> int:
+def load_ratio(load: Load, other: Load) -> float:
+    """Returns how many times as heavy as the other one a level of the same load is."""
+    return load.speed * load.concurrency / (other.speed * other.concurrency)
+
+
+def highest_level_held(
+    rig: Rig, arrangement: Arrangement, speeds: SpeedsByService, load: Load, most: int = _HIGHEST_LEVEL
+) -> int:
     """Returns the highest level that is predicted to meet the targets, or one below the lowest if none is."""
-    held = _LOWEST_LEVEL - 1
-    missed = _HIGHEST_LEVEL + 1
+    held = LOWEST_LEVEL - 1
+    missed = most + 1
     while missed - held > 1:
         middle = (held + missed) // 2
-        if holds(predict_figures(rig, arrangement.with_load(_at_level(load, middle)), speeds)):
+        if holds(predict_figures(rig, arrangement.with_load(at_level(load, middle)), speeds)):
             held = middle
         else:
             missed = middle
@@ -72,18 +79,18 @@ def search_most_load(
     The candidates that it returns are predicted at the highest load that one of them holds.
     """
     kept: dict[str, Arrangement] = {}
-    current_level = _highest_level_held(rig, current, speeds, load)
+    current_level = highest_level_held(rig, current, speeds, load)
     best_level = current_level
     for climbs_left in range(_MOST_CLIMBS, 0, -1):
-        harder_load = _at_level(load, best_level + 1 + (best_level - current_level) // 4)
+        harder_load = at_level(load, best_level + 1 + (best_level - current_level) // 4)
         climb_until_s = rig.clock() + (until_s - rig.clock()) / climbs_left
         leaders = _leaders_under(rig, current, speeds, harder_load, climb_until_s)
         kept |= {str(leader.changes): leader for leader in leaders}
-        level = max(_highest_level_held(rig, leader, speeds, load) for leader in leaders[:_RATED_PER_CLIMB])
+        level = max(highest_level_held(rig, leader, speeds, load) for leader in leaders[:_RATED_PER_CLIMB])
         if level <= best_level:
             break
         best_level = level
-    top_load = _at_level(load, best_level) if best_level >= _LOWEST_LEVEL else load
+    top_load = at_level(load, best_level) if best_level >= LOWEST_LEVEL else load
     others = [arrangement for arrangement in kept.values() if arrangement.changes]
     candidates = [
         Candidate(
@@ -110,9 +117,7 @@ def _leaders_under(
 def _remark(load: Load, current_level: int, best_level: int) -> str:
     if best_level == _HIGHEST_LEVEL:
         return "A trial's requests can meet the targets even all at once, so the limit is not found."
-    if not _LOWEST_LEVEL <= current_level < best_level:
+    if not LOWEST_LEVEL <= current_level < best_level:
         return ""
-    best = _at_level(load, best_level)
-    current = _at_level(load, current_level)
-    factor = best.speed * best.concurrency / (current.speed * current.concurrency)
+    factor = load_ratio(at_level(load, best_level), at_level(load, current_level))
     return f"By simulation, the trials' load is {factor:.1f} times what the current settings hold."

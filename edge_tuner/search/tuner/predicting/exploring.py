@@ -21,11 +21,19 @@ from edge_tuner.search.tuner.space import (
 
 _MOST_SWEEPS = 3  # over all searched settings, from one starting point
 
+Behaviour = tuple[tuple[bytes, ...], tuple[Routing, ...]]
+
+
+def behaviour_of(arrangement: Arrangement) -> Behaviour:
+    """Returns its engines and their routing. Arrangements that are equal in those would run alike."""
+    routings = (service.routing for service in service_projects(arrangement.project).values())
+    return arrangement.identity, tuple(routings)
+
 
 class Explorer:
     """Searches the settings in simulation, under one load and at one set of speeds.
 
-    The tuner makes it. From each starting point it changes one setting at a time, and keeps a change that
+    The predictor makes it. From each starting point it changes one setting at a time, and keeps a change that
     is notably better. It predicts the same engines with the same routing only once.
     """
 
@@ -38,24 +46,32 @@ class Explorer:
         self._speeds = speeds
         self._load = load
         self._workload = rig.workload(load)
-        self._candidates: dict[tuple[tuple[bytes, ...], tuple[Routing, ...]], Candidate] = {}
+        self._candidates: dict[Behaviour, Candidate] = {}
 
     def explore(self, until_s: float) -> list[Candidate]:
         """Returns every candidate that it has predicted by `until_s`, the current settings first."""
-        self._predict(self._current)
-        held = self._held_keys()
-        keys = searched_keys(self._current, held)
-        starting_points = self._starting_points(held)
+        self.predict(self._current)
+        keys = self.searched_keys()
+        starting_points = self._starting_points(self._held_keys())
         for done, starting_point in enumerate(starting_points):
             now = self._rig.clock()
             time_share_s = (until_s - now) / (len(starting_points) - done)
             self._descend(starting_point, keys, now + time_share_s)
         return list(self._candidates.values())
 
+    def explore_again(self, known: Sequence[Arrangement], until_s: float) -> list[Candidate]:
+        """Does what `explore` does, but quickly: it makes one sweep from the best that is already known."""
+        best = min((self._current, *known), key=lambda start: self._goal.rank(self.predict(start)))
+        self._descend(best, self.searched_keys(), until_s, sweeps=1)
+        return list(self._candidates.values())
+
     def figures_for(self, candidate: Candidate) -> Figures | None:
         """Returns a candidate's figures at this explorer's speeds, or None if it cannot be planned."""
         arrangement = self._rig.arrange(candidate.changes)
-        return self._predict(arrangement) if arrangement else None
+        return self.predict(arrangement) if arrangement else None
+
+    def searched_keys(self) -> list[str]:
+        return searched_keys(self._current, self._held_keys())
 
     def _held_keys(self) -> set[str]:
         """Returns the settings that the user holds, and those that it would be useless to search."""
@@ -89,9 +105,11 @@ class Explorer:
         )
         return [arrangement for arrangement in arrangements if arrangement]
 
-    def _descend(self, best: Arrangement, keys: Sequence[str], until_s: float) -> None:
+    def _descend(
+        self, best: Arrangement, keys: Sequence[str], until_s: float, sweeps: int = _MOST_SWEEPS
+    ) -> None:
         """Improves an arrangement setting by setting, until a sweep changes nothing or the time is up."""
-        for _ in range(_MOST_SWEEPS):
+        for _ in range(sweeps):
             best_before_sweep = best
             for key in keys:
                 best = self._with_best_value(best, key)
@@ -102,16 +120,16 @@ class Explorer:
 
     def _with_best_value(self, arrangement: Arrangement, key: str) -> Arrangement:
         best = arrangement
-        self._predict(best)  # first, or a neighbour whose change has no effect would be listed in its place
+        self.predict(best)  # first, or a neighbour whose change has no effect would be listed in its place
         for changes in changes_to_try(arrangement, key):
             neighbour = self._rig.arrange(changes)
-            if neighbour and self._goal.beats(self._predict(neighbour), self._predict(best)):
+            if neighbour and self._goal.beats(self.predict(neighbour), self.predict(best)):
                 best = neighbour
         return best
 
-    def _predict(self, arrangement: Arrangement) -> Figures | None:
-        routings = (service.routing for service in service_projects(arrangement.project).values())
-        key = arrangement.identity, tuple(routings)
+    def predict(self, arrangement: Arrangement) -> Figures | None:
+        """Returns an arrangement's figures under this explorer's load, and makes a candidate of it."""
+        key = behaviour_of(arrangement)
         if key not in self._candidates:
             under_load = arrangement.with_load(self._load)
             self._candidates[key] = Candidate(

@@ -5,7 +5,7 @@ from statistics import median
 
 from edge_tuner.schema.run.trials import CURRENT, TuningRecord
 from edge_tuner.search.rig import Arrangement
-from edge_tuner.search.tuner.findings import mean_of, runs_of
+from edge_tuner.search.tuner.scores import mean_of, runs_of
 
 _RUN_OVERHEAD_S = 2  # for a run's warm-up and its files
 _COMPILE_S = 240  # what the class rules allow for compiling a model
@@ -38,8 +38,18 @@ def seconds_for(
 
 
 def _replay_s(record: TuningRecord, index: int) -> float:
-    predicted = record.candidates[index].predicted or record.candidates[CURRENT].predicted
-    return mean_of(runs_of(record, index), "duration_s") or mean_of([predicted], "duration_s")
+    """Returns a set-up's own mean time, or else its predicted one, stretched as the trials so far were."""
+    if measured_s := mean_of(runs_of(record, index), "duration_s"):
+        return measured_s
+    stretches = [
+        trial.figures.duration_s / predicted.duration_s
+        for trial in record.trials
+        if trial.figures
+        and (predicted := record.candidates[trial.candidate].predicted)
+        and predicted.duration_s
+    ]
+    predicted = record.candidates[index].predicted or record.candidates[record.base or CURRENT].predicted
+    return mean_of([predicted], "duration_s") * median(stretches or [1])
 
 
 def _engine_start_s(

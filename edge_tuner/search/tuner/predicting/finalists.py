@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from edge_tuner.schema.run.trials import CURRENT, Candidate, Figures
 from edge_tuner.search.goals import NOTABLE_GAIN, Goal
 
-_MOST_FINALISTS = 3
+MOST_FINALISTS = 3
 _LEAST_ERROR = 0.25  # a p95 under load is predicted less well than a calibration's probes
 SLOWER_DEVICE_FACTOR = 1 + _LEAST_ERROR  # how much longer than calibrated a step may turn out to take
 
@@ -17,22 +17,30 @@ def finalists_among(
     goal: Goal,
     calibration_error: float | None,
     predict_slower: PredictSlower,
+    measured: Collection[int],
 ) -> list[int]:
     """Returns the indexes of the finalists, best first.
 
-    A finalist could win if the prediction is off, and ties with neither the current settings nor another
+    A finalist could win if the prediction is off, and ties with neither a `measured` candidate nor another
     finalist. Engine counts that have no finalist yet are preferred.
     """
 
     def rank(index: int) -> tuple[float, ...]:
         return goal.rank(candidates[index].predicted)
 
-    remaining = _contenders(candidates, goal, calibration_error)
+    remaining = {
+        index
+        for index in _contenders(candidates, goal, calibration_error)
+        if not any(_are_tied(goal, candidates[index], candidates[other]) for other in measured)
+    }
     finalists: list[int] = []
-    while remaining and len(finalists) < _MOST_FINALISTS:
-        counts_taken = {candidates[index].engines for index in finalists}
+    while remaining and len(finalists) < MOST_FINALISTS:
+        counts_taken = {candidates[index].engines for index in (*finalists, *measured) if index != CURRENT}
         of_other_counts = [index for index in remaining if candidates[index].engines not in counts_taken]
-        best = min(of_other_counts or remaining, key=lambda index: (rank(index), index))
+        # The first is the best of all, whatever its count.
+        best = min(
+            (of_other_counts if finalists else None) or remaining, key=lambda index: (rank(index), index)
+        )
         tied = {index for index in remaining if _are_tied(goal, candidates[index], candidates[best])}
         finalists.append(_break_tie(candidates, tied, goal, predict_slower))
         remaining -= tied
@@ -42,14 +50,16 @@ def finalists_among(
     return sorted(hopeful, key=rank)
 
 
-def without_idle_engines(candidates: Sequence[Candidate], finalists: Sequence[int], goal: Goal) -> list[int]:
+def without_idle_engines(
+    candidates: Sequence[Candidate], finalists: Sequence[int], goal: Goal, measured: Collection[int]
+) -> list[int]:
     """Leaves out a finalist that is predicted to do no better than one with fewer engines.
 
     A pipeline's trials are long, and it has such a finalist for each of its services.
     """
 
     def has_idle_engines(candidate: Candidate) -> bool:
-        rivals = (candidates[index] for index in (CURRENT, *finalists))
+        rivals = (candidates[index] for index in (*measured, *finalists))
         leaner = [rival for rival in rivals if rival.engines < candidate.engines]
         return not all(goal.beats(candidate.predicted, rival.predicted) for rival in leaner)
 
@@ -57,15 +67,11 @@ def without_idle_engines(candidates: Sequence[Candidate], finalists: Sequence[in
 
 
 def _contenders(candidates: Sequence[Candidate], goal: Goal, calibration_error: float | None) -> set[int]:
-    """Returns those within the prediction's error of the best that do not tie with the current settings."""
+    """Returns those within the prediction's error of the best."""
     scores = [goal.score(candidate.predicted) for candidate in candidates]
     error = max(_LEAST_ERROR, 2 * (calibration_error or 0))
     highest_score = min(scores) * (1 + error)
-    return {
-        index
-        for index, candidate in enumerate(candidates)
-        if scores[index] <= highest_score and not _are_tied(goal, candidate, candidates[CURRENT])
-    }
+    return {index for index, score in enumerate(scores) if score <= highest_score}
 
 
 def _are_tied(goal: Goal, one: Candidate, other: Candidate) -> bool:

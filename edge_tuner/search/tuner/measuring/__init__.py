@@ -1,0 +1,1 @@
+"""The half of the tuner that runs real trials, and decides which comes next."""

@@ -1,0 +1,1 @@
+"""The half of the tuner that works in simulation."""
