@@ -4,7 +4,7 @@
 processors:
 # Every Orin module has the same cores and GPU name, and carrier boards name themselves freely.
 - name: Jetson Orin Nano 4GB
-  pattern: Orin|A78AE
+  pattern: \bOrin\b|A78AE
   most_ram_gib: 4
   modes:
   - {name: 7W_CPU, bandwidth_gb_s: 34, gpu_tflops: 0.42, cpu_mhz: 960, cores: 4}
@@ -23,7 +23,7 @@ processors:
   - {name: 40W, bandwidth_gb_s: 102, gpu_tflops: 2.40, cpu_mhz: 1984, cores: 6}
   - {name: MAXN_SUPER, bandwidth_gb_s: 102, gpu_tflops: 2.40, cpu_mhz: 1984, cores: 6}
 - name: Jetson Orin Nano 8GB
-  pattern: Orin|A78AE
+  pattern: \bOrin\b|A78AE
   most_ram_gib: 8
   modes:
   - {name: 7W, bandwidth_gb_s: 68, gpu_tflops: 0.42, cpu_mhz: 960, cores: 4}
@@ -31,7 +31,7 @@ processors:
   - {name: 25W, bandwidth_gb_s: 102, gpu_tflops: 1.88, cpu_mhz: 1344, cores: 6}
   - {name: MAXN_SUPER, bandwidth_gb_s: 102, gpu_tflops: 2.09, cpu_mhz: 1728, cores: 6}
 - name: Jetson Orin NX 16GB
-  pattern: Orin|A78AE
+  pattern: \bOrin\b|A78AE
   most_ram_gib: 16
   modes:
   - {name: 10W, bandwidth_gb_s: 68, gpu_tflops: 0.63, cpu_mhz: 1190, cores: 4}
@@ -41,7 +41,7 @@ processors:
   - {name: 40W, bandwidth_gb_s: 102, gpu_tflops: 2.40, cpu_mhz: 1498, cores: 8}
   - {name: MAXN_SUPER, bandwidth_gb_s: 102, gpu_tflops: 2.40, cpu_mhz: 1984, cores: 8}
 - name: Jetson AGX Orin 32GB
-  pattern: Orin|A78AE
+  pattern: \bOrin\b|A78AE
   most_ram_gib: 32
   modes:
   - {name: 15W, bandwidth_gb_s: 137, gpu_tflops: 0.63, cpu_mhz: 1114, cores: 4}
@@ -49,7 +49,7 @@ processors:
   - {name: 40W, bandwidth_gb_s: 205, gpu_tflops: 2.92, cpu_mhz: 1498, cores: 8}
   - {name: MAXN, bandwidth_gb_s: 205, gpu_tflops: 3.33, cpu_mhz: 2189, cores: 12}
 - name: Jetson AGX Orin 64GB
-  pattern: Orin|A78AE
+  pattern: \bOrin\b|A78AE
   modes:
   - {name: 15W, bandwidth_gb_s: 137, gpu_tflops: 0.63, cpu_mhz: 1114, cores: 4}
   - {name: 30W, bandwidth_gb_s: 205, gpu_tflops: 1.25, cpu_mhz: 1728, cores: 8}
@@ -70,7 +70,7 @@ processors:
 - {name: Raspberry Pi 5, pattern: 'Raspberry Pi (Compute Module )?5|^Cortex-A76$', most_cores: 4, bandwidth_gb_s: 17.1, cpu_mhz: 2400}
 - {name: Raspberry Pi 4, pattern: 'Raspberry Pi (Compute Module )?4|^Cortex-A72$', most_cores: 4, bandwidth_gb_s: 12.8, cpu_mhz: 1800}
 - {name: RK3588, pattern: 'RK3588|^Cortex-A76 \+ Cortex-A55$', bandwidth_gb_s: 33.8, gpu_tflops: 0.5, cpu_mhz: 2300}
-- {name: CIX P1, pattern: 'CIX P1|CD8180|Orion O6', bandwidth_gb_s: 88, cpu_mhz: 2500}
+- {name: CIX P1, pattern: 'CIX P1|C[DP]8180|Orion O6', bandwidth_gb_s: 88, cpu_mhz: 2500}
 - {name: Tensor G3, pattern: 'Tensor G3|Pixel 8|^Cortex-X3 \+ Cortex-A715 \+ Cortex-A510$', bandwidth_gb_s: 68}
 - {name: Snapdragon X, pattern: 'Snapdragon.{0,4} X\b|\bX1[EP]', bandwidth_gb_s: 135, cpu_mhz: 3400}
 
@@ -93,6 +93,8 @@ processors:
 - {name: Apple M4 Pro 12-core, pattern: Apple M4 Pro, most_cores: 12, bandwidth_gb_s: 273, gpu_tflops: 6.5, cpu_mhz: 4400}
 - {name: Apple M4 Pro, bandwidth_gb_s: 273, gpu_tflops: 8.1, cpu_mhz: 4400}
 - {name: Apple M4, bandwidth_gb_s: 120, gpu_tflops: 4.0, cpu_mhz: 4400}
+- {name: Apple M5 Max, bandwidth_gb_s: 614, gpu_tflops: 16.6, cpu_mhz: 4600}
+- {name: Apple M5 Pro, bandwidth_gb_s: 307, gpu_tflops: 8.3, cpu_mhz: 4600}
 - {name: Apple M5, pattern: Apple M5$, bandwidth_gb_s: 153, gpu_tflops: 4.2, cpu_mhz: 4600}
 
 # Other x86 processors take whatever memory they are given, so theirs is measured.

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from edge_tuner.hardware import cgroup
+from edge_tuner.hardware.bandwidth import with_measured_bandwidth
 from edge_tuner.hardware.boards import board_name, jetpack, unified_board
 from edge_tuner.hardware.cpus import macos, windows
 from edge_tuner.hardware.cpus.topology import Topology, read_topology
@@ -16,6 +17,7 @@ from edge_tuner.hardware.gpus.adapters import with_adapters
 from edge_tuner.hardware.gpus.nvml import read_gpus
 from edge_tuner.hardware.npus import read_npus
 from edge_tuner.hardware.power import power_mode
+from edge_tuner.hardware.stated import with_stated_figures
 from edge_tuner.hardware.sysroot import Sysroot
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.device import Accelerator, DeviceProfile, Gpu
@@ -45,7 +47,7 @@ def probe(sysroot: Path | None = None) -> DeviceProfile:
         adapters = drm.read_adapters(root, device.cpu_model, device.ram_total_bytes)
     arch = platform.machine().lower().replace("amd64", "x86_64")
     device = _with_nvidia_gpus(replace(device, arch=arch, source="probe"), root, read_gpus())
-    return with_adapters(device, adapters)
+    return with_measured_bandwidth(with_stated_figures(with_adapters(device, adapters)))
 
 
 def _described(cpu: Topology) -> DeviceProfile:

@@ -1,4 +1,4 @@
-"""A plan's engines as simulated ones: at calibrated speeds, or at speeds assumed for the device."""
+"""A plan's engines as simulated ones: at calibrated speeds, or at rough ones for the device."""
 
 from collections.abc import Sequence
 
@@ -6,19 +6,13 @@ from msgspec.structs import replace
 
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.scheduling.engine import BATCH_TOKENS, SimulatedEngine, SimulatedStage
-from edge_tuner.scheduling.in_turn import RequestWork
-from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.schema.plan.plan import EnginePlan, Plan
-from edge_tuner.schema.plan.speeds import KNOTS, CoreCost, Speeds, StepCost
+from edge_tuner.schema.plan.speeds import CoreCost, Speeds, StepCost
 from edge_tuner.schema.project.what_if import WhatIf
-from edge_tuner.simulation.assumed_speeds import assumed_speed, times_as_long
-from edge_tuner.simulation.weight_reads import active_share, weight_reads
+from edge_tuner.simulation.class_speeds import class_cost
+from edge_tuner.simulation.rough.requests import rough_request_cost
+from edge_tuner.simulation.rough.steps import rough_cost, stage_processors
 
-_STEP_OVERHEAD_S = 0.002
-_DECODER_PASSES = 4  # over its weights for each frame, since it works at rising sample rates
-_RAM_BYTES_PER_S = 60e9  # beside a GPU
-_UPLOAD_BYTES_PER_S = 12e9
-_UPLOAD_FROM_TOKENS = 32  # a larger step copies what is in RAM to the GPU, and computes there
 _GPU_CONTENTION = 1.0  # processes take turns
 _MEMORY_CONTENTION = 0.5  # about half of a step is spent reading weights
 
@@ -71,39 +65,17 @@ def _cache_sizes(plan: Plan, engine: EnginePlan) -> tuple[int, int]:
 
 
 def _simulated_stage(plan: Plan, engine: EnginePlan, index: int, speeds: Speeds) -> SimulatedStage:
-    cpus = engine.stages[index].cpus
-    cores = max(1, len(cpus))
-    if speeds.by_cores:
-        cost = cost_at_cores(speeds.by_cores, cores)
-    elif work := KINDS[plan.kind].request_work(plan):
-        cost = _assumed_request_cost(work, plan.device, cores)
-    else:
-        processors = 1 if plan.device.has_gpu else cores
-        cost = _assumed_cost(plan, engine, index, processors).scaled(speeds.speech_factor)
-    return SimulatedStage(cost=cost, cpus=() if plan.device.has_gpu else cpus)
-
-
-def _assumed_request_cost(work: RequestWork, device: DeviceProfile, cores: int) -> StepCost:
-    return StepCost.of_line(work.fixed_s, work.per_output_s).scaled(times_as_long(device, cores))
-
-
-def _assumed_cost(plan: Plan, engine: EnginePlan, index: int, processors: int) -> StepCost:
-    """Returns the cost of a step that reads the weights it needs once, with two operations for each use."""
-    weights = plan.model.stages[index]
     stage = engine.stages[index]
-    speed = assumed_speed(plan.device)
-    parameters = weights.float_parameters + 2 * weights.fixed_bytes  # quantized weights are mostly 4-bit
-    passes = active_share(plan.model, stage) if index == 0 else _DECODER_PASSES
-    token_s = passes * 2 * parameters / (speed.operations_per_s * processors)
-
-    def read_s(tokens: int) -> float:
-        if index > 0:
-            return weights.loaded_bytes(stage.dtype) / speed.bytes_per_s
-        reads = weight_reads(plan, stage, tokens)
-        ram_bytes_per_s = _RAM_BYTES_PER_S if tokens < _UPLOAD_FROM_TOKENS else _UPLOAD_BYTES_PER_S
-        return reads.pool_bytes / speed.bytes_per_s + reads.beside_gpu_bytes / ram_bytes_per_s
-
-    return StepCost(step_s=tuple(_STEP_OVERHEAD_S + read_s(tokens) + tokens * token_s for tokens in KNOTS))
+    if speeds.by_cores:
+        cost = cost_at_cores(speeds.by_cores, max(1, len(stage.cpus)))
+    elif work := KINDS[plan.kind].request_work(plan):
+        processor, _ = stage_processors(plan, engine, index)
+        cost = rough_request_cost(work, processor, is_gpu=plan.device.has_gpu)
+    elif speeds.scales_class_costs:
+        cost = class_cost(plan, stage, index).scaled(speeds.speech_factor)
+    else:
+        cost = rough_cost(plan, engine, index).scaled(speeds.speech_factor)
+    return SimulatedStage(cost=cost, cpus=() if plan.device.has_gpu else stage.cpus)
 
 
 def cost_at_cores(measured: Sequence[CoreCost], cores: int) -> StepCost:

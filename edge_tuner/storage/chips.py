@@ -4,39 +4,50 @@ A profile need not hold the figures itself, so they also reach probes, and profi
 """
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 from msgspec.structs import replace
 
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.chips import Chip, ChipTable, PowerMode
 from edge_tuner.schema.plan.device import DeviceProfile
+from edge_tuner.schema.plan.rates import Rates
 from edge_tuner.schema.units import GIB
-from edge_tuner.storage.files.document import parse_document, read_document_text
+from edge_tuner.storage.files.document import Document, parse_document, read_document_text
 from edge_tuner.storage.places import bundled
 
 
 @cache
 def chip_table() -> ChipTable:
-    path = bundled("profiles/chips.yaml")
-    return parse_document(path, read_document_text(path, "utf-8")).convert(ChipTable)
+    return _bundled_document("profiles/chips.yaml").convert(ChipTable)
+
+
+@cache
+def fitted_rates() -> Rates:
+    return _bundled_document("profiles/rates.yaml").convert(Rates)
+
+
+def _bundled_document(name: str) -> Document:
+    path = bundled(name)
+    return parse_document(path, read_document_text(path, "utf-8"))
 
 
 def processor_of(device: DeviceProfile) -> Chip | None:
     """Returns the device's processor, which includes a GPU that shares its memory, if it is known."""
     names = device.name, device.cpu_model, device.gpu_name if device.has_unified_gpu else ""
-    return _first_match(chip_table().processors, names, device.ram_total_bytes, device.n_physical)
+    return _first_match(names, device.ram_total_bytes, device.n_physical, is_gpu=False)
 
 
 def discrete_gpu_of(device: DeviceProfile) -> Chip | None:
     """Returns the device's GPU, if that has memory of its own and is known."""
     if not device.has_gpu or device.has_unified_gpu:
         return None
-    return _first_match(chip_table().gpus, (device.gpu_name,), device.gpu_mem_bytes, 0)
+    return _first_match((device.gpu_name,), device.gpu_mem_bytes, 0, is_gpu=True)
 
 
-def _first_match(chips: tuple[Chip, ...], names: tuple[str, ...], ram_bytes: int, cores: int) -> Chip | None:
-    for chip in chips:
+@lru_cache(maxsize=64)
+def _first_match(names: tuple[str, ...], ram_bytes: int, cores: int, *, is_gpu: bool) -> Chip | None:
+    for chip in chip_table().gpus if is_gpu else chip_table().processors:
         is_too_large = 0 < chip.most_ram_gib * GIB < ram_bytes or 0 < chip.most_cores < cores
         pattern = chip.pattern or rf"\b{chip.name}\b"
         if not is_too_large and any(re.search(pattern, name, re.IGNORECASE) for name in names):

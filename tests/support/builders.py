@@ -20,6 +20,7 @@ from edge_tuner.schema.plan.weights import Weights
 from edge_tuner.schema.project.project import Project
 from edge_tuner.schema.units import GIB
 from edge_tuner.storage.profiles import bundled_models
+from tests.support.isolation import CORE_GFLOPS, RAM_GB_S
 
 TEXT, SPEECH = "smollm2-135m-instruct", "qwen3-tts-0.6b"
 
@@ -33,6 +34,8 @@ def cpu_device(cores=4, ram=32 * GIB, **fields):
         ram_total_bytes=ram,
         ram_available_bytes=ram,
         supports_bf16=True,
+        ram_bandwidth_gb_s=RAM_GB_S,
+        core_gflops=CORE_GFLOPS,
     )
     return replace(described, **fields)
 

@@ -19,9 +19,11 @@ from pathlib import Path
 import psutil
 import pytest
 
+from edge_tuner.hardware.stated import CORE_VARIABLE, RAM_VARIABLE
 from edge_tuner.machine.far.ssh_machine import SshMachine
 from edge_tuner.machine.ssh.address import Address
 from edge_tuner.machine.ssh.command import PROGRAM_VARIABLE
+from tests.support.isolation import CORE_GFLOPS, RAM_GB_S
 from tests.support.processes import alive, wait_for
 from tests.support.slow_link import SlowLink
 
@@ -120,6 +122,8 @@ class Device:
         programs = ("VLLM", "LLAMACPP", "OLLAMA", "PIPER", "FASTER_WHISPER", "DOCKER", "SEARCH")
         return {
             **{name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")},
+            RAM_VARIABLE: str(RAM_GB_S),
+            CORE_VARIABLE: str(CORE_GFLOPS),
             **{name: os.environ[name] for name in _INHERITED if name in os.environ},
             **{f"EDGE_TUNER_{program}": self.folder / "missing" for program in programs},
             _DEVICE_VARIABLE: self.folder,

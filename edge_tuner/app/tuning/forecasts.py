@@ -10,6 +10,7 @@ from edge_tuner.app.project.relevance import why_unused
 from edge_tuner.app.project.services.setup import AnySetup, ServicesSetup
 from edge_tuner.app.project.setup import Setup
 from edge_tuner.app.runs.workloads import workload_of
+from edge_tuner.app.tuning.bandwidth import with_measured_memory
 from edge_tuner.app.tuning.calibrations import CalibrationStatus, read_calibration_status, weakest_of
 from edge_tuner.app.tuning.one_user import one_user_tokens_per_s
 from edge_tuner.app.tuning.ranges import Outcomes, Range, range_meaning
@@ -53,6 +54,7 @@ def forecast(setup: AnySetup, *, most_requests: int = 0, check: Check = lambda: 
     """Predicts the workload, or its first `most_requests`. `check` is called often, and may raise to stop."""
     if reason := why_not_predicted(setup):
         raise BadInputError(reason)
+    setup = with_measured_memory(setup)
     if isinstance(setup, ServicesSetup):
         return _forecast_of_services(setup, most_requests, check)
     load = _first_of(setup.project.workload, most_requests)

@@ -112,6 +112,7 @@ class DeviceProfile(Struct, frozen=True, kw_only=True):
     ram_bandwidth_gb_s: _Rate = 0
     gpu_bandwidth_gb_s: _Rate = 0  # of a GPU's own memory
     gpu_tflops: _Rate = 0  # in 32-bit floats, without tensor cores
+    core_gflops: _Rate = 0  # of one fast core, in 32-bit floats
     ram_measured_gb_s: _Rate = 0  # what all cores together were seen to read; for a chip that is not known
 
     @property

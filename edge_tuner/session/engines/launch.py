@@ -16,6 +16,7 @@ from edge_tuner.deploy.container import HostPaths, serve_arguments
 from edge_tuner.deploy.launch_line import work_folder_name
 from edge_tuner.deploy.native import file_name, native_file
 from edge_tuner.engines.own import own_program
+from edge_tuner.hardware.bandwidth import with_measured_bandwidth
 from edge_tuner.hardware.cpus.affinity import pinnable_cpus
 from edge_tuner.installers.docker_engine import ask_engine
 from edge_tuner.kinds.table import KINDS
@@ -95,7 +96,9 @@ def _work_folder(order: SessionOrder, index: int, model: Path) -> Path:
 def simulated_launch(order: SessionOrder, index: int) -> Launch:
     port = _free_port()
     cpus = order.specs[index].cpus
-    engine = simulated_engines(order.plan, order.what_if, order.speeds)[index]
+    # A prediction may have had the memory measured since the plan's device was probed.
+    plan = msgspec.structs.replace(order.plan, device=with_measured_bandwidth(order.plan.device))
+    engine = simulated_engines(plan, order.what_if, order.speeds)[index]
     described = (msgspec.json.encode(part).decode() for part in (engine, order.speeds))
     own_file = Path(_neighbours_folder().name, f"{order.service}-{index}")
     here = pinnable_cpus().issuperset(cpus)  # it may be another device's

@@ -1,0 +1,1 @@
+"""Rough predictions against speeds that others have published: the rows, the fit and the score."""
