@@ -43,6 +43,11 @@ def test_a_profiles_mode_decides_the_plans_cores(device, typed, mode, cores):
     assert (plan["power_mode"], cpus_of(plan)) == (mode, list(range(cores)))
 
 
+def test_a_lower_mode_is_slower():
+    slow, fast = (cli_json("plan", *NANO, "--power-mode", mode) for mode in ("7W", "25W"))
+    assert 1.5 * slow["one_user_tokens_per_s"] < fast["one_user_tokens_per_s"]
+
+
 def test_a_mode_that_the_device_lacks_is_refused_with_those_that_it_has(tmp_path):
     assert "It has 7W, 15W, 25W, MAXN_SUPER." in cli("plan", *NANO, "--power-mode", "9W", status=2).stderr
     assert "No power modes" in cli("plan", "--device", "pi-5", "--power-mode", "7W", status=2).stderr

@@ -14,10 +14,11 @@ def test_the_device_menu_chooses_a_profiles_mode_and_the_prediction_follows(qtbo
     document = window.document
     assert not mode_actions(window)
     pick(qtbot, window, window.top_bar.device, "Jetson Orin Nano")
+    fastest = forecast_of(qtbot, window).one_user
     assert mode_actions(window)["MAXN_SUPER"].isChecked()
     mode_actions(window)["7W"].trigger()
     qtbot.waitUntil(lambda: document.project.power_mode == "7W")
-    assert forecast_of(qtbot, window).plan.device.power_mode == "7W"
+    assert forecast_of(qtbot, window).one_user.likely < fastest.likely
     assert {cpu for engine in document.setup.plan.engines for cpu in engine.cpus} == {0, 1, 2, 3}
     assert window.top_bar.device.accessibleDescription() == "7W"
     card = window.plan_page.prediction

@@ -82,9 +82,9 @@ def test_a_predicted_capacity_has_a_range():
 
 @pytest.mark.parametrize(
     ("low", "high", "text"),
-    [(120, 1480, "120–1,480 ms"), (900, 12_000, "900 ms–12.0 s"), (20, 20.1, "20 ms")],
+    [(120, 1480, "120–1,480 ms"), (900, 12_000, "0.9–12.0 s"), (20, 20.1, "20 ms")],
 )
-def test_a_range_names_its_unit_once_where_it_can(low, high, text):
+def test_a_range_names_its_unit_once(low, high, text):
     assert format_range(Range(low, low, high), format_ms) == text
 
 

@@ -56,16 +56,16 @@ class Outcomes(NamedTuple):
 
 
 def format_range(found: Range | None, format_one: Callable[[float], str]) -> str:
-    """Returns text such as `120–480 ms`, which names a unit once if both ends have it."""
+    """Returns text such as `120–480 ms`, with both ends in one unit."""
     if not found:
         return "–"
     low, high = map(format_one, found.ends)
     if low == high:
         return low
     unit = high.lstrip("0123456789.,")
-    if low.lstrip("0123456789.,") == unit:
-        low = low.removesuffix(unit)
-    return f"{low}–{high}"
+    if unit == " s" and low.endswith(" ms"):
+        return f"{found.low / 1000:.2g}–{high}"
+    return f"{low.removesuffix(unit)}–{high}"
 
 
 def format_with_range(found: Range | None, format_one: Callable[[float], str]) -> str:
