@@ -86,6 +86,7 @@ def keep_measurements(machine: Machine) -> None:
     """After a command's job, notes what a far machine learnt from it, for plans made while it is off."""
     if not machine.is_local and (last := recall(machine, _SURVEY, _LastSurvey)):
         with suppress(EdgeTunerError):  # The job's own outcome matters more.
+            _copy_calibrations(machine)
             survey = replace(last.survey, measurements=machine.engines.measurements())
             remember(machine, _SURVEY, _LastSurvey(survey, last.probed_at))
 
