@@ -22,6 +22,7 @@ from edge_tuner.app.runs.repeats import restored
 from edge_tuner.machine.machine import Machine
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.project.project import THIS_MACHINE, Project
+from edge_tuner.schema.run.endpoints import server_name
 from edge_tuner.schema.units import GIB
 from edge_tuner.storage.settings import change_settings, read_settings
 from tests.support.builders import write_gguf, write_tree
@@ -177,3 +178,21 @@ def test_a_run_is_stored_here_and_can_be_planned_again_for_its_machine(place):
     change_settings(trusted_hosts=())  # as for a run that someone else made
     refusal = cli("plan", folder, status=0 if place.device == THIS_MACHINE else 2).stderr
     assert ("which you have not allowed" in refusal) == (place.device != THIS_MACHINE)
+
+
+def test_an_export_is_written_here_and_names_the_machines_model(place, tmp_path):
+    model = write_gguf(place.user_home / "m.gguf")
+    export = ("export", "--device", place.device, "--model", "~/m.gguf", "--engine", "llamacpp")
+    cli(*export, "-o", tmp_path / "start.sh")
+    cli(*export, "--format", "folder", "-o", tmp_path / "deployment")
+    assert str(model) in (tmp_path / "start.sh").read_text()
+    assert any(str(model) in path.read_text() for path in (tmp_path / "deployment").iterdir())
+
+
+def test_a_key_reaches_its_server_and_no_other_file_of_either_machine(place, server, home):
+    on = ("--device", place.device, "--endpoint", server.url)
+    change_settings(api_keys={server_name(server.url, place.machine.address): "sesame"})
+    cli("run", *on, "--requests", 2, "--rate", 99)
+    assert server.keys == {"Bearer sesame"}
+    files = {path for folder in (home, place.home) for path in folder.rglob("*") if path.is_file()}
+    assert [path for path in files if b"sesame" in path.read_bytes()] == [home / "settings.yaml"]

@@ -14,11 +14,10 @@ from tests.support.servers import DONE, ROLE, WORD, ScriptedEngine, event
 SMALL = ("--input-tokens", 20, "--output-tokens", 4)
 
 
-def test_a_simulated_run_is_marked_stored_and_shared_between_engines(tmp_path):
+def test_a_simulated_run_is_marked_stored_and_shared_between_engines(place, tmp_path):
     out = tmp_path / "run"
-    result = cli_json(
-        "run", "--engines", 2, "--requests", 12, *SMALL, "--rate", 40, "--warmup", 2, "--out", out
-    )
+    load = ("--requests", 12, *SMALL, "--rate", 40, "--warmup", 2)
+    result = cli_json("run", "--device", place.device, "--engines", 2, *load, "--out", out)
     assert result["simulated"] is True
     assert result["requests"] == {"total": 12, "completed": 12, "failed": 0, "rejected": 0, "cancelled": 0}
     assert result["output_tokens"] == 48
@@ -43,9 +42,9 @@ def test_concurrency_keeps_that_many_going():
     assert (result["requests"]["completed"], result["engines"][0]["peak_inflight"]) == (9, 3)
 
 
-def test_a_trace_is_fitted_to_the_context_that_the_engine_reports(server, tmp_path):
+def test_a_trace_is_fitted_to_the_context_that_the_engine_reports(place, server, tmp_path):
     trace = write_trace(tmp_path / "t.jsonl", [(0, 4500, 500, list(range(9))), (10, 30, 5)])
-    result = cli_json("run", "--endpoint", f"{server.url}/v1/", "--workload", trace)
+    result = cli_json("run", "--device", place.device, "--endpoint", f"{server.url}/v1/", "--workload", trace)
     sizes = sorted(
         (len(body["messages"][0]["content"].split()), body["max_tokens"]) for body in server.bodies
     )
@@ -179,10 +178,11 @@ def test_an_interrupted_run_keeps_what_it_measured(server, tmp_path):
     assert result["requests"]["total"] == len(json_lines(tmp_path / "r/requests.jsonl"))
 
 
-def test_an_endpoint_that_is_down_is_named():
+def test_an_endpoint_that_is_down_is_named(place):
     with ScriptedEngine() as gone:
         pass
-    assert f"{gone.url} does not answer" in cli("run", "--endpoint", gone.url, status=1).stderr
+    refusal = cli("run", "--device", place.device, "--endpoint", gone.url, status=1).stderr
+    assert f"{gone.url} does not answer" in refusal
 
 
 def test_an_endpoint_in_a_file_needs_consent_once(server, tmp_path):

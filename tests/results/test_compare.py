@@ -133,12 +133,13 @@ def test_a_comparison_needs_two_runs_with_requests(runs):
             compare(chosen)
 
 
-def test_the_command_repeats_two_set_ups_in_turn(home):
+def test_the_command_repeats_two_set_ups_in_turn(place):
     load = "--requests", 4, "--concurrency", 4, "--input-tokens", 20, "--output-tokens", 8
+    load += "--device", place.device
     first, second = (cli_json("run", *load, "--set", f"max_num_seqs={users}")["folder"] for users in (1, 4))
     words = cli("compare", first, second).stdout
     assert ("noise unknown" in words, "planned max_num_seqs" in words) == (True, True)
-    result = cli_json("compare", first, second, "--repeat", 3, status=2)
+    result = cli_json("compare", first, second, "--repeat", 3)
     (other,) = result["others"]
     assert (other["pairs"], len(other["figures"]["ttfb_p95_ms"]["interval"])) == (3, 2)
     assert other["figures"]["ttfb_p95_ms"]["change"] < 0
