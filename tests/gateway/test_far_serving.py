@@ -9,7 +9,7 @@ import pytest
 import trustme
 
 from edge_tuner.app.deploying.exposure import exposure_of
-from edge_tuner.app.runs.gateway_access import GatewayAccess
+from edge_tuner.app.runs.following.gateway_access import GatewayAccess
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.worker_messages import ReplayStarted, RunEnded
 from tests.support.gateway import HELLO, serving

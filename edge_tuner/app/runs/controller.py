@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from edge_tuner.app.project.services.setup import AnySetup, ServicesSetup, with_each_engine_asked
 from edge_tuner.app.project.setup import with_inspected_engine
-from edge_tuner.app.runs.job_follower import JobFollower, Tracker
+from edge_tuner.app.runs.following.job_follower import JobFollower, Tracker
 from edge_tuner.app.runs.orders import planned_identity, run_order, service_orders
-from edge_tuner.app.runs.playground_commands import ask_command, turn_command
+from edge_tuner.app.runs.playground.commands import ask_command, turn_command
 from edge_tuner.app.runs.progress import RunDescription, RunProgress
 from edge_tuner.machine.machine import Machine
 from edge_tuner.schema.errors import EdgeTunerError

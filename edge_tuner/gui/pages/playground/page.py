@@ -7,7 +7,7 @@ from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QGridLayout, QPlainTextEdit, QStackedWidget, QWidget
 
 from edge_tuner.app.project.user_files.protection import protecting
-from edge_tuner.app.runs.prompts import MODES, prompts_in
+from edge_tuner.app.runs.playground.prompts import MODES, prompts_in
 from edge_tuner.gui.commands import fixes
 from edge_tuner.gui.dialogs import questions
 from edge_tuner.gui.pages.page import Page, PageContext

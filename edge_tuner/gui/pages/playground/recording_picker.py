@@ -6,7 +6,7 @@ from pathlib import Path
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
-from edge_tuner.app.runs.prompts import read_recording
+from edge_tuner.app.runs.playground.prompts import read_recording
 from edge_tuner.gui.dialogs import questions
 from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.widgets.building_blocks import ElidedLabel, button, row

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from edge_tuner.app.runs.gateway_access import GatewayAccess
+from edge_tuner.app.runs.following.gateway_access import GatewayAccess
 from edge_tuner.app.runs.mirror import mirror_run, not_copied
 from edge_tuner.app.tuning.mirror import mirror_event, mirror_searches
 from edge_tuner.machine.machine import ChildGone, LinkChanged, Machine

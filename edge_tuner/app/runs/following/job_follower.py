@@ -8,10 +8,10 @@ from typing import Generic, TypeVar
 from msgspec.structs import replace
 
 from edge_tuner.app.runs.executor import Executor
+from edge_tuner.app.runs.following.worker_connection import WorkerConnection
 from edge_tuner.app.runs.listener import RunListener
 from edge_tuner.app.runs.mirror import mirror_new_runs
 from edge_tuner.app.runs.progress import RunDescription, RunProgress
-from edge_tuner.app.runs.worker_connection import WorkerConnection
 from edge_tuner.app.tuning.mirror import mirror_searches
 from edge_tuner.app.tuning.searches import SearchProgress
 from edge_tuner.machine.local import LOCAL

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from edge_tuner.app.runs.executor import Executor
-from edge_tuner.app.runs.far_events import FarEvents
+from edge_tuner.app.runs.following.far_events import FarEvents
 from edge_tuner.machine.machine import ChildGone, LinkChanged, Machine
 from edge_tuner.results.folder import check_folder
 from edge_tuner.results.positions import advance, copy_of

@@ -1,0 +1,1 @@
+"""How the run controller keeps up with a worker, on this machine or across a link."""
