@@ -12,7 +12,7 @@ from edge_tuner.deploy.folder import unusual
 from edge_tuner.models.resolve import resolve_model
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.engine_report import EngineReport
-from edge_tuner.schema.units import GIB
+from edge_tuner.schema.units import GIB, MIB
 from edge_tuner.search.calibration.settings import cost_settings
 from edge_tuner.search.tuner.caveats import caveats_of
 from edge_tuner.search.tuner.variants import variants_of
@@ -55,6 +55,11 @@ def test_a_draft_model_is_launched_and_counted_as_when_the_flags_name_it(model, 
 def test_the_logits_of_guessed_tokens_are_planned(model):
     on, off = (on_llama_cpp(model, speculation=way, max_num_seqs=2).plan for way in ("ngram", "off"))
     assert on.predicted_bytes - off.predicted_bytes == 2 * (2 * 48) * 4 * model.vocabulary_size
+
+
+def test_vllm_is_given_room_for_its_ngrams():
+    on, off = (setup_for(cpu_device(), speculation=way).plan for way in ("ngram", "off"))
+    assert on.predicted_bytes - off.predicted_bytes == 450 * MIB
 
 
 def test_an_older_llama_cpp_is_given_only_the_draft_model(model):

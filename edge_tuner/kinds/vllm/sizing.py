@@ -14,13 +14,15 @@ from edge_tuner.schema.plan.model import CHAT, ModelProfile
 from edge_tuner.schema.plan.plan import Override, Remedy, StagePlan
 from edge_tuner.schema.plan.weights import DTYPE_BYTES
 from edge_tuner.schema.project.project import AUTO
-from edge_tuner.schema.units import format_bytes
+from edge_tuner.schema.units import MIB, format_bytes
 from edge_tuner.sizing.class_rules import ClassResult, has_small_gpu
 from edge_tuner.sizing.decisions import FROM_TABLE, UNSET, YOUR_CHOICE, Decision
+from edge_tuner.sizing.pool import has_own_gpu_memory
 from edge_tuner.sizing.sizing import Fitted, Runtime, Stages
 
 _TYPES_WITHOUT_FLOAT16 = ("gemma2", "gemma3", "glm4")
 _TYPES_WITHOUT_MIXED_WINDOWS = ("qwen2", "qwen3")
+_LOOKUP_BYTES = 450 * MIB  # from one run on a CPU
 _FLOAT16_KERNELS = ("awq", "gptq")
 
 
@@ -59,12 +61,21 @@ class VllmSizing(PagedCacheSizing):
 
         That is assumed to take as much as the towers' weights do.
         """
-        runtime = super().stage_runtime(stage, stage_index)
+        runtime = self._with_lookup(super().stage_runtime(stage, stage_index))
         tower_bytes = 0 if self._skips_towers else self._tower_bytes(stage)
         if not tower_bytes:
             return runtime
         gpu_bytes = runtime.gpu_bytes + tower_bytes if self.device.cuda else 0
         return runtime._replace(gpu_bytes=gpu_bytes, basis="assumed")
+
+    def _with_lookup(self, runtime: Runtime) -> Runtime:
+        """Adds what guessing from n-grams takes. As part of a step, it is also added to a learned runtime."""
+        if not self.speculation.is_on or self.speculation.has_layers:
+            return runtime
+        in_pool_bytes = 0 if has_own_gpu_memory(self.device) else _LOOKUP_BYTES
+        return runtime._replace(
+            host_bytes=runtime.host_bytes + _LOOKUP_BYTES, step_bytes=runtime.step_bytes + in_pool_bytes
+        )
 
     def weights_bytes(self, stage: StagePlan, stage_index: int) -> int:
         skipped_bytes = self._tower_bytes(stage) if self._skips_towers else 0
