@@ -186,7 +186,7 @@ def _relief_line(relief: Relief, load: Load, *, several_models: bool) -> str:
     ways = []
     if share := relief.load_share:
         users = f" ({round(share * load.concurrency):,} at once)" if load.mode == "concurrency" else ""
-        ways.append(f"with {1 - share:.0%} less load{users}")
+        ways.append(f"with {1 - share:.0%} less load than the trials had{users}")
     if share := relief.step_time_share:
         models = "smaller models that are" if several_models else "a smaller model that is"
         ways.append(f"with {models} {math.ceil(10 / share) / 10:g} times as fast")
@@ -207,7 +207,7 @@ def disagreement_lines(record: TuningRecord) -> list[str]:
     return [
         f"Prediction and measurement disagree: {latency_name(record.task)} was predicted at "
         f"{format_ms(widest.predicted_ms)} for {where} and measured at {format_ms(widest.measured_ms)}"
-        f"{others}. The tuner therefore measures more, and goes by what it measures."
+        f"{others}. The verdict rests on measurements, and spare time goes to more of them."
     ]
 
 

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from edge_tuner.app.project.services.setup import planned_with
-from edge_tuner.app.tuning.tuning import applied, measured_numbers, number_in_use
+from edge_tuner.app.tuning.tuning import applied, engine_names, measured_numbers, number_in_use
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.project.search import Search
 from edge_tuner.schema.run.trials import CURRENT
@@ -120,7 +120,7 @@ def test_the_advice_for_a_missed_target_does_meet_it():
     relief = record.relief
     assert [holds_with(load_share=relief.load_share * more) for more in (0.95, 1.3)] == [True, False]
     assert [holds_with(factor=relief.step_time_share * more) for more in (0.95, 1.3)] == [True, False]
-    assert "less load, or with a smaller model" in verdict_of(record)
+    assert "less load than the trials had, or with a smaller model" in verdict_of(record)
     assert tuning_json(record)["meets_targets"] is False
 
 
@@ -145,10 +145,21 @@ def test_any_measured_set_up_can_be_applied_in_place_of_another():
 
 
 def test_a_pipeline_that_is_slower_than_its_calibration_says_so():
-    rig = assistant_rig(
-        assistant(search=Search(budget_min=6, hold="cores engines admission speculation kv_dtype"))
-    )
+    setup = assistant(search=Search(budget_min=9, hold="engines admission speculation kv_dtype max_cpus"))
+    rig = assistant_rig(setup)
     rig.truth = lambda _: rig.speeds | {"stt": flat(3.0)}
     record = rig.tune(learns=True)
     assert "p95 voice to voice was predicted at" in verdict_of(record)
     assert "with smaller models" in verdict_of(record)
+    record = replace(record, engine=engine_names(setup))
+    assert any("core_sharing" in record.candidates[trial.candidate].changes for trial in record.trials)
+    for number in reversed(measured_numbers(record)):
+        setup = planned_with(setup, applied(record, setup, number))
+        assert number_in_use(record, setup) == number
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_screening_leaves_time_to_confirm_although_runs_vary(seed):
+    rig = rig_for(slower(1.5), noise=0.1, seed=seed, budget_min=7.0, hold=f"{HELD} engines")
+    assert rig.tune().finding
+    assert 5 * 60 < rig.now <= 7 * 60

@@ -43,7 +43,7 @@ class Confirmation:
         while (
             pairs < _MOST_PAIRS
             and student_t(pairs - 1) * standings.noise * math.sqrt(2 / pairs) > lead
-            and self._runner.has_time(interleaved(challenger, pairs + 1))
+            and self._runner.has_ample_time(interleaved(challenger, pairs + 1))
         ):
             pairs += 1
         self._progress.update(challenger=challenger, pairs=pairs)
@@ -59,7 +59,7 @@ class Confirmation:
             return None
         finding = findings.from_pairs(progress.record)
         confirmations = progress.record.confirmations + 1
-        may_try_again = confirmations < _MOST_CONFIRMATIONS and self._runner.has_time(
+        may_try_again = confirmations < _MOST_CONFIRMATIONS and self._runner.has_ample_time(
             interleaved(challenger, LEAST_PAIRS + 1)
         )
         if finding.outcome == "keep" and may_try_again:

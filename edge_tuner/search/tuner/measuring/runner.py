@@ -14,6 +14,8 @@ from edge_tuner.search.tuner.predicting.predictor import Predictor
 from edge_tuner.search.tuner.progress import Progress
 from edge_tuner.search.tuner.standings import Standings
 
+_TIME_MARGIN = 1.15
+
 
 class TrialRunner:
     """Measures the candidates that screening and confirming ask for. Each trial teaches the predictor."""
@@ -27,6 +29,10 @@ class TrialRunner:
 
     def has_time(self, order: Sequence[int]) -> bool:
         return self._seconds_for(order) <= self._progress.left_s
+
+    def has_ample_time(self, order: Sequence[int]) -> bool:
+        """Leaves a margin, so that an optional trial cannot cost a confirmation its last pair."""
+        return _TIME_MARGIN * self._seconds_for(order) <= self._progress.left_s
 
     def engines_to_start(self, index: int) -> int:
         return self._progress.arrangement(index).engines_to_start(self._running)

@@ -37,7 +37,7 @@ class Screening:
             return CURRENT
         reserved = [] if standings.leader == CURRENT else interleaved(standings.leader, LEAST_PAIRS)
         for index in self._wanted_trials(standings):
-            if self._runner.has_time([index, *reserved]):
+            if self._runner.has_ample_time([index, *reserved]):
                 return index
         finalists = self._progress.record.finalists
         if self._unmeasured() and not any(map(standings.run_count, finalists)):
