@@ -109,6 +109,9 @@ def test_the_capacity_of_another_device_is_predicted_and_drawn(qtbot, window):
     assert list(page.capacity_chart.items[0].xData) == [
         point.users for point in page.searches.capacity.predicted
     ]
+    plot = page.capacity_chart.plot
+    plot.resize(plot.width() - 20, plot.height() - 20)
+    assert plot.viewRange()[1][1] > max(page.capacity_chart.items[0].yData)
     window.document.edit(ttfb_ms=20.0)
     assert (page.capacity_chart.isVisible(), "holds" in page.capacity_text.text()) == (False, False)
 
