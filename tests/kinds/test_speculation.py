@@ -59,7 +59,7 @@ def test_the_logits_of_guessed_tokens_are_planned(model):
 
 def test_vllm_is_given_room_for_its_ngrams():
     on, off = (setup_for(cpu_device(), speculation=way).plan for way in ("ngram", "off"))
-    assert on.predicted_bytes - off.predicted_bytes == 450 * MIB
+    assert on.predicted_bytes - off.predicted_bytes == 128 * MIB
 
 
 def test_an_older_llama_cpp_is_given_only_the_draft_model(model):

@@ -22,7 +22,7 @@ from edge_tuner.sizing.sizing import Fitted, Runtime, Stages
 
 _TYPES_WITHOUT_FLOAT16 = ("gemma2", "gemma3", "glm4")
 _TYPES_WITHOUT_MIXED_WINDOWS = ("qwen2", "qwen3")
-_LOOKUP_BYTES = 450 * MIB  # from one run on a CPU
+_LOOKUP_BYTES = 128 * MIB  # 106 MiB were measured, in one pair of runs on a CPU
 _FLOAT16_KERNELS = ("awq", "gptq")
 
 
