@@ -266,7 +266,7 @@ def test_the_other_exports_are_in_the_buttons_menu(qtbot, window, answers, tmp_p
 
 def test_a_variant_is_chosen_from_the_model_menu(qtbot, window, tmp_path, monkeypatch):
     path = write_gguf(tmp_path / "small.gguf")
-    monkeypatch.setattr(variants, "variants_of", lambda _: [Variant(str(path), "GGUF Q4_K_M", 1)])
+    monkeypatch.setattr(variants, "variants_for", lambda *_: [Variant(str(path), "GGUF Q4_K_M", 1)])
     monkeypatch.setattr(
         QInputDialog, "getItem", lambda _parent, _title, _question, items, *_: (items[0], True)
     )

@@ -29,7 +29,8 @@ def test_any_measured_set_up_is_applied_from_the_table(page, window):
     record = page.record
     page.table.selectRow(0)
     assert not page.apply.isEnabled()
-    loser = next(index for index in record.finalists if index != record.finding.winner)
+    measured = {trial.candidate for trial in record.trials}
+    loser = next(index for index in record.finalists if index in measured - {record.finding.winner})
     number = 1 + record.finalists.index(loser)
     page.table.selectRow(number)
     click(page.apply)

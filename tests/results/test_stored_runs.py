@@ -9,6 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from msgspec.structs import replace
 
 from edge_tuner.app.project.sources import read_host
 from edge_tuner.app.runs.repeats import restored, restored_project
@@ -30,7 +31,9 @@ def moved(tmp_path):
 
 def test_a_run_of_format_1_from_another_machine_opens_whole_and_runs_again(moved):
     stored, run = json.loads((moved / "run.json").read_text()), open_run(moved)
-    assert (run.info.partial, len(run.records), run.tally.summary()) == (False, 4, run.summary)
+    # The release did not store the speed for one user, which its records still give.
+    recounted = replace(run.tally.summary(), one_user_tokens_per_s=None)
+    assert (run.info.partial, len(run.records), recounted) == (False, 4, run.summary)
     assert run.summary.itl_ms.p50 == stored["summary"]["itl_ms"]["p50"] > 0
     again = open_run(Path(cli_json("run", moved)["folder"]))
     assert (again.info.workload_digest, again.info.plan.device.title) == (

@@ -1,5 +1,6 @@
 """Fills in what is local in a launch spec: program, port and paths."""
 
+import atexit
 import hashlib
 import os
 import secrets
@@ -7,7 +8,7 @@ import shutil
 import socket
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 from typing import NamedTuple
 
 import msgspec
@@ -100,16 +101,18 @@ def simulated_launch(order: SessionOrder, index: int) -> Launch:
     plan = msgspec.structs.replace(order.plan, device=with_measured_bandwidth(order.plan.device))
     engine = simulated_engines(plan, order.what_if, order.speeds)[index]
     described = (msgspec.json.encode(part).decode() for part in (engine, order.speeds))
-    own_file = Path(_neighbours_folder().name, f"{order.service}-{index}")
+    own_file = _neighbours_folder() / f"{order.service}-{index}"
     here = pinnable_cpus().issuperset(cpus)  # it may be another device's
     command = [*own_program("edge_tuner.simulation.server"), str(port), *described, str(own_file)]
     return Launch(command, port, cpus if here else ())
 
 
 @cache
-def _neighbours_folder() -> "TemporaryDirectory[str]":
+def _neighbours_folder() -> Path:
     """Returns where this process's simulated engines tell each other when they are busy."""
-    return TemporaryDirectory(prefix="edge-tuner-", ignore_cleanup_errors=True)
+    folder = Path(mkdtemp(prefix="edge-tuner-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 def _free_port() -> int:
