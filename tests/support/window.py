@@ -41,7 +41,9 @@ def answers(monkeypatch):
 def count_widgets():
     """Counts every widget of the process by its class, hidden ones too, once pending deletions are done."""
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-    return Counter(type(widget).__name__ for widget in QApplication.allWidgets())
+    # Qt makes a widget of its own for the desktop when it first needs one, and keeps it.
+    ours = (widget for widget in QApplication.allWidgets() if widget.windowType().name != "Desktop")
+    return Counter(type(widget).__name__ for widget in ours)
 
 
 @contextmanager
