@@ -13,7 +13,10 @@ from tests.support.processes import cli_json, named, start_cli, wait_for
 pytestmark = [pytest.mark.engines, pytest.mark.shares_cores, pytest.mark.timeout(600)]
 
 # With everything held, the tuning has one trial after its calibration.
-HELD = "engines,cores,max_num_seqs,max_num_batched_tokens,prefix_cache_bytes,policy,admission"
+HELD = (
+    "engines,cores,max_num_seqs,max_num_batched_tokens,prefix_cache_bytes,policy,admission,"
+    "kv_dtype,speculation"
+)
 SETTINGS = ("max_cpus=1", "max_num_seqs=1", "max_model_len_stage0=256")
 LOAD = ("--concurrency", 3, "--requests", 3, "--input-tokens", 16, "--output-tokens", 8)
 

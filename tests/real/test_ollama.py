@@ -22,6 +22,7 @@ from tests.support.gateway import HELLO, export, serving
 from tests.support.ollama_store import state_of, store_model
 from tests.support.processes import alive, cli, cli_json, descendants, json_lines, wait_for
 from tests.support.window import click, click_text, pick
+from tests.support.window import export as export_in_window
 
 pytestmark = [
     pytest.mark.engines,
@@ -171,7 +172,7 @@ def test_it_is_chosen_run_and_exported_in_the_window(qtbot, open_app, answers, g
     assert (ended.error, ended.run.engine) == ("", "ollama")
     assert [engine.completed for engine in ended.run.summary.engines] == [2, 2]
     answers.append(tmp_path / "kiosk.Modelfile")
-    click(window.top_bar.export)
+    export_in_window(qtbot, window)
     exported = (tmp_path / "kiosk-1.Modelfile").read_text()
     assert (
         exported.partition("\nFROM")[2]

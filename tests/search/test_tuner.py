@@ -1,5 +1,6 @@
 import math
 import signal
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,12 @@ BUSY = {"rate": 2.5, "requests": 40, "hold": "enforce_eager_stage0"}
 
 def rig_for(speeds=None, noise=0.0, seed=0, **values):
     return VirtualRig(setup_for(cpu_device(), **BUSY | values), speeds or speeds_of(), noise, seed)
+
+
+@cache
+def plain_tuning():
+    """Several tests start from the same tuning, which takes seconds to simulate."""
+    return rig_for().tune()
 
 
 def winner_of(record):
@@ -87,7 +94,7 @@ def test_noise_alone_is_seldom_taken_for_a_gain_and_causes_repeats():
 
 
 def test_a_candidate_that_crashes_is_recorded_and_skipped():
-    doomed = winner_of(rig_for().tune()).changes
+    doomed = winner_of(plain_tuning()).changes
     rig = rig_for()
     rig.truth = lambda arrangement: None if arrangement.changes == doomed else rig.speeds
     record = rig.tune()
@@ -97,7 +104,7 @@ def test_a_candidate_that_crashes_is_recorded_and_skipped():
 
 
 def test_a_winner_that_crashes_when_it_is_confirmed_gives_way_to_the_next():
-    doomed = winner_of(rig_for().tune()).changes
+    doomed = winner_of(plain_tuning()).changes
     rig = rig_for()
     rig.truth = lambda arrangement: (
         None if arrangement.changes == doomed and "Confirming" in rig.told[-1].text else rig.speeds
@@ -224,7 +231,7 @@ def test_the_class_rules_are_beaten_by_fitted_plans():
 
 @pytest.mark.parametrize("trials", [0, 1, 3, 5, 6])
 def test_a_stopped_tuning_resumes_without_repeating_what_it_has(trials):
-    whole = rig_for().tune()
+    whole = plain_tuning()
     rig = rig_for()
     kept = []
 
