@@ -51,9 +51,9 @@ def test_a_run_of_llamacpp_outlasts_its_link_and_teaches_the_device(device, gguf
     assert not far_jobs.engines(device)
 
 
-def test_a_pipelines_run_is_followed_by_another_command(device, whisper, gguf, voice):
+def test_a_pipelines_run_is_followed_by_another_command(device, whisper, gguf, steady_voice):
     there = ("--device", device.address)
-    services = ("--service", f"stt={whisper}", "--service", f"llm={gguf}", "--service", f"tts={voice}")
+    services = ("--service", f"stt={whisper}", "--service", f"llm={gguf}", "--service", f"tts={steady_voice}")
     turns = ("--pipeline", "stt,llm,tts", "--workload", "voice-commands", "--requests", 2, "--concurrency", 1)
     with start_cli(
         "run", *there, *services, *turns, "--set", "max_reply_tokens=24", "--set", "max_cpus=1"

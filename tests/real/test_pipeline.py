@@ -9,8 +9,8 @@ pytestmark = [pytest.mark.engines, pytest.mark.shares_cores, pytest.mark.timeout
 
 
 @pytest.mark.usefixtures("faster_whisper", "piper")
-def test_a_spoken_command_gets_a_spoken_answer(whisper, gguf, voice):
-    services = ("--service", f"stt={whisper}", "--service", f"llm={gguf}", "--service", f"tts={voice}")
+def test_a_spoken_command_gets_a_spoken_answer(whisper, gguf, steady_voice):
+    services = ("--service", f"stt={whisper}", "--service", f"llm={gguf}", "--service", f"tts={steady_voice}")
     one_turn = ("--workload", "voice-commands", "--requests", "1", "--set", "max_reply_tokens=24")
     result = cli_json("run", *services, "--pipeline", "stt,llm,tts", *one_turn, "--set", "max_cpus=1")
     engines = {name: own["engine"] for name, own in result["services"].items()}

@@ -12,14 +12,15 @@ pytestmark = [pytest.mark.engines, pytest.mark.shares_cores, pytest.mark.timeout
 REPLY_TOKENS = 32
 # llama.cpp guesses from a text of over 60 tokens, and only where a repeat lies over 12 tokens back.
 SENTENCE = "The old miller walked down to the river each morning, and fed the ducks with crumbs of bread. "
-SETTINGS = "max_cpus=1 max_num_seqs=1 max_model_len_stage0=256 requests=1 temperature=0 api=completions"
+SETTINGS = "max_cpus=1 max_num_seqs=1 max_model_len_stage0=256 requests=1 api=completions"
+GREEDY = "extra_flags=--temp 0"  # A replay samples as the engine likes, and could leave the repeated text.
 
 
 @pytest.mark.parametrize("method", ["ngram", "draft"])
 def test_guesses_are_accepted_and_every_token_is_counted(method, gguf, home, tmp_path):
     """The model is its own draft, since the 16-bit file is many times slower."""
     (prompts := tmp_path / "prompts.txt").write_text(SENTENCE * 3 + SENTENCE[:30])
-    settings = *SETTINGS.split(), f"speculation={method}", f"draft_model={gguf}"
+    settings = *SETTINGS.split(), f"speculation={method}", f"draft_model={gguf}", GREEDY
     cli(
         *("run", "--engine", "llamacpp", "--model", gguf, "--workload", prompts),
         *(f"--set={text}" for text in (*settings, f"output_tokens={REPLY_TOKENS}")),

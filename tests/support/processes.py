@@ -85,7 +85,9 @@ def alive(processes):
 
 
 def json_lines(path):
-    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+    """Leaves out a last line that has no end yet, since the file may still be being written."""
+    text = path.read_text() if path.exists() else ""
+    return [json.loads(line) for line in text.split("\n")[:-1]]
 
 
 def write_fake_vllm(folder, before_serving=""):
