@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path, PurePosixPath
 
 import msgspec
 
@@ -28,6 +28,7 @@ from edge_tuner.storage.places import data_folder
 _CALL_BYTES = 512 * 1024
 _OTHER_COPY_WAIT_S = 600
 _NOT_IN_A_NAME = re.compile(r'[\x00-\x1f\\:*?"<>|]|^$|^\.|[. ]$')
+_WINDOWS_DEVICE = re.compile(r"(CON|PRN|AUX|NUL|CON(IN|OUT)\$|(COM|LPT)[1-9¹²³]) *(\.|$)", re.IGNORECASE)
 
 
 class _Receipt(msgspec.Struct):
@@ -137,7 +138,7 @@ def _check_name(name: str) -> None:
 
     No run has a hidden file, and in a folder of the user's it could be a Git hook or a login script.
     """
-    if any(_NOT_IN_A_NAME.search(part) or PureWindowsPath(part).is_reserved() for part in name.split("/")):
+    if any(_NOT_IN_A_NAME.search(part) or _WINDOWS_DEVICE.match(part) for part in name.split("/")):
         raise EdgeTunerError(f"It holds a file whose name cannot be used here: {name!r}.")
 
 
