@@ -1,6 +1,7 @@
 """Sets up the stand-in for Docker, and reads the lines that it was given."""
 
 import json
+import os
 import subprocess
 import sys
 from functools import cache
@@ -10,7 +11,8 @@ import pytest
 
 from tests.support.processes import json_lines, write_fake_docker
 
-ARM_DIGEST = f"sha256:{'a' * 64}"
+# Each process of tests has its own, or one's container would keep another's image from being removed.
+ARM_DIGEST = f"sha256:{'a' * 56}{os.getpid():08x}"
 
 
 @cache
