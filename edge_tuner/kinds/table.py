@@ -61,6 +61,20 @@ def require_engine_name(name: str) -> str:
     return name
 
 
+def name_of_kind(value: object) -> str:
+    """The hook with which msgspec writes a kind, which is sent and stored as its name."""
+    if isinstance(value, Kind):
+        return value.name
+    raise TypeError(f"a {type(value).__name__} does not travel")
+
+
+def kind_of_name(wanted: type, name: str) -> Kind:
+    """The hook with which msgspec reads a kind back."""
+    if wanted is Kind and name in KINDS:
+        return KINDS[name]
+    raise ValueError(f"{name!r} is no {wanted.__name__}")
+
+
 def check_image(image: str) -> str:
     """Returns the name of an image. It raises BadInputError for one that Docker could take for an option."""
     if not re.fullmatch(r"\w[\w./:@-]*", image, re.ASCII):

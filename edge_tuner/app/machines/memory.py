@@ -9,8 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
-from edge_tuner.kinds.kind import Kind
-from edge_tuner.kinds.table import KINDS
+from edge_tuner.kinds.table import kind_of_name, name_of_kind
 from edge_tuner.machine.machine import Machine
 from edge_tuner.schema.errors import EdgeTunerError, UnreachableError
 from edge_tuner.storage.files.atomic import write_files
@@ -37,20 +36,16 @@ def remember(machine: Machine, question: str, answer: object) -> None:
     if machine.is_local:
         return
     try:
-        write_files({_path(machine, question): msgspec.json.encode(answer, enc_hook=_name_of).decode()})
+        write_files({_path(machine, question): msgspec.json.encode(answer, enc_hook=name_of_kind).decode()})
     except EdgeTunerError as error:
         _log.warning("An answer of %s was not kept: %s", machine.label, error)
 
 
 def recall(machine: Machine, question: str, answer_type: type[T]) -> T | None:
-    with suppress(OSError, ValueError, KeyError, msgspec.DecodeError):
+    with suppress(OSError, ValueError, msgspec.DecodeError):
         kept = _path(machine, question).read_bytes()
-        return msgspec.json.decode(kept, type=answer_type, dec_hook=lambda _type, name: KINDS[name])
+        return msgspec.json.decode(kept, type=answer_type, dec_hook=kind_of_name)
     return None
-
-
-def _name_of(kind: Kind) -> str:
-    return kind.name
 
 
 def _path(machine: Machine, question: str) -> Path:

@@ -8,8 +8,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from edge_tuner.engines.children.protocol import ProtocolError
-from edge_tuner.kinds.kind import Kind
-from edge_tuner.kinds.table import KINDS
+from edge_tuner.kinds.table import kind_of_name, name_of_kind
 from edge_tuner.machine.far.wire import MOST_PAYLOAD_BYTES
 from edge_tuner.schema.child_messages import Progress
 from edge_tuner.schema.errors import EdgeTunerError, NotUtf8Error
@@ -105,7 +104,7 @@ Reply = Progressed | Returned | Raised | FromWorker | WorkerGone
 
 def encode(value: object) -> bytes:
     try:
-        encoded = msgspec.msgpack.encode(value, enc_hook=_name_of_kind)
+        encoded = msgspec.msgpack.encode(value, enc_hook=name_of_kind)
     except UnicodeEncodeError as error:
         raise NotUtf8Error(error) from None
     except (TypeError, ValueError, OverflowError, msgspec.EncodeError) as error:
@@ -125,19 +124,7 @@ def decode(encoded: bytes | Raw, wanted: Any) -> Any:
 
 @cache
 def _decoder(wanted: Any) -> msgspec.msgpack.Decoder[Any]:
-    return msgspec.msgpack.Decoder(wanted, dec_hook=_kind_of_name)
-
-
-def _name_of_kind(value: object) -> str:
-    if isinstance(value, Kind):
-        return value.name
-    raise TypeError(f"a {type(value).__name__} does not travel")
-
-
-def _kind_of_name(wanted: type, name: Any) -> Kind:
-    if wanted is Kind and name in KINDS:
-        return KINDS[name]
-    raise ValueError(f"{name!r} is no {wanted.__name__}")
+    return msgspec.msgpack.Decoder(wanted, dec_hook=kind_of_name)
 
 
 def _full_name(error_class: type) -> str:
