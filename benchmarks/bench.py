@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import as_completed
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 from urllib.request import urlopen
@@ -14,6 +15,15 @@ from urllib.request import urlopen
 import psutil
 
 EDGE_TUNER = [sys.executable, "-m", "edge_tuner"]
+
+
+def results_as_they_come(pool, trials):
+    """Yields each trial's result. A failure or Ctrl-C cancels the trials that have not begun."""
+    try:
+        for trial in as_completed(trials):
+            yield trial.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 @contextmanager

@@ -11,10 +11,10 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.bench import EDGE_TUNER, judge, scratch_home
+from benchmarks.bench import EDGE_TUNER, judge, results_as_they_come, scratch_home
 from benchmarks.cuts.trial import FAULTS, Cut, engine_options, run_trial
 
 
@@ -40,11 +40,7 @@ def run_trials(cuts, real_engines, jobs):
         if any((cut.command, cut.engine) == ("tune", "llama.cpp") for cut in cuts):
             calibrate(real_engines)
         trials = [pool.submit(run_trial, cut, real_engines, Path(home, "calibrations")) for cut in cuts]
-        try:
-            for trial in as_completed(trials):
-                yield trial.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        yield from results_as_they_come(pool, trials)
 
 
 def report(results):

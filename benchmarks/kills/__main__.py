@@ -8,10 +8,10 @@ import json
 import signal
 import sys
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.bench import judge, scratch_home
+from benchmarks.bench import judge, results_as_they_come, scratch_home
 from benchmarks.kills.commands import prepare_engine
 from benchmarks.kills.family import adopt_orphans
 from benchmarks.kills.trial import Kill, has_faults, rehearse, run_trial
@@ -50,11 +50,7 @@ def run_trials(kills, real_engines, jobs):
             pool.submit(run_trial, kill, engines[kill.engine], lengths_s[kill.command, kill.engine])
             for kill in kills
         ]
-        try:
-            for trial in as_completed(trials):
-                yield trial.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        yield from results_as_they_come(pool, trials)
 
 
 def report(results):
