@@ -1,0 +1,61 @@
+"""What a model's file loses against a larger file of the same model."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+_Sha256 = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
+_Loss = Annotated[float, Meta(ge=0)]
+_Share = Annotated[float, Meta(ge=0, le=1)]
+
+Interval = tuple[float, float]  # the 95% interval, lowest value first
+
+
+class ScoredFile(Struct, frozen=True, kw_only=True):
+    """A model's weights. Only the hash identifies them: the name is the one that they had at the time."""
+
+    name: str
+    sha256: _Sha256
+    quantization: str = ""
+    size_bytes: int = 0
+
+
+class Sample(Struct, frozen=True, kw_only=True):
+    """The text or the recordings that a model was scored on."""
+
+    name: str
+    sha256: _Sha256
+    is_bundled: bool = False
+
+
+class QualityResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One measurement, as it is stored. A language model has `kl_divergence`, and a transcriber has `wer`."""
+
+    format: int
+    made: str  # in ISO 8601
+    engine: str  # with its version
+    model: ScoredFile
+    reference: ScoredFile
+    sample: Sample
+    scored: int  # tokens, or spoken words
+    interval: Interval  # of `kl_divergence` or of `wer`
+    kl_divergence: _Loss | None = None  # the mean for a token, in nats
+    same_top_token: _Share | None = None
+    wer: _Loss | None = None
+    reference_wer: _Loss | None = None
+    wer_change_interval: Interval | None = None  # of `wer` less `reference_wer`, on the same recordings
+
+
+class Quality(Struct, frozen=True, kw_only=True):
+    """The best that is known of one file's quality, for a table to show.
+
+    A KL divergence compares a file only with other files of its own model. It never ranks two models.
+    """
+
+    basis: Literal["measured", "reference", "assumed"]  # a reference is what others were measured against
+    note: str  # whole sentences, which say where the figure comes from
+    kl_divergence: float | None = None
+    same_top_token: float | None = None  # a share
+    wer: float | None = None  # a share
+    interval: Interval | None = None  # of `kl_divergence` or of `wer`
+    reference: ScoredFile | None = None
