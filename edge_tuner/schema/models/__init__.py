@@ -1,0 +1,1 @@
+"""The models that could be taken, and what is known of them."""
