@@ -1,0 +1,1 @@
+"""Finding, ranking and measuring the models that a project could take."""

@@ -1,0 +1,1 @@
+"""Ranks models for a device, or devices for a model, and takes a row into the project."""
