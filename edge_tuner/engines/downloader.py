@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from edge_tuner.engines.children.jobs import run_job, serve_job
-from edge_tuner.models.download import download_to_cache
+from edge_tuner.models.hub.download import download_to_cache
 from edge_tuner.schema.child_messages import OnProgress
 
 _NAME = "downloader"

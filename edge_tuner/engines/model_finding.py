@@ -9,7 +9,7 @@ from edge_tuner.engines.layer_reports import reported_layers
 from edge_tuner.engines.programs import find_installation
 from edge_tuner.kinds.kind import Kind
 from edge_tuner.kinds.table import KINDS, kinds_serving
-from edge_tuner.models.cache import local_path
+from edge_tuner.models.hub.cache import local_path
 from edge_tuner.models.resolve import resolve_model
 from edge_tuner.schema.errors import BadInputError, suggest
 from edge_tuner.schema.plan.model import CHAT, ModelProfile

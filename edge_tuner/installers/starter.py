@@ -10,9 +10,9 @@ from edge_tuner.installers.archives import path_inside
 from edge_tuner.installers.downloads import host_of, size_of
 from edge_tuner.installers.source import Source
 from edge_tuner.installers.store import private_folder
-from edge_tuner.models.download import ByteCounter, HubFile, complete_file
 from edge_tuner.models.formats import files_of
-from edge_tuner.models.hub import HubCheckpoint, hub_errors
+from edge_tuner.models.hub.download import ByteCounter, HubFile, complete_file
+from edge_tuner.models.hub.repository import HubCheckpoint, hub_errors
 from edge_tuner.models.starters import note_starter
 from edge_tuner.schema.child_messages import OnProgress
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
-from edge_tuner.models.cache import cached_gguf_files, local_path
 from edge_tuner.models.gguf.extra_file import read_extra_file
+from edge_tuner.models.hub.cache import cached_gguf_files, local_path
 from edge_tuner.schema.plan.model import GGUF, ModelProfile
 
 _LARGEST_SHARE = 0.6  # of the model's size. It lets an 8-bit file guess for a 16-bit one.

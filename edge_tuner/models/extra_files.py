@@ -4,10 +4,10 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from edge_tuner.models.cache import local_path, snapshot_of
 from edge_tuner.models.checkpoint import CONFIG
 from edge_tuner.models.folder import read_folder
 from edge_tuner.models.gguf.extra_file import read_extra_file
+from edge_tuner.models.hub.cache import local_path, snapshot_of
 from edge_tuner.models.resolve import resolve_model
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.extra_file import ExtraFile, FoundFile

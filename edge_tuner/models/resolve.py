@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edge_tuner.models.folder import FolderCheckpoint, read_folder
 from edge_tuner.models.gguf.profile import is_gguf_file, models_among, read_gguf_file
-from edge_tuner.models.hub import HUB_REFERENCE, read_hub_model
+from edge_tuner.models.hub.repository import HUB_REFERENCE, read_hub_model
 from edge_tuner.models.speech import ctranslate2
 from edge_tuner.models.speech.voice import CATALOGUE, VOICE_SUFFIX, catalogue_file, read_voice_file
 from edge_tuner.schema.errors import BadInputError, suggest

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from edge_tuner.app.project.models.far_models import find_far_model
 from edge_tuner.engines.installing.table import STARTERS
 from edge_tuner.machine.local import LocalMachine
-from edge_tuner.models.cache import cached_ggufs
+from edge_tuner.models.hub.cache import cached_ggufs
 from edge_tuner.schema.plan.unsent import Unsent
 from tests.support.board import board
 from tests.support.builders import TEXT, write_gguf

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from edge_tuner.app.project.verdict import verdict
-from edge_tuner.models.cache import cache_folder
+from edge_tuner.models.hub.cache import cache_folder
 from edge_tuner.schema.units import GIB
 from edge_tuner.storage.profiles import bundled_models
 from edge_tuner.storage.settings import change_settings

@@ -12,7 +12,7 @@ from edge_tuner.engines.installing.client import install_source, survey_source
 from edge_tuner.engines.installing.table import STARTERS
 from edge_tuner.hardware.probe import probe
 from edge_tuner.installers import store
-from edge_tuner.models.cache import cached_ggufs
+from edge_tuner.models.hub.cache import cached_ggufs
 from edge_tuner.schema.errors import BadInputError, CancelledError, EdgeTunerError
 from edge_tuner.schema.plan.model import ModelProfile
 from edge_tuner.schema.units import MIB

@@ -9,8 +9,8 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 from edge_tuner.engines.downloader import DownloadRequest, run_downloader
-from edge_tuner.models.cache import cached_ggufs, cached_snapshot
-from edge_tuner.models.download import _bar_class
+from edge_tuner.models.hub.cache import cached_ggufs, cached_snapshot
+from edge_tuner.models.hub.download import _bar_class
 from edge_tuner.schema.errors import BadInputError
 from tests.support.builders import write_checkpoint, write_gguf
 from tests.support.gateway import export

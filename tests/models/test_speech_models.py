@@ -8,8 +8,8 @@ import pytest
 from msgspec.structs import replace
 
 from edge_tuner.installers.store import private_folder
-from edge_tuner.models.cache import cached_models, local_path
 from edge_tuner.models.copies import copy_model, whole_copy
+from edge_tuner.models.hub.cache import cached_models, local_path
 from edge_tuner.models.resolve import resolve_model
 from edge_tuner.models.speech.conversion import convert_whisper
 from edge_tuner.models.speech.converted import converted_folder

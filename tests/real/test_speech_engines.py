@@ -14,7 +14,7 @@ import pytest
 from wyoming.client import AsyncTcpClient
 from wyoming.tts import Synthesize, SynthesizeVoice
 
-from edge_tuner.models.cache import cached_snapshot
+from edge_tuner.models.hub.cache import cached_snapshot
 from edge_tuner.models.resolve import resolve_model
 from edge_tuner.models.speech.conversion import write_ctranslate2
 from edge_tuner.storage.profiles import bundled_models

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from edge_tuner.models.cache import cached_snapshot
-from edge_tuner.models.hub import read_hub_model
+from edge_tuner.models.hub.cache import cached_snapshot
+from edge_tuner.models.hub.repository import read_hub_model
 from edge_tuner.storage.profiles import bundled_models
 from tests.support.builders import TEXT, write_trace
 from tests.support.processes import alive, cli, descendants, named

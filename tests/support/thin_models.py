@@ -5,7 +5,7 @@ import json
 import math
 import shutil
 
-from edge_tuner.models.cache import cached_snapshot
+from edge_tuner.models.hub.cache import cached_snapshot
 
 DUMMY_WEIGHTS = "--load-format dummy"
 _TOKENIZER_SOURCE = "HuggingFaceTB/SmolLM2-135M-Instruct"

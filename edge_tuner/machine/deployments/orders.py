@@ -11,8 +11,8 @@ from edge_tuner.hardware.cpus.affinity import pinnable_cpus
 from edge_tuner.hardware.power import power_mode
 from edge_tuner.hardware.sysroot import Sysroot
 from edge_tuner.kinds.installation import Installation
-from edge_tuner.models.cache import local_path
 from edge_tuner.models.copies import whole_copy
+from edge_tuner.models.hub.cache import local_path
 from edge_tuner.planning.power_modes import other_mode_warning
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 from edge_tuner.schema.plan.model import ModelProfile

@@ -23,7 +23,7 @@ from edge_tuner.machine.deployments.orders import (
     require_cores,
 )
 from edge_tuner.models.copies import copy_model, whole_copy
-from edge_tuner.models.hub import current_revision
+from edge_tuner.models.hub.repository import current_revision
 from edge_tuner.planning.gpu_warnings import planned_gpu_problem
 from edge_tuner.schema.child_messages import Progress
 from edge_tuner.schema.errors import EdgeTunerError

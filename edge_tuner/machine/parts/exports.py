@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from edge_tuner.deploy.native import native_files
-from edge_tuner.models.hub import current_revision
+from edge_tuner.models.hub.repository import current_revision
 from edge_tuner.schema.plan.model import ModelProfile
 from edge_tuner.schema.plan.plan import LaunchSpec, Plan
 

@@ -11,10 +11,10 @@ from msgspec import Struct
 from edge_tuner.engines.model_finding import attached_model, find_model, with_reported_layers
 from edge_tuner.kinds.kind import StoredModel
 from edge_tuner.kinds.table import KINDS
-from edge_tuner.models.cache import cached_models, local_path, needs_only_converting, path_to_convert
 from edge_tuner.models.drafts import find_draft
 from edge_tuner.models.extra_files import find_gguf, read_checkpoint
-from edge_tuner.models.variants import hub_id_of, variants_of
+from edge_tuner.models.hub.cache import cached_models, local_path, needs_only_converting, path_to_convert
+from edge_tuner.models.hub.variants import hub_id_of, variants_of
 from edge_tuner.schema.plan.extra_file import NamedFiles
 from edge_tuner.schema.plan.model import ModelProfile
 from edge_tuner.schema.plan.unsent import Unsent

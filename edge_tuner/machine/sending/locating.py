@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from edge_tuner.machine.machine import Machine
 from edge_tuner.machine.sending.parcels import model_parcel
-from edge_tuner.models.cache import local_path
 from edge_tuner.models.formats import main_path
+from edge_tuner.models.hub.cache import local_path
 from edge_tuner.schema.plan.model import ModelProfile
 from edge_tuner.schema.plan.unsent import Unsent
 from edge_tuner.schema.units import format_bytes

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from edge_tuner.engines.downloader import DownloadRequest, run_downloader
 from edge_tuner.machine.sending.messages import Parcel, SourceFile
-from edge_tuner.models.cache import path_in_cache, snapshot_of
 from edge_tuner.models.formats import files_in_model_folder, files_of, main_path
+from edge_tuner.models.hub.cache import path_in_cache, snapshot_of
 from edge_tuner.schema.child_messages import OnProgress
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError, NotUtf8Error
 from edge_tuner.schema.plan.model import ModelProfile

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from edge_tuner.machine.sending.arrival import Arrival
 from edge_tuner.machine.sending.messages import Parcel, SentCopy, SourceFile, short_hash
-from edge_tuner.models.cache import repository_folder
+from edge_tuner.models.hub.cache import repository_folder
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.storage.files.atomic import write_files
 from edge_tuner.storage.places import data_folder

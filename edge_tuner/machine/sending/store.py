@@ -23,7 +23,7 @@ from edge_tuner.machine.sending.records import (
     sent_folder,
     write_record,
 )
-from edge_tuner.models.cache import repository_folder
+from edge_tuner.models.hub.cache import repository_folder
 from edge_tuner.schema.child_messages import OnProgress, Progress
 from edge_tuner.schema.errors import BadInputError, CancelledError, EdgeTunerError
 from edge_tuner.schema.units import MIB

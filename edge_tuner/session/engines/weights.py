@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 
 from edge_tuner.engines.downloader import ConvertRequest, DownloadRequest, run_downloader
-from edge_tuner.models.cache import local_path, needs_only_converting, path_to_convert
+from edge_tuner.models.hub.cache import local_path, needs_only_converting, path_to_convert
 from edge_tuner.schema.child_messages import OnProgress, Progress
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 from edge_tuner.schema.plan.model import ModelProfile

@@ -3,10 +3,10 @@
 import re
 from contextlib import suppress
 
-from edge_tuner.models.cache import cached_models
 from edge_tuner.models.gguf.profile import models_among
 from edge_tuner.models.gguf.quantization import quantization_in
-from edge_tuner.models.hub import HUB_REFERENCE, HubCheckpoint, hub_errors
+from edge_tuner.models.hub.cache import cached_models
+from edge_tuner.models.hub.repository import HUB_REFERENCE, HubCheckpoint, hub_errors
 from edge_tuner.models.resolve import resolve_model
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 from edge_tuner.schema.plan.variant import Variant

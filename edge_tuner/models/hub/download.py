@@ -12,8 +12,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from edge_tuner.models.cache import cache_folder, repository_folder
-from edge_tuner.models.hub import HubCheckpoint, hub_errors
+from edge_tuner.models.hub.cache import cache_folder, repository_folder
+from edge_tuner.models.hub.repository import HubCheckpoint, hub_errors
 from edge_tuner.schema.child_messages import OnProgress, Progress
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.units import MIB, format_bytes

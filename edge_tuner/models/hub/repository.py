@@ -11,7 +11,13 @@ from typing import Any, BinaryIO
 
 from msgspec.structs import replace
 
-from edge_tuner.models.cache import (
+from edge_tuner.models.checkpoint import CONFIG, Checkpoint, read_checkpoint, weight_files
+from edge_tuner.models.folder import FolderCheckpoint
+from edge_tuner.models.formats import files_of
+from edge_tuner.models.gguf.header import MAX_HEADER_BYTES, Header, read_header
+from edge_tuner.models.gguf.profile import gguf_profile, models_among, parts_of, read_gguf_file
+from edge_tuner.models.gguf.quantization import find_variant, quantization_in
+from edge_tuner.models.hub.cache import (
     cached_ctranslate2,
     cached_ggufs,
     cached_snapshot,
@@ -19,12 +25,6 @@ from edge_tuner.models.cache import (
     local_path,
     snapshot_of,
 )
-from edge_tuner.models.checkpoint import CONFIG, Checkpoint, read_checkpoint, weight_files
-from edge_tuner.models.folder import FolderCheckpoint
-from edge_tuner.models.formats import files_of
-from edge_tuner.models.gguf.header import MAX_HEADER_BYTES, Header, read_header
-from edge_tuner.models.gguf.profile import gguf_profile, models_among, parts_of, read_gguf_file
-from edge_tuner.models.gguf.quantization import find_variant, quantization_in
 from edge_tuner.models.speech import ctranslate2
 from edge_tuner.models.speech.voice import VOICE_SUFFIX, read_voice_file, settings_file, voice_profile
 from edge_tuner.models.speech.whisper import TOKENIZER, require_tokenizer
@@ -152,7 +152,7 @@ class HubCheckpoint:
         ]
 
     def gguf(self, name: str) -> ModelProfile:
-        return gguf_profile(name, [self._gguf_header(part) for part in parts_of(name)])
+        return gguf_profile(name, [self.gguf_header(part) for part in parts_of(name)])
 
     def voice(self, file: str) -> ModelProfile:
         if not all(name in self.files for name in files_of(file)):
@@ -169,7 +169,7 @@ class HubCheckpoint:
         require_tokenizer(TOKENIZER in self.files, self._hub_id)
         return model
 
-    def _gguf_header(self, name: str) -> Header:
+    def gguf_header(self, name: str) -> Header:
         with self._start_of(name, MAX_HEADER_BYTES) as stream:
             return read_header(stream, self.files[name], self.describe(name))
 

@@ -1,0 +1,1 @@
+"""Hugging Face: its repositories, its search, and its cache on this machine."""
