@@ -5,8 +5,29 @@ from itertools import accumulate
 
 from edge_tuner.pipeline.sentences import SentenceSplitter
 from edge_tuner.scheduling.job import Job, chained_keys
+from edge_tuner.schema.plan.speeds import Speeds
+from edge_tuner.schema.project.load import Load
 from edge_tuner.schema.project.speech import FRAMES_PER_TOKEN
-from edge_tuner.schema.run.workload import MESSAGE_TOKENS, Message, estimate_tokens
+from edge_tuner.schema.run.workload import MESSAGE_TOKENS, Message, Request, Workload, estimate_tokens
+from edge_tuner.search.prediction.prefix_keys import PrefixKeys
+from edge_tuner.search.prediction.prompts import PromptLengths
+
+
+class PromptJobs:
+    """Makes the jobs of a text model's workload, which must be fitted to the context and given in order."""
+
+    def __init__(
+        self, workload: Workload, load: Load, speeds: Speeds, context_tokens: int, block_tokens: int
+    ) -> None:
+        self._prefix_keys = PrefixKeys(workload, block_tokens)
+        self._lengths = PromptLengths(speeds, templated=load.api != "completions")
+        self._context_tokens = context_tokens
+
+    def job_of(self, request: Request) -> Job:
+        # A real run counts its text before it fits that to the context.
+        tokens = min(self._lengths.tokens_of(request), max(1, self._context_tokens - request.output_tokens))
+        keys = self._prefix_keys.keys_of(request)
+        return prompt_job(tokens, request.output_tokens, keys, self._lengths.cached_tokens_of(request))
 
 
 def prompt_job(input_tokens: int, output_tokens: int, keys: Sequence[Hashable], template_tokens: int) -> Job:

@@ -14,9 +14,7 @@ from edge_tuner.schema.project.load import Load
 from edge_tuner.schema.project.project import Project
 from edge_tuner.schema.run.records import RequestRecord
 from edge_tuner.schema.run.workload import Message, Request, Workload
-from edge_tuner.search.prediction.jobs import conversation_job, prompt_job, sentence_job, speech_job
-from edge_tuner.search.prediction.prefix_keys import PrefixKeys
-from edge_tuner.search.prediction.prompts import PromptLengths
+from edge_tuner.search.prediction.jobs import PromptJobs, conversation_job, sentence_job, speech_job
 from edge_tuner.search.prediction.services import PredictedService, VirtualServices
 from edge_tuner.simulation.answers import ANSWER_TOKENS, answer_text
 from edge_tuner.tasks.table import TASKS
@@ -59,13 +57,14 @@ class RequestReplay(VirtualReplay):
         on_end: OnEnd,
     ) -> None:
         load = service.project.workload
-        fitted = fit_to_context(workload, service.plan.first_stage.max_model_len, load.too_long)
+        context_tokens = service.plan.first_stage.max_model_len
+        fitted = fit_to_context(workload, context_tokens, load.too_long)
         super().__init__(fitted, load, services, on_end)
         self._name = name
         self._task = TASKS[service.plan.model.task]
-        self._prefix_keys = PrefixKeys(fitted, service.plan.block_tokens)
-        self._lengths = PromptLengths(service.speeds, templated=load.api != "completions")
-        self._context_tokens = service.plan.first_stage.max_model_len
+        self._prompt_jobs = PromptJobs(
+            fitted, load, service.speeds, context_tokens, services.block_tokens(name)
+        )
         services.follow(name, self._note)
 
     def send(self, index: int, arrival_s: float) -> None:
@@ -91,10 +90,7 @@ class RequestReplay(VirtualReplay):
             return speech_job(request.turn.messages[-1].content, request.input_tokens, request.output_tokens)
         if not self._task.shares_prefixes:
             return Job(max(1, request.input_tokens), request.output_tokens)
-        # A real run counts its text before it fits that to the context.
-        tokens = min(self._lengths.tokens_of(request), max(1, self._context_tokens - request.output_tokens))
-        keys = self._prefix_keys.keys_of(request)
-        return prompt_job(tokens, request.output_tokens, keys, self._lengths.cached_tokens_of(request))
+        return self._prompt_jobs.job_of(request)
 
 
 class TurnReplay(VirtualReplay):
@@ -160,7 +156,7 @@ class TurnReplay(VirtualReplay):
             self._turns.take_text(step, answer_text(before, tokens), self._services.now)
 
         answer = Message("assistant", answer_text(0, self._answer_tokens).strip())
-        block_tokens = self._plans[step.service].block_tokens
+        block_tokens = self._services.block_tokens(step.service)
         job = conversation_job(step.messages, answer, self._answer_tokens, block_tokens)
         self._services.submit(
             step.service, step.record, job, prefix_keys_of_messages(step.messages), take_tokens

@@ -95,6 +95,13 @@ class VirtualServices:
             wake_s = min(wake_s, service.router.wake_s)
         return wake_s
 
+    def block_tokens(self, name: str) -> int:
+        """Returns the tokens that each prefix key of a service's jobs must stand for.
+
+        That is not always the plan's block, in which an engine only allocates its cache.
+        """
+        return self._services[name].engines[0].block_tokens
+
     def follow(self, name: str, on_record: Callable[[RequestRecord], object]) -> None:
         """Has every change to the record of a service's request reported."""
         self._services[name].on_record = on_record
