@@ -30,8 +30,11 @@ def class_result(inputs: PlanInputs) -> ClassResult:
     )
 
 
-def make_plan(kind: Kind, inputs: PlanInputs) -> Plan:
-    """Returns the settings of every engine. A plan that does not fit is returned too, with its remedies."""
+def make_plan(kind: Kind, inputs: PlanInputs, *, brief: bool = False) -> Plan:
+    """Returns the settings of every engine. A plan that does not fit is returned too, with its remedies.
+
+    A `brief` plan has the same settings and verdict, but no reasons, warnings or remedies, which take longer.
+    """
     device = inputs.device
     tuning = inputs.tuning
     stage_count = len(inputs.model.stages)
@@ -40,7 +43,9 @@ def make_plan(kind: Kind, inputs: PlanInputs) -> Plan:
     attempt = fit_plan(usual, base)
     sizing = attempt.sizing
     splits = split_cores(choose_cores(device, tuning, stage_count), tuning, stage_count)
-    engines = tuple(_engine(sizing, base, attempt.fitted, index, split) for index, split in enumerate(splits))
+    engines = tuple(
+        _engine(sizing, base, attempt.fitted, index, split, brief=brief) for index, split in enumerate(splits)
+    )
     first_stage = engines[0].stages[0]
     limit = exceeded_limit(attempt, engines[0].footprint)
     assumed = tuple(assumptions(usual, attempt, engines[0]))
@@ -71,9 +76,9 @@ def make_plan(kind: Kind, inputs: PlanInputs) -> Plan:
         speculation_words=inputs.speculation_words,
         lacks=sizing.lacks,
         refusals=tuple(sizing.refusals(first_stage)),
-        warnings=tuple(plan_warnings(kind, sizing, engines)),
-        remedies=tuple(remedies(usual, base)) if attempt.shortfall_bytes else (),
-        headroom_remedies=tuple(headroom_remedies(usual, base)) if attempt.is_tight else (),
+        warnings=() if brief else tuple(plan_warnings(kind, sizing, engines)),
+        remedies=tuple(remedies(usual, base)) if attempt.shortfall_bytes and not brief else (),
+        headroom_remedies=tuple(headroom_remedies(usual, base)) if attempt.is_tight and not brief else (),
     )
 
 
@@ -103,7 +108,13 @@ def _with_weights(sizing: Sizing, stage: StagePlan, stage_index: int) -> StagePl
 
 
 def _engine(
-    sizing: Sizing, base: ClassResult, fitted: Fitted, index: int, stage_cpus: tuple[Cpus, ...]
+    sizing: Sizing,
+    base: ClassResult,
+    fitted: Fitted,
+    index: int,
+    stage_cpus: tuple[Cpus, ...],
+    *,
+    brief: bool,
 ) -> EnginePlan:
     device = sizing.device
     gpu = gpu_of(device, index)
@@ -120,5 +131,5 @@ def _engine(
         footprint=sizing.footprint(stages),
         kv_tokens=sizing.kv_tokens(stages[0]),
         gpu=gpu.index if gpu else None,
-        overrides=overrides(sizing, base, fitted, placed),
+        overrides=() if brief else overrides(sizing, base, fitted, placed),
     )

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 
 from edge_tuner.scheduling.job import Job, Step
+from edge_tuner.scheduling.scheduler import BatchOutline
 
 
 class Batches(ABC):
@@ -32,6 +33,10 @@ class Batches(ABC):
     @abstractmethod
     def _evict(self, job: Job) -> None:
         """Takes a job out of the running ones, and frees what it held."""
+
+    def outline(self) -> BatchOutline | None:
+        """Returns None unless a quick replay can stand in for these steps."""
+        return None
 
     def add(self, job: Job) -> None:
         self.waiting.append(job)

@@ -3,7 +3,7 @@
 from edge_tuner.scheduling.batches import Batches
 from edge_tuner.scheduling.engine import SimulatedEngine
 from edge_tuner.scheduling.job import Job, Stride
-from edge_tuner.scheduling.scheduler import Scheduler, delivered
+from edge_tuner.scheduling.scheduler import BatchOutline, Scheduler, delivered
 from edge_tuner.schema.run.records import EngineReading
 
 
@@ -28,6 +28,9 @@ class BatchingScheduler(Scheduler):
 
     def end(self, lane: int, stride: Stride, now: float) -> list[Job]:
         return delivered(self._batches.complete(stride.step, stride.repeats))
+
+    def outline(self) -> BatchOutline | None:
+        return self._batches.outline() if len(self.lane_stages) == 1 else None
 
     def reading(self) -> EngineReading:
         batches = self._batches

@@ -2,11 +2,19 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from edge_tuner.scheduling.engine import SimulatedEngine
 from edge_tuner.scheduling.job import Job, Stride
 from edge_tuner.schema.run.records import EngineReading
+
+
+class BatchOutline(NamedTuple):
+    """What a quick replay must know of a scheduler that works on one continuous batch."""
+
+    pass_tokens: int = 0  # the most in a pass that takes equally many from each job; 0 if a step is one pass
+    cache_tokens: int = 0  # of earlier prompts, beyond the last one of each slot
+    least_similarity: float = 0  # the share of a prompt that a slot must hold to be preferred
 
 
 class Scheduler(ABC):
@@ -42,6 +50,10 @@ class Scheduler(ABC):
     @abstractmethod
     def reading(self) -> EngineReading:
         """Returns what the engine's metrics would say now."""
+
+    def outline(self) -> BatchOutline | None:
+        """Returns None unless a quick replay can stand in for this scheduler."""
+        return None
 
 
 def delivered(jobs: list[Job]) -> list[Job]:

@@ -12,6 +12,7 @@ from typing import ClassVar, NamedTuple
 from edge_tuner.scheduling.batches import Batches
 from edge_tuner.scheduling.engine import SimulatedEngine
 from edge_tuner.scheduling.job import Job, Step
+from edge_tuner.scheduling.scheduler import BatchOutline
 
 COMPARED_TOKENS = 16  # real engines compare prompts token by token, and blocks of this size are near enough
 
@@ -61,6 +62,9 @@ class SlotBatches(Batches):
             batch_tokens=engine.batch_tokens,
             pass_tokens=engine.pass_tokens,
         )
+
+    def outline(self) -> BatchOutline:
+        return BatchOutline(self._pass_tokens, self._cache_tokens, self.least_similarity)
 
     def schedule(self) -> Step:
         while self.waiting and self._free_slots:

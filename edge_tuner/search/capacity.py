@@ -14,8 +14,8 @@ from edge_tuner.search.goals import WITHIN_TARGETS, figures_of, holds
 from edge_tuner.search.prediction.figures import predict_figures
 from edge_tuner.search.rig import Arrangement, Arranger, Rig, SpeedsByService
 
-_USER_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
-_MOST_USERS = _USER_COUNTS[-1]
+USER_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+_MOST_USERS = USER_COUNTS[-1]
 _BASIS_LABELS = {
     "rough": "Predicted roughly, with no calibration",
     "stale": "Predicted from a stale calibration",
@@ -25,7 +25,8 @@ _FEWEST_REQUESTS = 20
 _REQUESTS_PER_USER = 4
 
 
-def _with_users(load: Load, users: int) -> Load:
+def with_users(load: Load, users: int) -> Load:
+    """Returns the load with which a sweep tries this many users."""
     turns = 1 if load.source else load.turns
     count = max(_FEWEST_REQUESTS, _REQUESTS_PER_USER * users, 2 * users * turns)
     return replace(
@@ -35,7 +36,7 @@ def _with_users(load: Load, users: int) -> Load:
 
 def _can_try(rig: Arranger, load: Load, users: int) -> bool:
     """Returns whether the count is within the sweep, and the workload has a conversation for every user."""
-    return users <= _MOST_USERS and rig.workload(_with_users(load, users)).conversations() >= users
+    return users <= _MOST_USERS and rig.workload(with_users(load, users)).conversations() >= users
 
 
 def _most_held(points: tuple[CapacityPoint, ...]) -> int:
@@ -68,11 +69,11 @@ def _predicted_points(
 ) -> tuple[CapacityPoint, ...]:
     load = current.project.workload
     points: list[CapacityPoint] = []
-    for users in _USER_COUNTS:
+    for users in USER_COUNTS:
         missed = [point for point in points if not holds(point.figures)]
         if len(missed) == most_misses or not _can_try(rig, load, users):
             break
-        figures = predict_figures(rig, current.with_load(_with_users(load, users)), speeds)
+        figures = predict_figures(rig, current.with_load(with_users(load, users)), speeds)
         points.append(CapacityPoint(users=users, figures=figures))
     return tuple(points)
 
@@ -104,7 +105,7 @@ def measure_capacity(
 
 def _measure_point(rig: Rig, current: Arrangement, users: int) -> CapacityPoint:
     rig.tell(SearchStatus(f"Trying {count_of(users, 'user')}"))
-    measured = rig.measure(current.with_load(_with_users(current.project.workload, users)))
+    measured = rig.measure(current.with_load(with_users(current.project.workload, users)))
     if not measured.summary:
         raise EdgeTunerError(measured.error)
     figures = figures_of(measured.summary, current, real=not rig.simulated)

@@ -1,6 +1,7 @@
 """Calibrations: one file for each device, power mode, engine and model."""
 
 import hashlib
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from edge_tuner.storage.files.document import read_document, to_yaml
 from edge_tuner.storage.machines import results_folder
 
 _BEFORE_MODE = "-in-"
+_DIGEST = re.compile(rf"-[0-9a-f]{{8}}(?=$|{_BEFORE_MODE})")
 
 
 def hardware_of(device: DeviceProfile) -> tuple[object, ...]:
@@ -36,7 +38,18 @@ def _path_without_mode(
     digest = hashlib.blake2b(
         msgspec.json.encode([*hardware_of(device), model_bytes]), digest_size=4
     ).hexdigest()
-    return calibrations_folder(address) / f"{slug(f'{engine} {model}')}-{digest}.yaml"
+    return calibrations_folder(address) / f"{calibration_name(engine, model)}-{digest}.yaml"
+
+
+def calibration_name(engine: str, model: str) -> str:
+    """Returns how the file of a calibration of this model begins, on any device."""
+    return slug(f"{engine} {model}")
+
+
+def calibrated_names(address: str = "") -> set[str]:
+    """Returns the `calibration_name` of every stored file, without reading any."""
+    stems = (path.stem for path in calibrations_folder(address).glob("*.yaml"))
+    return {stem[: digest.start()] for stem in stems for digest in _DIGEST.finditer(stem)}
 
 
 def calibration_paths(

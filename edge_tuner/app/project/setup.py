@@ -161,9 +161,9 @@ class Draft(NamedTuple):
     inputs: PlanInputs
 
 
-def set_up(project: Project, host: Host, resolved: ResolvedProject) -> Setup:
+def set_up(project: Project, host: Host, resolved: ResolvedProject, *, brief: bool = False) -> Setup:
     """Plans a project, and asks nothing of the machine. It raises BadInputError for a contradiction."""
-    return planned_setup(draft_setup(project, host, resolved))
+    return planned_setup(draft_setup(project, host, resolved), brief=brief)
 
 
 def draft_setup(project: Project, host: Host, resolved: ResolvedProject) -> Draft:
@@ -181,14 +181,17 @@ def draft_setup(project: Project, host: Host, resolved: ResolvedProject) -> Draf
     return Draft(project, host, resolved, kind, running, installation, missing_consents, inputs)
 
 
-def planned_setup(draft: Draft) -> Setup:
+def planned_setup(draft: Draft, *, brief: bool = False) -> Setup:
+    """`brief` is as for `make_plan`."""
     kind = draft.kind
     inputs = draft.inputs
-    plan = make_plan(kind, inputs)
+    plan = make_plan(kind, inputs, brief=brief)
     why_no_flags = kind.why_unused("extra_flags", inputs.device)
     if why_no_flags and inputs.tuning.extra_flags:
         plan = replace(plan, warnings=(*plan.warnings, f"The extra flags are left out. {why_no_flags}"))
     plan = with_speculation_checked(plan, kind, inputs, is_for_a_profile=bool(draft.resolved.other_device))
+    if brief:
+        return Setup(*draft, plan)
     whole_device = device_in_mode(draft.project, draft.host, draft.resolved)
     about_mode = mode_warnings(draft.project, whole_device, is_profile=bool(draft.resolved.other_device))
     about_gpus = gpu_warnings(whole_device, kind, inputs.report, inputs.tuning, inputs.image)

@@ -28,6 +28,8 @@ from edge_tuner.simulation.answers import ASSUMED_ANSWER
 from edge_tuner.tasks.table import TASKS
 from edge_tuner.workloads.reshape import fit_to_context
 
+QUICK_REQUESTS = 300  # the most that are predicted where the answer must come at once
+
 _WITHOUT_SPECULATION = "Speculative decoding is not predicted: only a run shows what it gains or costs."
 
 
@@ -57,7 +59,7 @@ def forecast(setup: AnySetup, *, most_requests: int = 0, check: Check = lambda: 
     setup = with_measured_memory(setup)
     if isinstance(setup, ServicesSetup):
         return _forecast_of_services(setup, most_requests, check)
-    load = _first_of(setup.project.workload, most_requests)
+    load = first_requests(setup.project.workload, most_requests)
     workload = fit_to_context(workload_of(setup, load), setup.plan.first_stage.max_model_len, load.too_long)
     status = read_calibration_status(setup)
     summaries = (
@@ -85,14 +87,14 @@ def _forecast_of_services(setup: ServicesSetup, most_requests: int, check: Check
     caveats = [_caveat(service) for service in setup.services.values()]
     reshaping: tuple[str, ...] = ()
     if project.pipeline:
-        turns = workload_of(setup, _first_of(project.workload, most_requests))
+        turns = workload_of(setup, first_requests(project.workload, most_requests))
         play = partial(predict_pipeline, project, turns=turns, check=check)
         reshaping = turns.changes
         caveats += [ASSUMED_ANSWER for name in project.pipeline if setup.services[name].task == CHAT]
     else:
         workloads = {}
         for name, service in setup.services.items():
-            load = _first_of(TASKS[service.task].default_load(project.workload), most_requests)
+            load = first_requests(TASKS[service.task].default_load(project.workload), most_requests)
             predicted[name] = predicted[name]._replace(project=replace(service.project, workload=load))
             workloads[name] = workload_of(service, load)
         play = partial(predict_side_by_side, project, workloads=workloads, check=check)
@@ -119,7 +121,7 @@ def _at_three_speeds(
         }
 
 
-def _first_of(load: Load, most_requests: int) -> Load:
+def first_requests(load: Load, most_requests: int) -> Load:
     if not most_requests:
         return load
     return replace(load, max_requests=min(most_requests, load.max_requests or most_requests))

@@ -2,6 +2,7 @@
 
 from edge_tuner.kinds.ollama.runners import LLAMA_CPP_RUNNER, LLAMA_SERVER_RUNNER, OWN_RUNNER
 from edge_tuner.scheduling.job import Job, Step
+from edge_tuner.scheduling.scheduler import BatchOutline
 from edge_tuner.scheduling.slots import SlotBatches
 from edge_tuner.schema.project.tunables import Scalar
 
@@ -39,6 +40,9 @@ class OwnBatches(SlotBatches):
 
     def passes(self, step: Step) -> list[Step]:
         return [step]
+
+    def outline(self) -> BatchOutline:
+        return super().outline()._replace(pass_tokens=0)
 
 
 BATCHES_BY_RUNNER: dict[Scalar, type[SlotBatches]] = {

@@ -15,6 +15,7 @@ from edge_tuner.kinds.vllm.cache_layout import cache_layout
 from edge_tuner.scheduling.batches import Batches
 from edge_tuner.scheduling.engine import SimulatedEngine
 from edge_tuner.scheduling.job import Job, Step
+from edge_tuner.scheduling.scheduler import BatchOutline
 from edge_tuner.schema.plan.plan import Plan
 
 
@@ -90,6 +91,9 @@ class PagedBatches(Batches):
     @property
     def kv_usage(self) -> float:
         return 1 - self._blocks.free / max(1, self._total_blocks)
+
+    def outline(self) -> BatchOutline:
+        return BatchOutline(cache_tokens=self._total_blocks * self._block_tokens)
 
     def add(self, job: Job) -> None:
         if self._blocks_for(job.prompt_tokens + job.output_tokens - 1) > self._total_blocks:

@@ -28,6 +28,11 @@ def rough_spread(plan: Plan) -> Spread:
     return Spread(prompt=spread.prompt * widening, decoding=spread.decoding * widening)
 
 
+def rests_on_published_speeds(spread: Spread) -> bool:
+    """Returns whether a rough prediction with this spread is one that was scored, and assumes no figure."""
+    return spread.decoding <= fitted_rates().other_chip_spread.decoding
+
+
 def range_around(value: float, factor: float) -> tuple[float, float]:
     """Returns the low and the high end for a predicted time or rate."""
     return value / factor, value * factor

@@ -1,5 +1,6 @@
 """What a ranking holds. The Models page and `edge-tuner choose` show these, and decide nothing."""
 
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
@@ -68,12 +69,18 @@ class Row(NamedTuple):
 class Ranking(NamedTuple):
     """The answer to "which model?" or "which device?". `rank_models` and `rank_devices` make it."""
 
-    rows: tuple[Row, ...]  # best first
-    recommended: Row | None
-    reason: str  # why that row, or why none
-    caveat: str  # what could make the recommendation wrong; it may be empty
     conditions: str  # the traffic and the targets that the rows were judged by
     task: str
     service: str  # empty in a project with one model
     in_pipeline: bool
+    share_at_slow_end: Callable[[Row], float]  # within the targets; only the first row's is ever worked out
+    rows: tuple[Row, ...] = ()  # best first
+    recommended: Row | None = None
+    reason: str = ""  # why that row, or why none
+    caveat: str = ""  # what could make the recommendation wrong
     skipped: tuple[Skipped, ...] = ()  # what could not be planned
+
+    @property
+    def noun(self) -> str:
+        """What the workload is made of."""
+        return "turn" if self.in_pipeline else "request"

@@ -93,7 +93,9 @@ AnySetup = Setup | ServicesSetup
 _Form = TypeVar("_Form", bound=AnySetup)
 
 
-def set_up_services(project: Project, host: Host, resolved: Mapping[str, ResolvedProject]) -> ServicesSetup:
+def set_up_services(
+    project: Project, host: Host, resolved: Mapping[str, ResolvedProject], *, brief: bool = False
+) -> ServicesSetup:
     """Plans every service. It raises BadInputError if the project contradicts itself or its models."""
     _check_pipeline(project, resolved)
     drafts = {}
@@ -110,7 +112,9 @@ def set_up_services(project: Project, host: Host, resolved: Mapping[str, Resolve
     }
     shares = allocate(applicants, core_sharing(project).value)
     services = {
-        name: planned_setup(draft._replace(inputs=shares[name].inputs) if name in shares else draft)
+        name: planned_setup(
+            draft._replace(inputs=shares[name].inputs) if name in shares else draft, brief=brief
+        )
         for name, draft in drafts.items()
     }
     return ServicesSetup(project, host, services, shares)
