@@ -28,6 +28,7 @@ from edge_tuner.schema.worker_messages import (
     EngineStatus,
     Event,
     JobEnded,
+    JobOrder,
     ReplayStarted,
     RunEnded,
     StartRun,
@@ -92,6 +93,10 @@ class RunConsole(RunListener):
     def search(self, order: AnySearchOrder, setup: AnySetup) -> SearchProgress:
         """Returns the search once it has ended on the machine in `use`. Only its own status is printed."""
         order = with_files_sent(order, setup, on_progress=self._tell_of_sending, cancelled=lambda: False)
+        return self.carry_out(order)
+
+    def carry_out(self, order: JobOrder) -> SearchProgress:
+        """Does what `search` does, for an order that needs no file sent, such as a measurement of quality."""
         self._stop_on_signals()
         self._controller.start_job(order)
         self._wait_for_job()
@@ -124,8 +129,10 @@ class RunConsole(RunListener):
 
     def searched(self, search: SearchProgress) -> None:
         status = search.status
-        if status != self._told_status:
+        is_too_soon = status.share is not None and time.monotonic() - self._reported_at < _REPORT_EVERY_S
+        if status != self._told_status and not is_too_soon:
             self._told_status = status
+            self._reported_at = time.monotonic()
             left = "" if status.left_s is None else f" (about {format_seconds(status.left_s)} left)"
             tell(status.text + left)
 

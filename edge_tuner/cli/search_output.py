@@ -11,8 +11,10 @@ from edge_tuner.app.tuning.searches import SearchProgress
 from edge_tuner.app.tuning.tuning import StoredTuning, changes_to_apply, measured_numbers
 from edge_tuner.cli.output import print_json, print_table, say, tell
 from edge_tuner.machine.machine import Machine
+from edge_tuner.quality.wording import method_lines, result_table, results_json
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.speeds import Calibration
+from edge_tuner.schema.run.quality import QualityResult
 from edge_tuner.schema.run.trials import Capacity, Changes
 from edge_tuner.schema.search_messages import CALIBRATION
 from edge_tuner.schema.units import format_seconds
@@ -31,6 +33,8 @@ def report_search(search: SearchProgress, *, as_json: bool, applying: bool = Fal
 
     `applying` says that the caller will write a tuning's winner into the project.
     """
+    if search.quality and not (search.error and as_json):
+        _print_quality(search.quality, as_json=as_json)
     if error := search.error:
         raise type(error)(f"{error}\n{_RESUME_ADVICE}") if search.tuning else error
     if search.tuning:
@@ -39,7 +43,7 @@ def report_search(search: SearchProgress, *, as_json: bool, applying: bool = Fal
         print_capacity(with_answer(search.capacity), as_json=as_json)
     elif search.kind == CALIBRATION:
         print_calibrations(made_calibrations(search), search.project.device, as_json=as_json)
-    else:
+    elif not search.quality:
         raise StoppedError
     return StoppedError.exit_status if search.stopped else 0
 
@@ -92,6 +96,14 @@ def _tell_outcome(folder: Path) -> None:
     tell("\n".join(wording.verdict_lines(record)))
     if changes := changes_to_apply(record):
         _tell_how_to_take(changes)
+
+
+def _print_quality(results: Mapping[str, QualityResult], *, as_json: bool) -> None:
+    if as_json:
+        print_json(results_json(results))
+    else:
+        print_table(*result_table(results))
+        say("\n".join(method_lines(results)))
 
 
 def print_capacity(capacity: Capacity, *, as_json: bool) -> None:

@@ -48,15 +48,17 @@ def run_arguments(
     *,
     name: str = "",
     options: Sequence[str] = (),
+    program: str = "",
 ) -> list[str]:
     """Returns what follows `docker`, up to the program's own arguments. The image is never pulled.
 
+    `program` is another of the image's programs, to start in place of the engine.
     The host's network is used where Docker has it, since JetPack 6's kernel cannot run Docker 28's bridge.
     """
     named = ["--name", name] if name else []
     network = ["--network", "host"] if docker.shares_network else []
     access = [*_gpu_options(device, docker), *network]
-    program = kind.program_in_image(image)
+    program = program or kind.program_in_image(image)
     start = ["--entrypoint", program, image, *kind.arguments_in_image(image)]
     return ["run", "--rm", "--pull", "never", *named, *access, *options, *start]
 

@@ -23,7 +23,7 @@ from edge_tuner.storage.files.atomic import write_files
 from edge_tuner.storage.places import data_folder
 
 _NO_SUCH_IMAGE = re.compile(r"no such.{0,3}image", re.IGNORECASE)  # in Docker's own words
-_NO_SUCH_PROGRAM = re.compile(r"exec: .*(executable file not found|no such file)")
+NO_SUCH_PROGRAM = re.compile(r"exec: .*(executable file not found|no such file)")
 _HIDES_GPUS = re.compile(r"\w+_VISIBLE_DEVICES|HSA_OVERRIDE_GFX_VERSION|VK_(ICD_FILENAMES|DRIVER_FILES)")
 _one_at_a_time = threading.Lock()
 
@@ -117,7 +117,7 @@ def _require_container_started(output: ProgramOutput, installation: Installation
     refusal = re.search(r"^docker: .*", output.text, re.MULTILINE)
     if not (output.status and refusal):
         return
-    if _NO_SUCH_PROGRAM.search(refusal[0]):
+    if NO_SUCH_PROGRAM.search(refusal[0]):
         kind = installation.kind
         raise _ContainerNotStartedError(
             f"{installation.image} has no {kind.program}. Name an image of {kind.label}."

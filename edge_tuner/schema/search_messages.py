@@ -1,5 +1,6 @@
 """What the worker and its client say to each other about a calibration, a tuning or a capacity sweep.
 
+A measurement of quality is followed in the same way.
 Each event replaces the last of its type, so a client that attaches late needs only the latest of each.
 """
 
@@ -9,12 +10,14 @@ from msgspec import Struct
 
 from edge_tuner.schema.plan.speeds import Calibration
 from edge_tuner.schema.project.project import Project
+from edge_tuner.schema.run.quality import QualityResult, SearchedFile
 from edge_tuner.schema.run.trials import Capacity, TuningRecord
 
 CALIBRATION = "calibration"
 TUNING = "tuning"
 CAPACITY = "capacity sweep"
-SEARCH_KINDS = (CALIBRATION, TUNING, CAPACITY)
+QUALITY = "quality measurement"
+SEARCH_KINDS = (CALIBRATION, TUNING, CAPACITY, QUALITY)
 
 
 class SearchOrder(Struct, frozen=True, kw_only=True):
@@ -35,6 +38,7 @@ class StartCalibration(SearchOrder, frozen=True, kw_only=True, tag=True):
 class StartTuning(SearchOrder, frozen=True, kw_only=True, tag=True):
     kind: ClassVar[str] = TUNING
     resume: bool = False
+    model_files: tuple[SearchedFile, ...] = ()  # where the project has a quality floor
 
 
 class StartSweep(SearchOrder, frozen=True, kw_only=True, tag=True):
@@ -46,6 +50,7 @@ class SearchStatus(Struct, frozen=True, tag=True):
 
     text: str
     left_s: float | None = None
+    share: float | None = None  # of the work that is done, where that is known
 
 
 class Calibrated(Struct, frozen=True, tag=True):
@@ -65,5 +70,9 @@ class CapacityFound(Struct, frozen=True, tag=True):
     capacity: Capacity
 
 
+class QualityMeasured(Struct, frozen=True, tag=True):
+    results: dict[str, QualityResult]  # so far, by each model's name in the order
+
+
 AnySearchOrder = StartCalibration | StartTuning | StartSweep
-SearchEvent = SearchStatus | Calibrated | TuningStored | CapacityFound
+SearchEvent = SearchStatus | Calibrated | TuningStored | CapacityFound | QualityMeasured

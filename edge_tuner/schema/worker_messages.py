@@ -19,10 +19,11 @@ from edge_tuner.schema.project.what_if import WhatIf
 from edge_tuner.schema.run.audio import Recording
 from edge_tuner.schema.run.endpoints import Exposure
 from edge_tuner.schema.run.jobs import JobPosition, OpenJob
+from edge_tuner.schema.run.quality import Material
 from edge_tuner.schema.run.records import RequestRecord, RunInfo, Sample
 from edge_tuner.schema.run.running import Running, engine_name
 from edge_tuner.schema.run.workload import Message, Workload
-from edge_tuner.schema.search_messages import AnySearchOrder, SearchEvent
+from edge_tuner.schema.search_messages import QUALITY, AnySearchOrder, SearchEvent
 
 EngineState = Literal["waiting", "starting", "serving", "stopping", "stopped", "failed"]
 
@@ -140,8 +141,37 @@ class StartServing(ProjectOrder, frozen=True, kw_only=True, tag=True):
     exposure: Exposure
 
 
+class QualityOrder(Struct, frozen=True, kw_only=True):
+    """The base of the orders that measure quality. Their models are by what a project's `model` takes."""
+
+    kind: ClassVar[str] = QUALITY
+    runs: ClassVar[int] = 0
+
+    project: Project  # the first model's, by which the job is named
+
+
+class StartDivergence(QualityOrder, frozen=True, kw_only=True, tag=True):
+    """Measures how far each model's predictions for a text are from the reference's."""
+
+    reference: SessionOrder
+    models: dict[str, SessionOrder]
+    sample: Material
+    text: str
+    again: bool = False  # even where a result of the same files and text is stored
+
+
+class StartWordErrors(QualityOrder, frozen=True, kw_only=True, tag=True):
+    """Has each transcriber hear the same workload, which their runs leave out so that it travels once."""
+
+    reference: StartRun | None
+    models: dict[str, StartRun]
+    workload: Workload
+    sample_name: str
+
+
+StartQuality = StartDivergence | StartWordErrors
 # Each has a `project`, a `kind`, and a number of `runs`, which is 0 where that is not known beforehand.
-JobOrder = StartSeries | StartServing | AnySearchOrder
+JobOrder = StartSeries | StartServing | AnySearchOrder | StartQuality
 
 
 class StartJob(Struct, frozen=True, tag=True):

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path, PurePosixPath
 
+from edge_tuner.app.models.quality.lookup import mirror_quality
 from edge_tuner.app.runs.mirror import fetch_folder, writing
 from edge_tuner.machine.machine import Machine
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError, UnreachableError
@@ -65,7 +66,7 @@ def mirror_calibrations(machine: Machine) -> list[str]:
 def mirror_searches(machine: Machine) -> tuple[list[Path], list[str]]:
     """Copies whatever has changed since it was last copied. Returns the folders here, and what went wrong."""
     copies = []
-    problems = mirror_calibrations(machine)
+    problems = [*mirror_calibrations(machine), *mirror_quality(machine, machine.quality.results())]
     for folder, version in machine.searches.folders().items():
         try:
             if copy := _mirror_tuning(machine, folder, version):

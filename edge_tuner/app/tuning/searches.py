@@ -19,10 +19,12 @@ from edge_tuner.schema.child_messages import Failure, OnProgress
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 from edge_tuner.schema.plan.speeds import Calibration
 from edge_tuner.schema.run.jobs import OpenJob
+from edge_tuner.schema.run.quality import QualityResult
 from edge_tuner.schema.run.trials import Capacity
 from edge_tuner.schema.search_messages import (
     AnySearchOrder,
     Calibrated,
+    QualityMeasured,
     SearchEvent,
     SearchStatus,
     StartCalibration,
@@ -99,6 +101,7 @@ class SearchProgress:
         self.calibrations: dict[str, Calibration] = {}  # by service
         self.tuning: StoredTuning | None = None
         self.capacity: Capacity | None = None
+        self.quality: dict[str, QualityResult] = {}  # by model
         self.ended: JobEnded | None = None
 
     @property
@@ -118,5 +121,7 @@ class SearchProgress:
             self.calibrations = event.calibrations
         elif isinstance(event, TuningStored):
             self.tuning = StoredTuning(tuning_folder(self.machine.address, event.name), event.record)
+        elif isinstance(event, QualityMeasured):
+            self.quality = event.results
         else:
             self.capacity = event.capacity

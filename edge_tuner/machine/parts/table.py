@@ -9,6 +9,7 @@ from edge_tuner.machine.parts.hardware import Hardware
 from edge_tuner.machine.parts.installs import Installs
 from edge_tuner.machine.parts.logs import Logs
 from edge_tuner.machine.parts.models import Models
+from edge_tuner.machine.parts.quality import Quality
 from edge_tuner.machine.parts.runs import Runs
 from edge_tuner.machine.parts.searches import Searches
 from edge_tuner.machine.parts.servers import Servers
@@ -27,6 +28,7 @@ class Parts:
     logs: Logs
     runs: Runs
     searches: Searches
+    quality: Quality
 
 
 PARTS: dict[str, type] = get_type_hints(Parts)

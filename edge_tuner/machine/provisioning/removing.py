@@ -19,7 +19,7 @@ from edge_tuner.schema.units import KIB, format_bytes
 IsMirrored = Callable[[PurePosixPath], bool]
 
 _BUSY = 75  # the exit status of `_link --stop` while a job is open
-RESULT_FOLDERS = ("runs", "calibrations", "tunings")
+RESULT_FOLDERS = ("runs", "calibrations", "tunings", "quality")
 WORKING_FILES = (
     *("converted", "engines.json", "layers", "memory.yaml", "resident", "session"),
     *("calibrations/evidence", "calibrations/probes"),
@@ -75,7 +75,11 @@ def offer_removal(shell: Shell, is_mirrored: IsMirrored) -> RemovalOffer:
     sizes = _sizes(shell, survey, sorts)
     results = [path for path in sizes if path.parent.name in RESULT_FOLDERS]
     mirrored = tuple(path for path in results if is_mirrored(path))
-    sorts.append(Belongings("Results", "Runs, calibrations and tunings that this computer has too", mirrored))
+    sorts.append(
+        Belongings(
+            "Results", "Runs, calibrations, tunings and measured quality that this computer has too", mirrored
+        )
+    )
 
     is_ours = _ownership(shell, survey)
     going = []

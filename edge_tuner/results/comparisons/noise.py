@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import Literal, NamedTuple
 
+from edge_tuner.schema.statistics import student_t
+
 Verdict = Literal["better", "worse", "no different", "within noise", "noise unknown"]
 
 LEAST_PAIRS = 3
 _NEGLIGIBLE = 0.01  # of the baseline: a figure that the arrivals fix has next to no noise
-# Student's t for a two-sided 95% interval, by degrees of freedom.
-_T = {2: 4.303, 3: 3.182, 4: 2.776, 5: 2.571, 6: 2.447, 7: 2.365, 8: 2.306, 9: 2.262, 14: 2.145, 29: 2.045}
 
 
 class Difference(NamedTuple):
@@ -25,11 +25,6 @@ class Difference(NamedTuple):
     @property
     def change(self) -> float:
         return 0 if self.value == self.baseline else self.value - self.baseline
-
-
-def student_t(freedoms: int) -> float:
-    """Returns how many standard errors a 95% interval reaches. Fewer than two freedoms count as two."""
-    return _T[max(degrees for degrees in _T if degrees <= max(2, freedoms))]
 
 
 def mean_interval(values: Sequence[float]) -> tuple[float, float]:

@@ -249,6 +249,7 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     task: str
     speech: bool = False  # for programs that read the files of release 0.1.0, which have no `task`
     served_model: str = ""  # the name of the model that answered, as its engine gives it
+    weights_fingerprint: str = ""  # of the model as it was then, by which its quality is found
     power_mode: str | None = None
     workload_digest: str = ""  # of the workload in its folder
     audio_digest: str = ""  # of its reference audio

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from edge_tuner.hardware.probe import probe
 from edge_tuner.hardware.sensors import Sensors
+from edge_tuner.models.content import fingerprint, weights_files
 from edge_tuner.schema.errors import DoesNotFitError, LostLogError, PortTakenError
 from edge_tuner.schema.plan.device import Reading
 from edge_tuner.schema.run.running import Running
@@ -30,6 +31,7 @@ class Session:
     def __init__(self, observer: Observer, lock: MachineLock | None = None) -> None:
         self.engines: list[Engine] = []
         self.before_start = Reading()
+        self.weights_fingerprint = ""  # of the model of the engines that are up, if its files are here
         self._observer = observer
         self._lock = lock or MachineLock()
         self._order: SessionOrder | None = None
@@ -81,6 +83,7 @@ class Session:
         if self.engines:
             _log.info("The session has stopped.")
         self.engines = []
+        self.weights_fingerprint = ""
         self._held.close()
 
     async def _start(self, order: SessionOrder) -> None:
@@ -94,6 +97,9 @@ class Session:
             if not order.force:
                 await asyncio.to_thread(_check_free_memory, order)
             self.before_start = await asyncio.to_thread(Sensors().read)
+        self.weights_fingerprint = await asyncio.to_thread(
+            lambda: fingerprint(weights_files(order.plan.model))
+        )
         for index in range(order.size):  # in turn: engines that start together mis-size their caches
             await self._launch(order, index)
 

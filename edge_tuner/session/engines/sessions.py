@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.plan.device import Reading
@@ -32,6 +33,10 @@ class Sessions:
     def aside(self, observer: Observer) -> Session:
         """Returns a session for an engine that belongs to no service. Its caller must stop it."""
         return Session(observer, self._lock)
+
+    def hold_machine(self) -> AbstractContextManager[object]:
+        """Keeps other copies of Edge Tuner from starting engines. It raises if one has some running."""
+        return self._lock.hold()
 
     async def ensure(self, orders: Sequence[SessionOrder]) -> None:
         """When this returns, these engines are serving and no others. If it raises, none is left running.

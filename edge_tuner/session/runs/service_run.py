@@ -58,7 +58,7 @@ class ServiceRun(LiveService):
     async def meet_engines(self) -> None:
         """Learns which model answers, and has attached servers load it. The engines must be serving."""
         names = list(dict.fromkeys(engine.served_model for engine in self.session.engines))
-        self.log.describe(served_model=", ".join(names))
+        self.log.describe(served_model=", ".join(names), weights_fingerprint=self.session.weights_fingerprint)
         if len(names) > 1:
             self.log.note(f"The engines serve different models, whose figures are mixed: {', '.join(names)}.")
         if self.order.running is Running.ATTACHED:

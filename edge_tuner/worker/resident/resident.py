@@ -25,7 +25,7 @@ from edge_tuner.worker.events.feed import Feed
 from edge_tuner.worker.events.journal import JournalStore
 from edge_tuner.worker.resident import door
 from edge_tuner.worker.resident.model_reader import ModelsApart
-from edge_tuner.worker.resident.yielding import YieldingFiles, YieldingInstalls, YieldingRuns
+from edge_tuner.worker.resident.yielding import YieldingFiles, YieldingInstalls, YieldingQuality, YieldingRuns
 from edge_tuner.worker.worker import Worker
 
 IDLE_VARIABLE = "EDGE_TUNER_TEST_IDLE_S"  # Tests cannot wait a minute.
@@ -49,6 +49,7 @@ class Resident:
         self._machine.models = ModelsApart(has_job=lambda: self._worker.open_job is not None)
         self._machine.files = YieldingFiles(self._timed_job)
         self._machine.installs = YieldingInstalls(self._timed_job)
+        self._machine.quality = YieldingQuality(self._timed_job)
         self._machine.runs = YieldingRuns(self._timed_job)
         self._clients = 0
         self._needed_at = self._loop.time()

@@ -1,12 +1,15 @@
 """The resident's parts whose heavy work would take a core or the disk from engines that are being timed."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from edge_tuner.machine.parts.files import Files
 from edge_tuner.machine.parts.installs import Installs
+from edge_tuner.machine.parts.quality import Quality
 from edge_tuner.machine.parts.runs import FilePiece, Runs
 from edge_tuner.machine.sending.messages import Piece
+from edge_tuner.models.content import remembered_hash
 from edge_tuner.schema.child_messages import OnProgress
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.installs.offers import InstallOffer
@@ -66,6 +69,16 @@ class YieldingRuns(Runs):
         if self._timed_job():
             time.sleep(sum(piece.size_bytes for piece in pieces) / _READ_BYTES_PER_S)
         return super().read(folder, pieces)
+
+
+class YieldingQuality(Quality):
+    """A file that would first have to be read is not recognised until the job has ended."""
+
+    def __init__(self, timed_job: TimedJob) -> None:
+        self._timed_job = timed_job
+
+    def _hash_of(self, files: Sequence[Path]) -> str:
+        return remembered_hash(files) if self._timed_job() else super()._hash_of(files)
 
 
 def _refuse_beside(job: OpenJob | None, work: str) -> None:

@@ -4,8 +4,9 @@ import math
 
 from msgspec.structs import replace
 
-from edge_tuner.results.comparisons.noise import LEAST_PAIRS, student_t
+from edge_tuner.results.comparisons.noise import LEAST_PAIRS
 from edge_tuner.schema.run.trials import CURRENT, Finding
+from edge_tuner.schema.statistics import student_t
 from edge_tuner.search.tuner import findings
 from edge_tuner.search.tuner.measuring.runner import TrialRunner
 from edge_tuner.search.tuner.progress import OutOfTimeError, Progress
