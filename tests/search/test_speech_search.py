@@ -7,6 +7,7 @@ from edge_tuner.app.tuning.forecasts import forecast
 from edge_tuner.app.tuning.readiness import check_held_names, why_not_swept, why_not_tuned
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.speeds import CoreCost, Speeds, StepCost
+from edge_tuner.schema.project.assistant import Assistant
 from edge_tuner.schema.project.load import Load
 from edge_tuner.schema.project.search import Search
 from edge_tuner.search.calibration.calibration import calibrate
@@ -79,6 +80,26 @@ def test_a_turn_waits_for_the_transcript_the_first_sentence_and_its_audio():
     tokens_to_see_the_end = 15
     assert summary.voice_to_voice_ms.p50 == pytest.approx(1000 + tokens_to_see_the_end * 20 + 300)
     assert [summary.services[name].requests.completed for name in TURN] == [10, 10, 20]
+
+
+def language_model_wait_ms(system_prompt, **learned):
+    """Returns the first turn's TTFB at a language model that takes a millisecond for each token."""
+    load = replace(ONE_USER, requests=1)
+    setup = assistant({"core_sharing": "split"}, load, assistant=Assistant(system_prompt=system_prompt))
+    rig = assistant_rig(setup)
+    speeds = rig.speeds | {"llm": replace(flat(0.02, 0.001), **learned)}
+    return predict_summary(rig.arrange({}), rig.workload(load), speeds).services["llm"].ttfb_ms.p50
+
+
+def test_a_turns_prompt_is_as_long_as_the_tokenizer_makes_it():
+    hundred_tokens = "word" * 100
+    added_ms = language_model_wait_ms(hundred_tokens, text_ratio=2) - language_model_wait_ms(hundred_tokens)
+    assert 100 < added_ms < 120  # The user's few words are doubled too.
+
+
+def test_a_turn_without_a_system_prompt_computes_the_part_of_the_template_that_is_not_cached():
+    added_ms = language_model_wait_ms("", wrapping_tokens=40, template_tokens=16) - language_model_wait_ms("")
+    assert added_ms == pytest.approx(40 - 10 - 16)
 
 
 def test_on_shared_cores_the_rest_of_the_reply_delays_the_first_audio():

@@ -37,17 +37,29 @@ def prompt_job(input_tokens: int, output_tokens: int, keys: Sequence[Hashable], 
 
 
 def conversation_job(
-    messages: Sequence[Message], reply: Message, reply_tokens: int, block_tokens: int
+    messages: Sequence[Message], reply: Message, reply_tokens: int, block_tokens: int, speeds: Speeds
 ) -> Job:
     """Returns the job of a prompt, whose earlier messages a prefix cache can recognise."""
-    tokens: list[Hashable] = []
+    opening_tokens = _default_opening_tokens(messages, speeds)
+    cached_tokens = min(opening_tokens, speeds.template_tokens)
+    tokens: list[Hashable] = ["template"] * (opening_tokens - cached_tokens)
     for message in messages:
-        tokens += _tokens_of(message, estimate_tokens(message.content))
+        # Earlier replies were assumed as counts of tokens, so their estimate needs no correction.
+        ratio = 1 if message.role == reply.role else speeds.text_ratio
+        tokens += _tokens_of(message, round(ratio * estimate_tokens(message.content)))
     prompt_tokens = len(tokens) + MESSAGE_TOKENS
     tokens += _tokens_of(reply, reply_tokens)
     ends = range(block_tokens, len(tokens) + 1, block_tokens)
     keys = chained_keys(tuple(tokens[end - block_tokens : end]) for end in ends)
-    return Job(prompt_tokens, reply_tokens, keys)
+    return Job(prompt_tokens, reply_tokens, keys, cached_tokens)
+
+
+def _default_opening_tokens(messages: Sequence[Message], speeds: Speeds) -> int:
+    """Returns the length of the chat template's own system message, unless the prompt brings one."""
+    if messages[0].role == "system":
+        return 0
+    around_question_and_reply = 2 * MESSAGE_TOKENS
+    return max(0, speeds.wrapping_tokens - around_question_and_reply)
 
 
 def _tokens_of(message: Message, text_tokens: int) -> list[Hashable]:

@@ -105,11 +105,10 @@ class TurnReplay(VirtualReplay):
         on_end: OnEnd,
     ) -> None:
         super().__init__(workload, project.workload, services, on_end)
-        self._plans = {name: predicted[name].plan for name in project.pipeline}
-        tasks = {name: plan.model.task for name, plan in self._plans.items()}
-        contexts = (
-            plan.first_stage.max_model_len for plan in self._plans.values() if plan.model.task == CHAT
-        )
+        self._predicted = predicted
+        plans = {name: predicted[name].plan for name in project.pipeline}
+        tasks = {name: plan.model.task for name, plan in plans.items()}
+        contexts = (plan.first_stage.max_model_len for plan in plans.values() if plan.model.task == CHAT)
         self._turns = Turns(tasks, project.assistant, next(contexts, 0), self, self._note)
         self._listens = TRANSCRIBE in tasks.values()
         self._answer_tokens = min(ANSWER_TOKENS, project.assistant.max_reply_tokens)
@@ -157,7 +156,8 @@ class TurnReplay(VirtualReplay):
 
         answer = Message("assistant", answer_text(0, self._answer_tokens).strip())
         block_tokens = self._services.block_tokens(step.service)
-        job = conversation_job(step.messages, answer, self._answer_tokens, block_tokens)
+        speeds = self._predicted[step.service].speeds
+        job = conversation_job(step.messages, answer, self._answer_tokens, block_tokens, speeds)
         self._services.submit(
             step.service, step.record, job, prefix_keys_of_messages(step.messages), take_tokens
         )
