@@ -24,7 +24,9 @@ class RoundRobin:
         self._cursor = 0
 
     def pick(self, candidates: Sequence[int], inflight: Sequence[int], prefix: Sequence[int]) -> int:
-        engine = min(candidates, key=lambda engine: (engine - self._cursor) % len(inflight))
+        engine = candidates[0]
+        if len(candidates) > 1:
+            engine = min(candidates, key=lambda engine: (engine - self._cursor) % len(inflight))
         self._cursor = engine + 1
         return engine
 

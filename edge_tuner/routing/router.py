@@ -162,6 +162,8 @@ class Router:
 
     def _usable_engines(self, tried: frozenset[int]) -> list[int]:
         possible = sorted(self._serving - tried)
+        if not any(self._faults):
+            return possible
         return [engine for engine in possible if not self.is_resting(engine)] or possible
 
     def _reject(self, request_id: int, now: float, rejection: Rejection) -> None:

@@ -57,13 +57,16 @@ class Batches(ABC):
 
     def complete(self, step: Step, repeats: int = 1) -> list[Job]:
         """Counts a step as done that many times, and returns the jobs that generated something."""
-        running = self.running
+        running = set(self.running)
         produced = []
         finished = []
         for job, tokens in step.items():
             if job not in running:  # It was aborted while the step ran.
                 continue
-            if job.compute(tokens, repeats):
+            # This is `Job.compute`, written out, since a simulation spends most of its time here.
+            job.computed += tokens * repeats
+            if job.computed >= job.prompt_tokens + job.generated:
+                job.generated += repeats
                 produced.append(job)
                 if job.generated >= job.output_tokens:
                     finished.append(job)

@@ -68,7 +68,7 @@ class Stride:
         """Returns the stride of a step, which takes one pass unless `passes` are given."""
         passes = passes or (step,)
         first_s = cost.sequence_s * len(step)
-        token_pair_s = cost.pair_s(1)
+        token_pair_s = cost.decode_pair_s
         in_earlier_passes: dict[Job, int] = {}  # of the jobs that need more than one token
         for one_pass in passes:
             first_s += cost.time_s(sum(one_pass.values()))

@@ -103,14 +103,15 @@ class PagedBatches(Batches):
     def schedule(self) -> Step:
         step: dict[Job, int] = {}
         budget = self._batch_tokens
+        block_tokens = self._block_tokens
         self._preempted = False
         for job in self.running:  # Preempting shortens it only at its end, which is then never reached.
             if not budget:
                 break
-            tokens = job.pending
+            tokens = job.prompt_tokens + job.generated - job.computed  # `job.pending`, without its call
             if tokens > budget:
                 tokens = budget
-            if job.computed + tokens <= job.blocks * self._block_tokens or self._make_room(job, tokens):
+            if job.computed + tokens <= job.blocks * block_tokens or self._make_room(job, tokens):
                 step[job] = tokens
                 budget -= tokens
         while budget and self.waiting and len(self.running) < self._max_running and not self._preempted:

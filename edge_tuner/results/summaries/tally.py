@@ -27,9 +27,10 @@ _NOTABLE_LATENESS_SHARE = 0.05
 
 def meets(record: RequestRecord, targets: Targets) -> bool:
     """A figure that a reply does not have, such as the TPOT of one token, passes its target."""
-    return record.state == "completed" and all(
-        (getattr(record, name) or 0) <= (getattr(targets, name) or math.inf) for name in REQUEST_TARGETS
-    )
+    for name in REQUEST_TARGETS:
+        if (target := getattr(targets, name)) and (getattr(record, name) or 0) > target:
+            return False
+    return record.state == "completed"
 
 
 @dataclass(slots=True)
@@ -108,7 +109,8 @@ class Tally:
         for name in TIMINGS:
             if (value := getattr(record, name)) is not None:
                 self._values[name].append(value)
-        self._gaps_us.update(record.gaps_us)
+        if record.gaps_us:
+            self._gaps_us.update(record.gaps_us)
         self._completed[record.engine or 0] += 1
         self._longest_prompt = max(self._longest_prompt, record.input_tokens)
         self._audio_s += record.audio_s or 0
