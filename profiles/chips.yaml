@@ -1,4 +1,4 @@
-# Peak figures of known chips, for rough predictions: see docs/simulation.md. The first match decides.
+# Peak figures of known chips, for rough predictions: see docs/rough-predictions.md. The first match decides.
 # They follow the makers' specifications. None was measured here. `gpu_tflops` is shader cores x clock x 2.
 # A laptop's GPU has a typical clock, since each laptop sets its own power limit.
 processors:

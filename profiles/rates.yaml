@@ -1,147 +1,164 @@
 # Written by `python -m benchmarks.published.fit`. See docs/rough-predictions.md.
 fitted_chip_spread:
-  prompt: 1.71
-  decoding: 1.53
+  prompt: 1.79
+  decoding: 1.55
 other_chip_spread:
-  prompt: 1.78
-  decoding: 1.9
+  prompt: 2.51
+  decoding: 1.99
 levels:
   all:
-    bandwidth: 0.909
-    narrow: 0.221
-    wide: 0.889
-    narrow_attention: 1.11
-    wide_attention: 0.253
-    wide_experts: 0.522
-    layer_us: 196.0
+    bandwidth: 0.894
+    narrow: 0.241
+    wide: 0.907
+    narrow_attention: 0.815
+    wide_attention: 0.292
+    wide_experts: 0.519
+    layer_us: 175.0
+    state: 0.0734
   cpu-arm:
-    bandwidth: 0.954
-    narrow: 1.08
-    wide: 0.774
-    narrow_attention: 1.0
-    wide_attention: 0.983
-    wide_experts: 0.963
-    layer_us: 1.41
+    bandwidth: 0.937
+    narrow: 1.32
+    wide: 0.818
+    narrow_attention: 0.473
+    wide_attention: 0.779
+    wide_experts: 0.951
+    layer_us: 1.06
+    state: 0.168
   Raspberry Pi 4 on cpu-arm:
-    bandwidth: 0.997
-    narrow: 0.908
-    wide: 0.994
+    bandwidth: 0.994
+    narrow: 0.832
+    wide: 0.99
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
     layer_us: 1.01
+    state: 1.0
   Raspberry Pi 5 on cpu-arm:
-    bandwidth: 0.997
-    narrow: 1.32
-    wide: 1.08
+    bandwidth: 1.03
+    narrow: 1.19
+    wide: 1.01
     narrow_attention: 1.0
     wide_attention: 1.0
-    wide_experts: 0.998
-    layer_us: 0.947
+    wide_experts: 0.997
+    layer_us: 0.968
+    state: 0.991
   CIX P1 on cpu-arm:
-    bandwidth: 0.991
-    narrow: 0.874
-    wide: 0.971
-    narrow_attention: 1.0
-    wide_attention: 1.0
+    bandwidth: 0.966
+    narrow: 0.78
+    wide: 0.898
+    narrow_attention: 0.99
+    wide_attention: 0.996
     wide_experts: 1.0
-    layer_us: 1.03
+    layer_us: 1.13
+    state: 1.0
   RK3588 on cpu-arm:
-    bandwidth: 0.997
-    narrow: 0.962
-    wide: 0.917
+    bandwidth: 1.03
+    narrow: 1.13
+    wide: 0.934
     narrow_attention: 1.0
     wide_attention: 0.999
     wide_experts: 1.0
-    layer_us: 1.1
+    layer_us: 0.954
+    state: 0.978
   llamacpp on cpu-arm:
-    bandwidth: 0.968
-    narrow: 1.05
-    wide: 0.975
-    narrow_attention: 1.0
-    wide_attention: 0.999
-    wide_experts: 0.998
-    layer_us: 1.35
+    bandwidth: 0.97
+    narrow: 1.33
+    wide: 0.982
+    narrow_attention: 0.949
+    wide_attention: 0.998
+    wide_experts: 0.997
+    layer_us: 1.07
+    state: 0.881
   ollama on cpu-arm:
-    bandwidth: 1.02
-    narrow: 0.976
+    bandwidth: 1.01
+    narrow: 0.823
     wide: 1.0
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 0.941
+    layer_us: 0.978
+    state: 1.0
   cpu-x86:
-    bandwidth: 1.02
-    narrow: 1.29
-    wide: 0.712
-    narrow_attention: 1.0
-    wide_attention: 0.992
+    bandwidth: 1.0
+    narrow: 1.27
+    wide: 0.749
+    narrow_attention: 0.455
+    wide_attention: 1.72
     wide_experts: 1.0
-    layer_us: 0.994
+    layer_us: 0.987
+    state: 1.0
   Ryzen AI 300 on cpu-x86:
     bandwidth: 1.02
-    narrow: 1.14
+    narrow: 1.12
     wide: 1.01
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 0.985
+    layer_us: 0.988
+    state: 1.0
   Strix Halo on cpu-x86:
-    bandwidth: 0.989
-    narrow: 0.845
+    bandwidth: 0.986
+    narrow: 0.833
     wide: 0.995
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
     layer_us: 1.02
+    state: 1.0
   Intel N100 on cpu-x86:
-    bandwidth: 0.987
-    narrow: 0.972
-    wide: 0.999
+    bandwidth: 0.992
+    narrow: 0.985
+    wide: 1.0
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
     layer_us: 1.0
+    state: 1.0
   llamacpp on cpu-x86:
-    bandwidth: 1.01
-    narrow: 1.29
-    wide: 0.971
-    narrow_attention: 1.0
-    wide_attention: 0.999
+    bandwidth: 1.0
+    narrow: 1.33
+    wide: 0.976
+    narrow_attention: 0.946
+    wide_attention: 1.01
     wide_experts: 1.0
-    layer_us: 0.981
+    layer_us: 0.971
+    state: 1.0
   ollama on cpu-x86:
-    bandwidth: 0.996
-    narrow: 0.842
+    bandwidth: 0.997
+    narrow: 0.811
     wide: 1.0
-    narrow_attention: 1.0
+    narrow_attention: 0.999
     wide_attention: 1.0
     wide_experts: 1.0
     layer_us: 1.02
+    state: 1.0
   cuda:
     bandwidth: 1.02
-    narrow: 0.545
-    wide: 1.62
-    narrow_attention: 1.29
+    narrow: 0.523
+    wide: 1.57
+    narrow_attention: 1.42
     wide_attention: 0.994
     wide_experts: 1.22
-    layer_us: 0.583
+    layer_us: 0.628
+    state: 2.09
   Jetson Orin NX 16GB on cuda:
-    bandwidth: 0.944
-    narrow: 0.918
+    bandwidth: 0.942
+    narrow: 0.957
     wide: 0.997
     narrow_attention: 0.998
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 1.27
+    layer_us: 1.28
+    state: 1.01
   RTX 3060 on cuda:
     bandwidth: 1.03
-    narrow: 1.06
+    narrow: 1.05
     wide: 1.0
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 0.969
+    layer_us: 0.973
+    state: 1.0
   RTX 3080 on cuda:
     bandwidth: 1.0
     narrow: 1.01
@@ -149,143 +166,161 @@ levels:
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 0.995
+    layer_us: 0.998
+    state: 1.0
   RTX 3090 on cuda:
     bandwidth: 0.952
-    narrow: 0.941
+    narrow: 0.939
     wide: 1.17
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 1.05
+    layer_us: 1.06
+    state: 1.0
   RTX 4080 on cuda:
-    bandwidth: 0.988
-    narrow: 0.981
+    bandwidth: 0.986
+    narrow: 0.979
     wide: 1.0
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
     layer_us: 1.04
+    state: 1.0
   RTX 4090 on cuda:
     bandwidth: 1.0
-    narrow: 0.998
+    narrow: 0.997
     wide: 0.983
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
     layer_us: 1.02
+    state: 1.0
   Jetson AGX Orin 64GB on cuda:
     bandwidth: 1.01
-    narrow: 0.987
+    narrow: 1.01
     wide: 1.0
     narrow_attention: 0.998
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 0.97
+    layer_us: 0.965
+    state: 1.01
   Jetson Orin Nano 8GB on cuda:
     bandwidth: 1.01
-    narrow: 0.718
-    wide: 0.977
+    narrow: 0.707
+    wide: 0.976
     narrow_attention: 1.02
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 0.741
+    layer_us: 0.749
+    state: 1.01
   RTX A4000 on cuda:
-    bandwidth: 0.979
-    narrow: 0.969
+    bandwidth: 0.976
+    narrow: 0.968
     wide: 0.999
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 1.0
+    layer_us: 1.01
+    state: 1.0
   GB10 on cuda:
-    bandwidth: 0.967
+    bandwidth: 0.97
     narrow: 1.01
-    wide: 0.756
+    wide: 0.753
     narrow_attention: 1.0
-    wide_attention: 0.996
+    wide_attention: 0.997
     wide_experts: 1.01
     layer_us: 1.01
+    state: 1.0
   RTX 4060 Laptop on cuda:
     bandwidth: 1.05
-    narrow: 1.13
+    narrow: 1.12
     wide: 1.0
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 0.968
+    layer_us: 0.969
+    state: 1.0
   RTX 4070 Ti Super on cuda:
-    bandwidth: 0.996
-    narrow: 0.993
+    bandwidth: 0.994
+    narrow: 0.991
     wide: 1.0
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 1.01
+    layer_us: 1.02
+    state: 1.0
   Jetson T4000 on cuda:
     bandwidth: 1.04
-    narrow: 1.17
+    narrow: 1.16
     wide: 1.0
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 0.911
+    layer_us: 0.907
+    state: 1.0
   Jetson AGX Thor on cuda:
     bandwidth: 1.07
-    narrow: 1.17
-    wide: 0.997
+    narrow: 1.14
+    wide: 0.998
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 0.997
+    layer_us: 0.982
+    state: 0.989
   RTX 3080 Ti on cuda:
-    bandwidth: 0.984
-    narrow: 0.968
+    bandwidth: 0.981
+    narrow: 0.964
     wide: 1.07
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 0.978
+    layer_us: 0.985
+    state: 1.0
   llamacpp on cuda:
-    bandwidth: 0.938
-    narrow: 0.951
+    bandwidth: 0.943
+    narrow: 0.937
     wide: 1.04
-    narrow_attention: 1.07
+    narrow_attention: 1.09
     wide_attention: 1.0
     wide_experts: 1.01
-    layer_us: 0.615
+    layer_us: 0.613
+    state: 1.05
   ollama on cuda:
     bandwidth: 1.03
-    narrow: 0.603
-    wide: 0.997
-    narrow_attention: 1.2
+    narrow: 0.596
+    wide: 0.996
+    narrow_attention: 1.29
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 0.759
+    layer_us: 0.768
+    state: 1.0
   vllm on cuda:
     bandwidth: 1.04
-    narrow: 1.43
+    narrow: 1.45
     wide: 0.999
-    narrow_attention: 1.0
+    narrow_attention: 1.01
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 1.47
+    layer_us: 1.54
+    state: 1.0
   metal:
-    bandwidth: 1.03
-    narrow: 1.07
-    wide: 0.814
-    narrow_attention: 0.789
-    wide_attention: 1.05
-    wide_experts: 1.29
-    layer_us: 1.53
+    bandwidth: 1.04
+    narrow: 0.98
+    wide: 0.795
+    narrow_attention: 0.763
+    wide_attention: 0.979
+    wide_experts: 1.33
+    layer_us: 1.63
+    state: 1.0
   Apple M1 on metal:
-    bandwidth: 0.936
-    narrow: 0.964
-    wide: 0.745
+    bandwidth: 0.938
+    narrow: 0.962
+    wide: 0.746
     narrow_attention: 1.0
     wide_attention: 0.998
     wide_experts: 1.0
     layer_us: 1.03
+    state: 1.0
   Apple M3 on metal:
     bandwidth: 1.03
     narrow: 1.02
@@ -293,7 +328,8 @@ levels:
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 0.981
+    layer_us: 0.98
+    state: 1.0
   Apple M4 on metal:
     bandwidth: 1.0
     narrow: 1.0
@@ -302,30 +338,34 @@ levels:
     wide_attention: 1.0
     wide_experts: 1.0
     layer_us: 0.997
+    state: 1.0
   Apple M1 Max on metal:
     bandwidth: 0.96
-    narrow: 0.981
-    wide: 0.8
-    narrow_attention: 1.0
-    wide_attention: 0.998
+    narrow: 0.978
+    wide: 0.801
+    narrow_attention: 0.999
+    wide_attention: 0.999
     wide_experts: 1.0
-    layer_us: 1.4
+    layer_us: 1.41
+    state: 1.0
   Apple M2 Max on metal:
     bandwidth: 1.03
     narrow: 1.02
-    wide: 0.982
+    wide: 0.985
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 0.908
+    layer_us: 0.913
+    state: 1.0
   Apple M3 Max on metal:
     bandwidth: 1.0
-    narrow: 0.983
+    narrow: 0.981
     wide: 1.07
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
     layer_us: 1.05
+    state: 1.0
   Apple M4 Max on metal:
     bandwidth: 1.01
     narrow: 1.03
@@ -333,23 +373,26 @@ levels:
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 0.908
+    layer_us: 0.913
+    state: 1.0
   Apple M1 Pro on metal:
     bandwidth: 1.02
     narrow: 1.04
-    wide: 0.999
+    wide: 1.0
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
     layer_us: 0.95
+    state: 1.0
   Apple M3 Pro on metal:
     bandwidth: 1.01
     narrow: 1.01
-    wide: 1.03
+    wide: 1.04
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
     layer_us: 0.981
+    state: 1.0
   Apple M4 Pro on metal:
     bandwidth: 1.02
     narrow: 1.04
@@ -357,15 +400,17 @@ levels:
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 0.933
+    layer_us: 0.934
+    state: 1.0
   Apple M2 Ultra on metal:
     bandwidth: 1.0
-    narrow: 0.933
-    wide: 1.31
-    narrow_attention: 0.986
-    wide_attention: 1.01
+    narrow: 0.923
+    wide: 1.28
+    narrow_attention: 0.984
+    wide_attention: 1.0
     wide_experts: 1.02
-    layer_us: 1.06
+    layer_us: 1.05
+    state: 1.0
   Apple M3 Ultra on metal:
     bandwidth: 0.999
     narrow: 0.999
@@ -373,15 +418,17 @@ levels:
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 0.983
+    layer_us: 0.995
+    state: 1.0
   llamacpp on metal:
-    bandwidth: 0.982
-    narrow: 0.936
-    wide: 0.984
-    narrow_attention: 0.789
-    wide_attention: 1.0
+    bandwidth: 0.985
+    narrow: 0.911
+    wide: 0.982
+    narrow_attention: 0.763
+    wide_attention: 0.999
     wide_experts: 1.02
-    layer_us: 1.0
+    layer_us: 1.02
+    state: 1.0
   ollama on metal:
     bandwidth: 1.03
     narrow: 1.09
@@ -389,39 +436,44 @@ levels:
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 1.34
+    layer_us: 1.38
+    state: 1.0
   rocm:
-    bandwidth: 0.981
-    narrow: 0.913
-    wide: 1.37
-    narrow_attention: 0.998
-    wide_attention: 0.856
-    wide_experts: 0.623
-    layer_us: 1.28
+    bandwidth: 0.988
+    narrow: 0.917
+    wide: 1.34
+    narrow_attention: 0.997
+    wide_attention: 0.877
+    wide_experts: 0.62
+    layer_us: 1.34
+    state: 1.05
   Strix Halo on rocm:
-    bandwidth: 0.993
-    narrow: 0.988
+    bandwidth: 0.996
+    narrow: 0.989
     wide: 1.06
     narrow_attention: 1.0
-    wide_attention: 0.99
+    wide_attention: 0.992
     wide_experts: 0.971
-    layer_us: 1.06
+    layer_us: 1.08
+    state: 1.0
   llamacpp on rocm:
-    bandwidth: 0.995
-    narrow: 0.971
-    wide: 1.03
-    narrow_attention: 0.998
-    wide_attention: 0.99
+    bandwidth: 0.997
+    narrow: 0.972
+    wide: 1.02
+    narrow_attention: 0.997
+    wide_attention: 0.992
     wide_experts: 0.971
-    layer_us: 1.19
+    layer_us: 1.23
+    state: 1.0
   vulkan:
-    bandwidth: 1.05
-    narrow: 1.16
-    wide: 0.953
+    bandwidth: 1.06
+    narrow: 1.14
+    wide: 0.931
     narrow_attention: 0.999
-    wide_attention: 0.924
-    wide_experts: 0.958
-    layer_us: 0.957
+    wide_attention: 0.919
+    wide_experts: 0.946
+    layer_us: 1.02
+    state: 0.995
   RTX 3060 on vulkan:
     bandwidth: 1.06
     narrow: 1.03
@@ -429,7 +481,8 @@ levels:
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 0.733
+    layer_us: 0.735
+    state: 1.0
   RTX 4090 on vulkan:
     bandwidth: 1.02
     narrow: 1.0
@@ -438,14 +491,16 @@ levels:
     wide_attention: 1.0
     wide_experts: 1.0
     layer_us: 0.825
+    state: 1.0
   RX 7600 on vulkan:
-    bandwidth: 0.975
-    narrow: 0.99
+    bandwidth: 0.974
+    narrow: 0.991
     wide: 0.998
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
     layer_us: 1.26
+    state: 1.0
   RTX A4000 on vulkan:
     bandwidth: 1.04
     narrow: 1.01
@@ -453,55 +508,62 @@ levels:
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 0.734
+    layer_us: 0.737
+    state: 1.0
   Arc B580 on vulkan:
     bandwidth: 0.983
-    narrow: 0.989
-    wide: 0.998
-    narrow_attention: 1.0
-    wide_attention: 1.0
-    wide_experts: 1.0
-    layer_us: 1.27
-  Strix Halo on vulkan:
-    bandwidth: 0.916
-    narrow: 0.991
-    wide: 1.2
-    narrow_attention: 1.0
-    wide_attention: 0.997
-    wide_experts: 0.997
-    layer_us: 1.06
-  Radeon AI Pro R9700 on vulkan:
-    bandwidth: 1.05
-    narrow: 1.02
-    wide: 0.822
-    narrow_attention: 1.0
-    wide_attention: 0.998
-    wide_experts: 1.0
-    layer_us: 1.03
-  RTX 3080 Ti on vulkan:
-    bandwidth: 1.01
-    narrow: 1.01
-    wide: 1.0
-    narrow_attention: 1.0
-    wide_attention: 1.0
-    wide_experts: 1.0
-    layer_us: 0.802
-  Radeon Pro W7700 on vulkan:
-    bandwidth: 0.986
-    narrow: 0.986
-    wide: 0.998
-    narrow_attention: 1.0
-    wide_attention: 1.0
-    wide_experts: 1.0
-    layer_us: 1.32
-  RX 6700 XT on vulkan:
-    bandwidth: 0.979
     narrow: 0.99
     wide: 0.998
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
+    layer_us: 1.27
+    state: 1.0
+  Strix Halo on vulkan:
+    bandwidth: 0.92
+    narrow: 0.992
+    wide: 1.21
+    narrow_attention: 1.0
+    wide_attention: 0.997
+    wide_experts: 0.997
+    layer_us: 1.06
+    state: 1.0
+  Radeon AI Pro R9700 on vulkan:
+    bandwidth: 1.05
+    narrow: 1.02
+    wide: 0.817
+    narrow_attention: 1.0
+    wide_attention: 0.998
+    wide_experts: 1.0
+    layer_us: 1.04
+    state: 1.0
+  RTX 3080 Ti on vulkan:
+    bandwidth: 1.01
+    narrow: 1.0
+    wide: 1.0
+    narrow_attention: 1.0
+    wide_attention: 1.0
+    wide_experts: 1.0
+    layer_us: 0.8
+    state: 1.0
+  Radeon Pro W7700 on vulkan:
+    bandwidth: 0.986
+    narrow: 0.988
+    wide: 0.998
+    narrow_attention: 1.0
+    wide_attention: 1.0
+    wide_experts: 1.0
+    layer_us: 1.32
+    state: 1.0
+  RX 6700 XT on vulkan:
+    bandwidth: 0.979
+    narrow: 0.991
+    wide: 0.998
+    narrow_attention: 1.0
+    wide_attention: 1.0
+    wide_experts: 1.0
     layer_us: 1.29
+    state: 1.0
   RX 9070 XT on vulkan:
     bandwidth: 1.0
     narrow: 1.0
@@ -509,12 +571,14 @@ levels:
     narrow_attention: 1.0
     wide_attention: 1.0
     wide_experts: 1.0
-    layer_us: 0.931
+    layer_us: 0.937
+    state: 1.0
   llamacpp on vulkan:
-    bandwidth: 1.01
-    narrow: 1.05
-    wide: 0.996
+    bandwidth: 1.02
+    narrow: 1.04
+    wide: 0.994
     narrow_attention: 0.999
     wide_attention: 0.995
     wide_experts: 0.997
-    layer_us: 0.97
+    layer_us: 1.01
+    state: 1.0

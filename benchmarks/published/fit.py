@@ -22,14 +22,17 @@ from edge_tuner.simulation.rough.work import StageWork, stage_work
 from edge_tuner.storage.files.document import to_yaml
 from edge_tuner.storage.places import bundled
 
-START = Terms(bandwidth=0.8, narrow=0.3, wide=1, layer_us=60)
+START = Terms(bandwidth=0.8, narrow=0.3, wide=1, layer_us=60, state=0.2)
 # How far each level's terms are expected to stray, as logarithms, in the order of `Processor.levels`.
 STRAY = (
-    Terms(0.3, 1, 1, 1, 1, 1, 1),
-    Terms(0.2, 0.7, 0.7, 0.4, 0.4, 0.4, 0.6),
-    Terms(0.1, 0.4, 0.2, 0.4, 0.1, 0.1, 0.5),
-    Terms(0.12, 0.25, 0.3, 0.1, 0.1, 0.1, 0.3),
+    Terms(0.3, 1, 1, 1, 1, 1, 1, 1.5),
+    Terms(0.2, 0.7, 0.7, 0.4, 0.4, 0.4, 0.6, 1.5),
+    Terms(0.1, 0.4, 0.2, 0.4, 0.1, 0.1, 0.5, 0.4),
+    Terms(0.12, 0.25, 0.3, 0.1, 0.1, 0.1, 0.3, 0.2),
 )
+# A CPU attends with quite other code than a GPU, so its back end may stray further in that.
+CPU_STRAY = msgspec.structs.replace(STRAY[1], narrow_attention=1.5, wide_attention=1)
+CPU_BACKENDS = ("cpu-arm", "cpu-x86")
 NOISE = 0.12  # of one published speed
 COVERAGE = 0.9
 FOLDS = 5
@@ -87,7 +90,8 @@ def fitted_logs(cases):
     """Returns the logarithms of each level's terms, by damped Gauss-Newton steps."""
     depths = {level: depth for case in cases for depth, level in enumerate(case.levels)}
     columns = {level: slice(TERMS * index, TERMS * (index + 1)) for index, level in enumerate(depths)}
-    pull = np.concatenate([msgspec.structs.astuple(STRAY[depth]) for depth in depths.values()]) ** -2.0
+    strays = [CPU_STRAY if level in CPU_BACKENDS else STRAY[depth] for level, depth in depths.items()]
+    pull = np.concatenate([msgspec.structs.astuple(stray) for stray in strays]) ** -2.0
     start = np.zeros(len(pull))
     start[columns["all"]] = np.log(msgspec.structs.astuple(START))
     values = start.copy()
@@ -133,8 +137,10 @@ def spread_of(errors):
 def main():
     with scratch_home():
         cases = [case_of(row) for row in own_rows() + shared_rows() if not row.is_held_out]
+    by_group = left_out_errors(cases, lambda row: row.group)
+    on_known_chips = {case: errors for case, errors in by_group.items() if case.main.chip}
     rates = Rates(
-        fitted_chip_spread=spread_of(left_out_errors(cases, lambda row: row.group)),
+        fitted_chip_spread=spread_of(on_known_chips),
         other_chip_spread=spread_of(left_out_errors(cases, lambda row: (row.chip,))),
         levels={
             level: Terms(*(float(f"{math.exp(log):.3g}") for log in logs))

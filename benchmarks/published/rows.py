@@ -17,6 +17,17 @@ _NEVER_HELD_OUT = {
     ("jetson-orin-nano-8gb", "SmolLM2-135M"),
     ("Core i3-1315U", "Llama-3.2-3B"),
     ("Core i5-4278U", "Llama-3.2-3B"),
+    # These showed what attention costs on a CPU.
+    ("CIX P1", "TinyLlama-1.1B"),
+    ("Core 5 320", "TinyLlama-1.1B"),
+    ("QCS6490", "TinyLlama-1.1B"),
+    ("Snapdragon 8cx Gen 3", "TinyLlama-1.1B"),
+    # And these, what a recurrent state costs there.
+    ("raspberry-pi-5-8gb", "Qwen3.5-2B"),
+    ("rk3588-16gb", "gemma-3-1b"),
+    ("rk3588-16gb", "Qwen3.5-0.8B"),
+    ("rk3588-16gb", "Qwen3.5-4B"),
+    ("rk3588-16gb", "Qwen3.5-9B"),
 }
 _SAME_SHAPE = {
     "GLM-4.7-Flash 30B-A3B": "GLM-4.7-Flash",

@@ -12,7 +12,7 @@ from edge_tuner.app.project.setup import set_up
 from edge_tuner.app.project.sources import ResolvedProject, read_host
 from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.plan.device import Cluster, DeviceProfile
-from edge_tuner.schema.plan.layers import Attention, LayerGroup
+from edge_tuner.schema.plan.layers import Attention, LayerGroup, RecurrentState
 from edge_tuner.schema.plan.model import GGUF, SAFETENSORS, Geometry, ModelProfile
 from edge_tuner.schema.plan.weights import WeightRoles, Weights
 from edge_tuner.schema.project.project import Project
@@ -29,6 +29,7 @@ _CHECKPOINT_BITS = {"W4A16": 4.16, "NVFP4": 4.5}
 _ONLY_EXPERTS_UNDER_8_BITS = ("MXFP4", "UD-Q4_K_XL", "UD-Q5_K_XL")
 # Cores, clock in MHz, flags, and the bandwidth in GB/s where the table of chips lacks it.
 _ARM = ("asimd", "asimddp", "i8mm")
+_OLDER_ARM = ("asimd", "asimddp")
 _CPUS = {
     "Raspberry Pi 4": (4, 1800, ("asimd",), 0),
     "CIX P1": (8, 2500, _ARM, 0),
@@ -36,7 +37,12 @@ _CPUS = {
     "Intel N150": (4, 3600, ("avx2",), 0),
     "Core i3-1315U": (2, 4500, ("avx2",), 41.6),
     "Core i5-4278U": (2, 3100, ("avx2",), 25.6),
+    "Core 5 320": (2, 4600, ("avx2",), 59.7),
+    "Snapdragon 8cx Gen 3": (4, 2995, _OLDER_ARM, 68.3),
+    "QCS6490": (4, 2400, _OLDER_ARM, 22),
 }
+# The count and the clock of the slower cores, where a row used those too.
+_SLOWER_CORES = {"Snapdragon 8cx Gen 3": (4, 2438), "QCS6490": (4, 1958)}
 
 
 def setup_of(row):
@@ -95,7 +101,13 @@ def _named_device(name, backend):
     )
 
 
-def _cpu_device(name, cores, mhz, flags, bandwidth_gb_s=0):
+def _cpu_device(name, fast_cores, mhz, flags, bandwidth_gb_s=0):
+    slower_cores, slower_mhz = _SLOWER_CORES.get(name, (0, 0))
+    cores = fast_cores + slower_cores
+    clusters = (
+        Cluster(max_khz=1000 * mhz, cpus=tuple(range(fast_cores))),
+        Cluster(max_khz=1000 * slower_mhz, cpus=tuple(range(fast_cores, cores))),
+    )
     return DeviceProfile(
         host_os="linux",
         arch="aarch64" if "asimd" in flags else "x86_64",
@@ -103,7 +115,7 @@ def _cpu_device(name, cores, mhz, flags, bandwidth_gb_s=0):
         cpu_flags=flags,
         n_logical=cores,
         n_physical=cores,
-        clusters=(Cluster(max_khz=1000 * mhz, cpus=tuple(range(cores))),),
+        clusters=tuple(cluster for cluster in clusters if cluster.cpus),
         ram_total_bytes=64 * GIB,
         ram_available_bytes=64 * GIB,
         ram_bandwidth_gb_s=bandwidth_gb_s,
@@ -139,7 +151,7 @@ def model_of(row):
             indexes=tuple(range(shape.attention_layers, attending)),
             attention=replace(full, window=shape.window),
         ),
-        LayerGroup(indexes=tuple(range(attending, shape.layers))),
+        LayerGroup(indexes=tuple(range(attending, shape.layers)), state=_state_of(shape, attending)),
     )
     is_gguf = row.engine != "vllm"
     return ModelProfile(
@@ -160,6 +172,13 @@ def model_of(row):
         file_bytes=weights.loaded_bytes("bfloat16"),
         stages=(weights,),
     )
+
+
+def _state_of(shape, attending):
+    """Shares the whole recurrent state among the layers that do not attend."""
+    if not shape.state_values:
+        return None
+    return RecurrentState(state_values=shape.state_values // (shape.layers - attending), mixer="delta")
 
 
 def _roles(row, shape):

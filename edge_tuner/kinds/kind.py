@@ -282,6 +282,10 @@ class Kind(ABC):
         """Returns a few words on why its released version cannot run on this device, or nothing."""
         return ""
 
+    def unused_cpu_flags(self, device: DeviceProfile, report: EngineReport) -> tuple[str, ...]:
+        """Returns the CPU's vector instructions that the installed build is known to do without."""
+        return ()
+
     def warnings(self, device: DeviceProfile, report: EngineReport) -> tuple[str, ...]:
         """Returns what the user should know about the installed build."""
         return ()

@@ -75,6 +75,7 @@ def make_plan(kind: Kind, inputs: PlanInputs, *, brief: bool = False) -> Plan:
         extra_flags=inputs.extra_flags,
         speculation_words=inputs.speculation_words,
         lacks=sizing.lacks,
+        unused_cpu_flags=kind.unused_cpu_flags(device, inputs.report),
         refusals=tuple(sizing.refusals(first_stage)),
         warnings=() if brief else tuple(plan_warnings(kind, sizing, engines)),
         remedies=tuple(remedies(usual, base)) if attempt.shortfall_bytes and not brief else (),

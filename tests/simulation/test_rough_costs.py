@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from benchmarks.published.rows import own_rows
 from benchmarks.published.setups import device_of, model_of
+from edge_tuner.schema.plan.engine_report import EngineReport
 from edge_tuner.schema.plan.speeds import Calibration, Speeds
 from edge_tuner.schema.units import GIB
 from edge_tuner.simulation.cost import simulated_engines
@@ -165,3 +166,27 @@ def test_an_older_calibration_of_two_stages_keeps_its_speeds(tmp_path):
     read_s = talker.loaded_bytes(plan.first_stage.dtype) / 80e9
     arithmetic_s = 2 * talker.float_parameters / (300e9 * len(plan.first_stage.cpus))
     assert engine.stages[0].cost.time_s(1) == pytest.approx(2 * (0.002 + read_s + arithmetic_s))
+
+
+def test_a_cpu_slows_down_after_a_long_prompt_as_published():
+    (row,) = (row for row in own_rows() if row.device == "Snapdragon 8cx Gen 3" and row.context_tokens)
+    short, long = (tokens_per_s(device_of(row), model_of(row), tokens, max_cpus=8) for tokens in (64, 4160))
+    assert long / short == pytest.approx(23.35 / 38.81, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("model", "published"),
+    [(gguf("gemma-3-1b", "Q4_0", 720_000_000), 28.3), (gguf("Qwen3.5-0.8B", "Q4_K_M", 521_551_216), 12.07)],
+)
+def test_a_recurrent_state_makes_a_smaller_model_the_slower_one_on_a_cpu(model, published):
+    assert 1 / 1.5 < tokens_per_s(bundled("rk3588-16gb"), model, max_cpus=4) / published < 1.5
+
+
+def test_a_build_without_the_cpus_vector_instructions_attends_more_slowly():
+    device = cpu_device(core_gflops=0, cpu_flags=("sse2", "avx2"))
+    reports = (EngineReport(vector_instructions=built) for built in (("SSE3",), ("SSE3", "AVX2"), None))
+    plain, tuned, unknown = (
+        simulated_engines(plan_for(device, LLAMA_1B, report=report, engines=1))[0].cost for report in reports
+    )
+    assert plain.decode_pair_s > 10 * tuned.decode_pair_s
+    assert unknown == tuned

@@ -53,13 +53,17 @@ def listed_gpus(output: str) -> tuple[ListedGpu, ...]:
     return tuple(gpu for gpu in gpus if gpu.is_gpu)
 
 
-def build_warnings(device: DeviceProfile, report: EngineReport) -> tuple[str, ...]:
+def unused_cpu_flags(device: DeviceProfile, report: EngineReport) -> tuple[str, ...]:
     built = report.vector_instructions
-    missing = [
-        name
-        for flag, name in _VECTOR_NAMES.items()
-        if flag in device.cpu_flags and built is not None and name not in built
-    ]
+    if built is None:
+        return ()
+    return tuple(
+        flag for flag, name in _VECTOR_NAMES.items() if flag in device.cpu_flags and name not in built
+    )
+
+
+def build_warnings(device: DeviceProfile, report: EngineReport) -> tuple[str, ...]:
+    missing = [_VECTOR_NAMES[flag] for flag in unused_cpu_flags(device, report)]
     slow = f"This llama.cpp is slow: it was built without {' and '.join(missing)}, which this CPU has."
     return (slow,) if missing and not device.has_gpu else ()
 

@@ -12,7 +12,7 @@ from edge_tuner.kinds.llamacpp.experts import expert_changes_to_measure
 from edge_tuner.kinds.llamacpp.extra.file_flags import with_files_located
 from edge_tuner.kinds.llamacpp.fit_params import ask_for_layers
 from edge_tuner.kinds.llamacpp.images import jetson_image, server_in
-from edge_tuner.kinds.llamacpp.inspection import build_warnings, inspect_program
+from edge_tuner.kinds.llamacpp.inspection import build_warnings, inspect_program, unused_cpu_flags
 from edge_tuner.kinds.llamacpp.log import LOG
 from edge_tuner.kinds.llamacpp.rendering import OWN_FLAGS, PLAIN_WORDS, launch_spec
 from edge_tuner.kinds.llamacpp.settings import CPU_EXPERT_LAYERS, LlamaCppSettings
@@ -123,6 +123,9 @@ class LlamaCpp(Kind):
 
     def inspect(self, run: RunProgram, program: Path) -> EngineReport:
         return inspect_program(run)
+
+    def unused_cpu_flags(self, device: DeviceProfile, report: EngineReport) -> tuple[str, ...]:
+        return unused_cpu_flags(device, report)
 
     def warnings(self, device: DeviceProfile, report: EngineReport) -> tuple[str, ...]:
         return build_warnings(device, report)

@@ -168,6 +168,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     lacks: tuple[
         str, ...
     ] = ()  # flags that the installed engine is too old for, and that were planned around
+    unused_cpu_flags: tuple[str, ...] = ()  # vector instructions that the installed engine was built without
     refusals: tuple[str, ...] = ()  # why the engine would not start, memory aside
     warnings: tuple[str, ...] = ()
     remedies: tuple[Remedy, ...] = ()

@@ -16,6 +16,7 @@ class Terms(Struct, frozen=True, omit_defaults=True):
     wide_attention: float = 1  # and over that of `wide`
     wide_experts: float = 1  # the speed of experts, over that of `wide`
     layer_us: float = 1  # what each layer costs however small it is
+    state: float = 1  # the speed at which a recurrent state is updated, over that of `narrow`
 
     def times(self, other: "Terms") -> "Terms":
         return Terms(*(own * factor for own, factor in zip(astuple(self), astuple(other), strict=True)))

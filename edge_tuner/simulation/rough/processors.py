@@ -7,7 +7,9 @@ from edge_tuner.schema.plan.chips import Chip
 from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.storage.chips import current_mode, discrete_gpu_of, power_modes, processor_of
 
-# The constants of this module are assumed.
+# Without AVX2, and the F16C that comes with it, each 16-bit value of the cache is converted in software.
+# This was measured with llama.cpp on one Xeon. The other constants of this module are assumed.
+_SOFTWARE_HALVES_SLOWDOWN = 6
 _UNKNOWN_X86 = Chip(name="", bandwidth_gb_s=64, gpu_tflops=2.5, cpu_mhz=3500)
 _UNKNOWN_ARM = Chip(name="", bandwidth_gb_s=25, gpu_tflops=1, cpu_mhz=2400)
 _UNKNOWN_MAC = Chip(name="", bandwidth_gb_s=170, gpu_tflops=5, cpu_mhz=4400)
@@ -27,6 +29,7 @@ class Processor(NamedTuple):
     operations_per_s: float
     core_operations_per_s: float  # of one fast core of the device, which drives a GPU
     is_guessed: bool  # a figure is neither known, stated nor measured
+    attention_slowdown: float = 1  # of generated tokens, beyond what the fitted rates say
 
     def levels(self, kind: str) -> tuple[str, ...]:
         """Returns the levels of the fitted rates that apply to an engine of this kind, the narrowest last."""
@@ -71,6 +74,7 @@ def cpu_processor(device: DeviceProfile, cpus: Sequence[int]) -> Processor:
         operations_per_s=sum(_core_operations_per_s(device, chip, tier) for tier in tiers),
         core_operations_per_s=_core_operations_per_s(device, chip, 0),
         is_guessed=not gb_s or _has_unknown_mode(device),
+        attention_slowdown=_SOFTWARE_HALVES_SLOWDOWN if _lacks_avx2(device) else 1,
     )
 
 
@@ -103,6 +107,12 @@ def _is_arm(device: DeviceProfile) -> bool:
     return device.arch in ("aarch64", "arm64")
 
 
+def _lacks_avx2(device: DeviceProfile) -> bool:
+    """A profile that lists no instructions is taken to have them."""
+    flags = device.cpu_flags
+    return ("sse2" in flags or "avx" in flags) and "avx2" not in flags
+
+
 def _ram_gb_s(device: DeviceProfile, chip: Chip) -> float:
     return device.ram_bandwidth_gb_s or chip.bandwidth_gb_s or device.ram_measured_gb_s / _MEASURED_SHARE
 
@@ -119,7 +129,7 @@ def _operations_per_cycle(device: DeviceProfile) -> int:
     """Returns a fast core's peak in 32-bit floats. Its instruction set tells its generation."""
     flags = set(device.cpu_flags)
     if not _is_arm(device):
-        return 8 if "sse2" in flags and "avx2" not in flags else 32
+        return 8 if _lacks_avx2(device) else 32
     if "i8mm" in flags or device.cpu_model.startswith("Apple"):
         return 32
     return 8 if "asimd" in flags and "asimddp" not in flags else 16

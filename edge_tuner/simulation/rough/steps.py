@@ -1,7 +1,10 @@
 """The rough cost of a step: its work, at a processor's peak figures, less what the fit says is lost."""
 
+from collections.abc import Callable
 from math import hypot
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from edge_tuner.schema.plan.plan import EnginePlan, Plan
 from edge_tuner.schema.plan.rates import Terms
@@ -40,9 +43,10 @@ class Pace(NamedTuple):
 
 def stage_processors(plan: Plan, engine: EnginePlan, index: int) -> tuple[Processor, Processor]:
     """Returns what a stage computes on, and its cores. Without a GPU those are the same."""
-    device = plan.device
+    used_flags = tuple(flag for flag in plan.device.cpu_flags if flag not in plan.unused_cpu_flags)
+    device = replace(plan.device, cpu_flags=used_flags)
     cores = cpu_processor(device, engine.stages[index].cpus or device.allowed_cpus or range(device.n_logical))
-    return gpu_processor(device, engine.gpu) if device.has_gpu else cores, cores
+    return gpu_processor(plan.device, engine.gpu) if device.has_gpu else cores, cores
 
 
 def rough_cost(plan: Plan, engine: EnginePlan, index: int) -> StepCost:
@@ -71,13 +75,19 @@ def step_cost(work: StageWork, main: Pace, cores: Pace, *, uploads: bool) -> Ste
 
     def decode_pair_s(pace: Pace) -> float:
         arithmetic_s = work.pair_operations / (pace.narrow_per_s * pace.terms.narrow_attention)
-        return hypot(work.pair_bytes / pace.bytes_per_s, arithmetic_s)
+        return hypot(work.pair_bytes / pace.bytes_per_s, arithmetic_s * pace.processor.attention_slowdown)
+
+    def state_s(pace: Pace) -> float:
+        return work.state_operations / (pace.narrow_per_s * pace.terms.state)
+
+    def over_all_layers(seconds_at: Callable[[Pace], float]) -> float:
+        return (1 - dense_on_cpu) * seconds_at(main) + dense_on_cpu * seconds_at(cores)
 
     return StepCost(
         step_s=tuple(map(step_s, KNOTS)),
         prefill_pair_s=work.pair_operations / (main.wide_per_s * main.terms.wide_attention),
-        decode_pair_s=(1 - dense_on_cpu) * decode_pair_s(main) + dense_on_cpu * decode_pair_s(cores),
-        sequence_s=2 * work.head.parameters / main.wide_per_s,
+        decode_pair_s=over_all_layers(decode_pair_s),
+        sequence_s=2 * work.head.parameters / main.wide_per_s + over_all_layers(state_s),
     )
 
 

@@ -8,6 +8,7 @@ from edge_tuner.schema.plan.weights import DTYPE_BYTES, WeightRoles
 
 _USUAL_GGUF_BITS = 4.8  # for a profile that does not count its parameters
 _USUAL_CONTEXT_TOKENS = 2048  # a layer with a window attends to this share of it
+_STATE_OPERATIONS = 6  # on each value of a recurrent state, which a token decays, adds to and reads
 _DECODER_PASSES = 4  # of a speech decoder over its weights for each frame, since it works at rising rates
 
 
@@ -28,6 +29,7 @@ class StageWork(NamedTuple):
     expert_share_on_cpu: float = 0
     pair_bytes: float = 0  # of the cache, for each earlier token that a token attends to
     pair_operations: float = 0
+    state_operations: float = 0  # that update the recurrent layers, for each generated token
 
     def touched_share(self, tokens: int) -> float:
         """Returns the share of the experts that a step reads. Tokens are taken to choose them at random."""
@@ -78,6 +80,7 @@ def stage_work(plan: Plan, stage: StagePlan, index: int) -> StageWork:
         expert_share_on_cpu=min(1, experts_in_ram / max(1, expert_bytes)),
         pair_bytes=pair_bytes,
         pair_operations=pair_operations,
+        state_operations=_STATE_OPERATIONS * _state_values(model),
     )
 
 
@@ -86,6 +89,10 @@ def _speech_work(model: ModelProfile, stage: StagePlan, index: int) -> StageWork
     passes = _DECODER_PASSES if index else 1
     whole = Amount(model.stages[index].loaded_bytes(stage.dtype), passes * _parameters(model, index))
     return StageWork(dense=whole, head=Amount(), experts=Amount(), chosen_share=1, layers=_layers(model))
+
+
+def _state_values(model: ModelProfile) -> int:
+    return sum(len(group.indexes) * group.state.state_values for group in model.layers if group.state)
 
 
 def _layers(model: ModelProfile) -> int:
