@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache
 from typing import ClassVar, NamedTuple
 
 from msgspec.structs import replace
@@ -80,8 +81,13 @@ class KvCacheSizing(Sizing):
         keeps_users = self.tuning.pin_max_num_seqs and self.tuning.rules == "fit"
         fewest_users = most_users if keeps_users else 1
 
+        @cache
+        def stages_of(dtype: str, users: int, offload: Offload) -> Stages:
+            return self.size_stages(base, dtype, users, length.value, offload)
+
+        @cache
         def footprint_of(dtype: str, users: int, offload: Offload) -> Footprint:
-            return self.footprint(self.size_stages(base, dtype, users, length.value, offload))
+            return self.footprint(stages_of(dtype, users, offload))
 
         def missing_bytes(dtype: str, users: int, offload: Offload) -> int:
             return self.shortfall_bytes(footprint_of(dtype, users, offload), self.kv_share)
@@ -96,9 +102,7 @@ class KvCacheSizing(Sizing):
             fewest_users, most_users, lambda count: not missing_bytes(dtype.value, count, offload.value)
         )
         users = users_held or fewest_users
-        stages = self.with_prefix_cache(
-            self.size_stages(base, dtype.value, users, length.value, offload.value)
-        )
+        stages = self.with_prefix_cache(stages_of(dtype.value, users, offload.value))
         shortfall = missing_bytes(dtype.value, users, offload.value)
         reasons = {
             "dtype": dtype.reason,

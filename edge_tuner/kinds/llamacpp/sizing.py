@@ -1,6 +1,7 @@
 """How llama.cpp takes memory: a slot for each user, and a cache of earlier prompts in RAM."""
 
 from collections.abc import Collection, Iterator
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -57,12 +58,16 @@ class LlamaCppSizing(LlamaCppWeights):
         return copies * guesses * _LOGIT_BYTES * (self.model.vocabulary_size or _ASSUMED_VOCABULARY)
 
     def cache_settings(self, stage: StagePlan) -> CacheSettings:
+        return CacheSettings.of(stage, *self._attention_switches)
+
+    @cached_property
+    def _attention_switches(self) -> tuple[bool, bool]:
+        """Whether windowed layers keep the whole context, and whether flash attention is on."""
         words = self.inputs.extra_flags
         is_off = last_value(words, "-fa", "--flash-attn") in _OFF
-        return CacheSettings.of(stage)._replace(
-            full_windows=given(words, "--swa-full"),
-            flash_attention=not is_off and self.model.model_type not in _WITHOUT_FLASH_ATTENTION,
-        )
+        return given(
+            words, "--swa-full"
+        ), not is_off and self.model.model_type not in _WITHOUT_FLASH_ATTENTION
 
     def smaller_kv_dtypes(self) -> Collection[str]:
         return () if self.model.model_type in _WITHOUT_FLASH_ATTENTION else super().smaller_kv_dtypes()
@@ -96,6 +101,8 @@ class LlamaCppSizing(LlamaCppWeights):
     def with_prefix_cache(self, stages: Stages) -> Decision[Stages]:
         if "--cache-ram" in self.lacks:
             return Decision(stages, "This engine keeps no earlier prompts.")
+        if not self.tuning.prefix_cache_bytes:
+            return Decision(stages, self.why_so_much_prefix_cache(0))
         used = self.footprint(stages)
         if used.host_bytes:  # the pool is a GPU's own memory, and this cache is in the RAM beside it
             room = self.host_room_bytes // self.tuning.engines - used.host_bytes

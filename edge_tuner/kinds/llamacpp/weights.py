@@ -121,6 +121,8 @@ class LlamaCppWeights(SlotSizing):
     def placed_weights(self, stage: StagePlan) -> PlacedWeights:
         own = self._place_model(self.gpu_layer_count(stage), stage.cpu_expert_layers)
         others = [companion.weights for companion in self._companions(stage)]
+        if not others:
+            return own
         return own._replace(
             total_bytes=own.total_bytes + sum(weights.total_bytes for weights in others),
             gpu_bytes=own.gpu_bytes + sum(weights.gpu_bytes for weights in others),

@@ -42,8 +42,11 @@ class OffloadSizing(KvCacheSizing):
             return Decision(Offload(min(self.tuning.gpu_layers, all_layers)), YOUR_CHOICE)
         if fits_on_gpu(Offload(all_layers)):
             return Decision(Offload(all_layers), "All of them.")
-        count = largest(1, all_layers - 1, lambda count: fits_on_gpu(Offload(count)))
-        if count is None:
+        # On unified memory not even one layer usually fits by now, which spares the search.
+        count = fits_on_gpu(Offload(1)) and largest(
+            1, all_layers - 1, lambda count: fits_on_gpu(Offload(count))
+        )
+        if not count:
             return Decision(Offload(all_layers), "All of them.")
         return Decision(Offload(count), f"The GPU holds {count} of {all_layers}. The rest run on the CPU.")
 

@@ -25,13 +25,17 @@ class CacheSettings(NamedTuple):
     flash_attention: bool = True
 
     @classmethod
-    def of(cls, stage: StagePlan) -> "CacheSettings":
+    def of(
+        cls, stage: StagePlan, full_windows: bool = False, flash_attention: bool = True
+    ) -> "CacheSettings":
         return cls(
             users=stage.max_num_seqs,
             length=stage.max_model_len,
             batch_tokens=stage.max_num_batched_tokens or DEFAULT_BATCH_TOKENS,
             key_dtype=stage.kv_dtype or "f16",
             value_dtype=stage.kv_dtype or "f16",
+            full_windows=full_windows,
+            flash_attention=flash_attention,
         )
 
 
