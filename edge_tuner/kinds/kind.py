@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from msgspec import Struct
 
+from edge_tuner.kinds.scorer import Scorer
 from edge_tuner.kinds.speculation import SpeculationFlags
 from edge_tuner.protocols.protocol import EngineProtocol
 from edge_tuner.scheduling.engine import SimulatedEngine
@@ -243,6 +244,7 @@ class Kind(ABC):
     inspection_environment: ClassVar[Mapping[str, str]] = {}
     lists_gpus: ClassVar[bool] = False  # whether `inspect` lists them, and is quick enough to precede a plan
 
+    scorer: ClassVar[Scorer | None] = None  # measures what one file of a model loses against another
     layer_program: ClassVar[str] = ""  # lies beside its program, and prints what a model's layers keep
 
     def ask_for_layers(self, run: RunProgram, model_path: Path) -> tuple[LayerGroup, ...]:

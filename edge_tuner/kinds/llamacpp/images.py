@@ -17,6 +17,10 @@ def jetson_image(device: DeviceProfile) -> str:
     return _FOR_JETPACK_6 if needs_jetpack_6_image(device) else f"{_NVIDIA}:latest-jetson-orin"
 
 
-def server_in(image: str, program: str) -> str:
-    """Returns what starts the server in an image. llama.cpp's own images keep it off the PATH."""
-    return f"/app/{program}" if image.startswith(_MAKERS_OWN) else program
+def is_makers_own(image: str) -> bool:
+    return image.startswith(_MAKERS_OWN)
+
+
+def program_in(image: str, program: str) -> str:
+    """Returns what starts a program in an image. llama.cpp's own images keep theirs off the PATH."""
+    return f"/app/{program}" if is_makers_own(image) else program

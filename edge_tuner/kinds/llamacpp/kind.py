@@ -11,9 +11,10 @@ from edge_tuner.kinds.kind import PCI_ORDER, Kind, RunProgram, StarterFiles
 from edge_tuner.kinds.llamacpp.experts import expert_changes_to_measure
 from edge_tuner.kinds.llamacpp.extra.file_flags import with_files_located
 from edge_tuner.kinds.llamacpp.fit_params import ask_for_layers
-from edge_tuner.kinds.llamacpp.images import jetson_image, server_in
+from edge_tuner.kinds.llamacpp.images import jetson_image, program_in
 from edge_tuner.kinds.llamacpp.inspection import build_warnings, inspect_program, unused_cpu_flags
 from edge_tuner.kinds.llamacpp.log import LOG
+from edge_tuner.kinds.llamacpp.perplexity import Perplexity
 from edge_tuner.kinds.llamacpp.rendering import OWN_FLAGS, PLAIN_WORDS, launch_spec
 from edge_tuner.kinds.llamacpp.settings import CPU_EXPERT_LAYERS, LlamaCppSettings
 from edge_tuner.kinds.llamacpp.sizing import LlamaCppSizing
@@ -61,6 +62,7 @@ class LlamaCpp(Kind):
     program = "llama-server"
     program_variable = "EDGE_TUNER_LLAMACPP"
     layer_program = "llama-fit-params"
+    scorer = Perplexity()
     key_variable = "LLAMA_API_KEY"
     runs_in_containers = True
     image_pattern = r"llama[._-]?cpp"
@@ -116,7 +118,7 @@ class LlamaCpp(Kind):
         return replace(launch_spec(self.program, plan, engine), image=plan.image)
 
     def program_in_image(self, image: str) -> str:
-        return server_in(image, self.program)
+        return program_in(image, self.program)
 
     def ask_for_layers(self, run: RunProgram, model_path: Path) -> tuple[LayerGroup, ...]:
         return ask_for_layers(run, model_path)
