@@ -39,7 +39,7 @@ def write_standin(path, header, fit_params, vocabulary=_LEAST_VOCABULARY):
     sized = {
         name: (*shape[:-1], vocabulary) if _is_by_token(name) else shape for name, shape in tensors.items()
     }
-    _write(path, header, sized, vocabulary)
+    write_with_tensors(path, header, sized, vocabulary)
 
 
 def _is_by_token(name):
@@ -56,7 +56,7 @@ def _ask_for_tensors(path, header, fit_params):
 
     tensors = dict.fromkeys(_unasked_tensors(header), (1,))
     for _ in range(_MOST_ATTEMPTS):
-        _write(path, header, tensors, _LEAST_VOCABULARY)
+        write_with_tensors(path, header, tensors, _LEAST_VOCABULARY)
         complaint = _complaint(fit_params, path)
         if not complaint:
             return tensors
@@ -100,7 +100,8 @@ def _complaint(fit_params, path, *flags):
     return f"{done.stderr}\nIt ended with status {done.returncode}."
 
 
-def _write(path, header, tensors, vocabulary):
+def write_with_tensors(path, header, tensors, vocabulary):
+    """`tensors` has the shape of each tensor, by its name. All are F32."""
     architecture = header["architecture"]
     writer = gguf.GGUFWriter(path, architecture)
     writer.add_file_type(gguf.LlamaFileType.ALL_F32)

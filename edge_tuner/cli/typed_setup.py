@@ -14,6 +14,7 @@ from edge_tuner.app.project.consent import Consent, allow, endpoint_consents, pr
 from edge_tuner.app.project.edits import edited
 from edge_tuner.app.project.example import on_installed_model
 from edge_tuner.app.project.kind_choice import kind_of_image, without_foreign_image
+from edge_tuner.app.project.models.exact_names import with_exact_model_name
 from edge_tuner.app.project.power_modes import why_not_in_mode, without_foreign_mode
 from edge_tuner.app.project.services.setup import AnySetup, about_service, set_up_services, with_read_files
 from edge_tuner.app.project.setup import Setup, set_up, with_engine, with_listed_gpus
@@ -186,6 +187,8 @@ def _one_model_setup(
         serves_speech = is_attached(project) and project.task not in (AUTO, CHAT)
         project = replace(project, model="") if serves_speech else on_installed_model(project, host)
     resolved = resolve_project(project, host.machine)
+    if plan.model:
+        project = with_exact_model_name(project, resolved)
     if stored.image and plan.image is None and (plan.model or plan.engine):
         project = without_foreign_image(project, host, resolved, kind_of_image(stored, host))
     model = resolved.model

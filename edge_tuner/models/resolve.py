@@ -1,39 +1,50 @@
 """Finds the model that a name, a folder or a Hub id stands for."""
 
 import os
-import re
 from pathlib import Path
 
+from edge_tuner.models.catalogue.profiles import is_catalogued
 from edge_tuner.models.folder import FolderCheckpoint, read_folder
 from edge_tuner.models.gguf.profile import is_gguf_file, models_among, read_gguf_file
 from edge_tuner.models.hub.repository import HUB_REFERENCE, read_hub_model
 from edge_tuner.models.speech import ctranslate2
 from edge_tuner.models.speech.voice import CATALOGUE, VOICE_SUFFIX, catalogue_file, read_voice_file
-from edge_tuner.schema.errors import BadInputError, suggest
+from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.model import ModelProfile
+from edge_tuner.storage.catalogue.words import exact_model_name, nearest_model_name, refuse_unclear_words
 from edge_tuner.storage.files.signatures import refuse_file_of_known_kind
-from edge_tuner.storage.profiles import bundled_model, bundled_model_names, bundled_models
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_]+", "-", name.strip().lower())
+from edge_tuner.storage.profiles import bundled_model, bundled_model_names, bundled_models, plain_model_name
 
 
 def resolve_model(reference: str, *, use_hub: bool = True) -> ModelProfile:
-    # The two usual cases come first, since reading every bundled profile would slow a command's start.
+    """Without `use_hub`, the catalogue is passed over too, since its models are those of Hugging Face."""
+    # The usual cases come first, since reading every bundled profile would slow a command's start.
     if reference in bundled_model_names():
         return bundled_model(reference)
     if Path(reference).is_absolute():
         return _read_path(Path(reference))
-    for key, model in bundled_models().items():
-        if _plain(reference) in map(_plain, (key, model.name, model.location)):
-            return model
-    if use_hub and (named := HUB_REFERENCE.fullmatch(reference)):
+    if use_hub and (exact := exact_model_name(reference)) != reference:
+        return resolve_model(exact)
+    named = HUB_REFERENCE.fullmatch(reference) if use_hub else None
+    if not (named and is_catalogued(named[1])):
+        for key, model in bundled_models().items():
+            if plain_model_name(reference) in map(plain_model_name, (key, model.name, model.location)):
+                return model
+    if named:
         return read_hub_model(named[1], named[2] or "")
     if use_hub and (voice := catalogue_file(reference.removeprefix("piper-"))):
         return read_hub_model(CATALOGUE, voice)
-    hint = suggest(reference, bundled_models())
-    raise BadInputError(f"The model {reference!r} is not bundled, a folder, or a Hugging Face id. {hint}")
+    if use_hub:
+        refuse_unclear_words(reference)
+    raise BadInputError(
+        f"The model {reference!r} is not bundled, a folder, or a Hugging Face id. {_advice_on(reference)}"
+    )
+
+
+def _advice_on(unknown: str) -> str:
+    """There are too many models to list them all."""
+    nearest = nearest_model_name(unknown)
+    return f"Did you mean {nearest}?" if nearest else "`edge-tuner choose` lists those that you can take."
 
 
 def _read_path(path: Path) -> ModelProfile:

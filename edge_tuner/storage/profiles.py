@@ -1,5 +1,6 @@
 """The bundled class table and models."""
 
+import re
 from collections.abc import Mapping
 from functools import cache
 
@@ -19,6 +20,17 @@ def class_table() -> Mapping[str, ClassConstants]:
 @cache
 def bundled_model_names() -> tuple[str, ...]:
     return tuple(sorted(path.stem for path in bundled("profiles/models").glob("*.yaml")))
+
+
+def plain_model_name(name: str) -> str:
+    """Returns one spelling for all that differ only in their case, or in spaces, underscores and hyphens."""
+    return re.sub(r"[\s_]+", "-", name.strip().lower())
+
+
+def bundled_name_spelled(text: str) -> str:
+    """Returns the bundled name of which this is another spelling, or nothing. It reads no profile."""
+    plain = plain_model_name(text)
+    return next((name for name in bundled_model_names() if plain_model_name(name) == plain), "")
 
 
 @cache

@@ -1,1 +1,1 @@
-"""Turns the bundled catalogue into profiles, and keeps it up to date."""
+"""Turns the bundled catalogue into profiles."""

@@ -15,6 +15,7 @@ from edge_tuner.schema.units import MIB
 from edge_tuner.storage.files.signatures import HEAD_BYTES, refuse_known_kind
 
 MAX_HEADER_BYTES = 64 * MIB
+USUAL_ALIGNMENT = 32
 
 _SCALARS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 _UINT32 = 4
@@ -22,7 +23,6 @@ _STRING = 8
 _ARRAY = 9
 _UINT64 = 10
 _LONGEST_KEPT_ARRAY = 1024  # one value for each layer; anything longer is a vocabulary
-_USUAL_ALIGNMENT = 32
 _MOST_DIMENSIONS = 8
 _MOST_ENTRIES = 200_000  # of metadata or of tensors; the largest models have a few thousand
 _MOST_VALUES_PER_BYTE = 16  # no type packs values more tightly
@@ -122,7 +122,7 @@ def read_header(stream: IO[bytes], file_bytes: int, described: str) -> Header:
         entry_count = reader.count(_UINT64, _MOST_ENTRIES)
         metadata = {reader.text(): reader.value(reader.number(_UINT32)) for _ in range(entry_count)}
         entries = [reader.tensor_entry() for _ in range(tensor_count)]
-        alignment = metadata.get("general.alignment", _USUAL_ALIGNMENT)
+        alignment = metadata.get("general.alignment", USUAL_ALIGNMENT)
         if type(alignment) is not int or alignment <= 0:
             raise ValueError
         header_bytes = reader.position + -reader.position % alignment

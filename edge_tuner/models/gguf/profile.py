@@ -53,16 +53,21 @@ def _names_a_model(path: str) -> bool:
     return path.endswith(".gguf") and not is_beside_model
 
 
-def gguf_profile(name: str, parts: Sequence[Header], known_as: str = "") -> ModelProfile:
-    """Describes the model whose first file has this name. Each file of a split model lists its own tensors.
-
-    `known_as` is for a file whose name says nothing, such as one in an engine's own store.
-    """
-    header = Header(
+def joined_header(parts: Sequence[Header]) -> Header:
+    """Returns the header that a split model would have as one file. Each part lists its own tensors."""
+    return Header(
         metadata=parts[0].metadata,
         tensors=[tensor for part in parts for tensor in part.tensors],
         file_bytes=sum(part.file_bytes for part in parts),
     )
+
+
+def gguf_profile(name: str, parts: Sequence[Header], known_as: str = "") -> ModelProfile:
+    """Describes the model whose first file has this name.
+
+    `known_as` is for a file whose name says nothing, such as one in an engine's own store.
+    """
+    header = joined_header(parts)
     if header.size("block_count") > _MOST_LAYERS:
         raise BadInputError(f"{name} is damaged: it claims {header.size('block_count'):,} layers.")
     tokens = header.metadata.get("tokenizer.ggml.tokens")

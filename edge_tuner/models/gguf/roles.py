@@ -8,9 +8,9 @@ from edge_tuner.models.gguf.header import Header
 from edge_tuner.schema.plan.weights import TensorGroup, WeightRoles, Weights
 
 EMBEDDINGS = "token_embd.weight"
+LAYER = re.compile(r"blk\.(\d{1,6})\.(.*)", re.DOTALL)  # its number, and the rest of a tensor's name
 ROUTED_EXPERTS = re.compile(r"ffn_(up|down|gate|gate_up)_(ch)?exps")
 
-_LAYER = re.compile(r"blk\.(\d{1,6})\.(.*)", re.DOTALL)
 # For tensors outside the layers, by the first word of the name.
 _ROLES = {
     "token_embd": "embeddings",
@@ -28,7 +28,7 @@ def tensor_groups(header: Header) -> tuple[TensorGroup, ...]:
     outside_layers = []
     layers_of: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
     for tensor in header.tensors:
-        if in_layer := _LAYER.fullmatch(tensor.name):
+        if in_layer := LAYER.fullmatch(tensor.name):
             layers_of[in_layer[2], tensor.stored_bytes].append(int(in_layer[1]))
         else:
             outside_layers.append(TensorGroup(tensor.name, tensor.stored_bytes))
@@ -55,7 +55,7 @@ def weight_roles(tensors: Iterable[tuple[str, int]], layer_count: int) -> Weight
     experts = [0] * layer_count
     unexplained = 0
     for name, size in tensors:
-        in_layer = _LAYER.fullmatch(name)
+        in_layer = LAYER.fullmatch(name)
         first_word = name.partition(".")[0]
         if in_layer and int(in_layer[1]) < layer_count:
             sums = experts if ROUTED_EXPERTS.match(in_layer[2]) else layers

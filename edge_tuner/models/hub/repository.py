@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 from msgspec.structs import replace
 
+from edge_tuner.models.catalogue.profiles import catalogued_profile
 from edge_tuner.models.checkpoint import CONFIG, Checkpoint, read_checkpoint, weight_files
 from edge_tuner.models.folder import FolderCheckpoint
 from edge_tuner.models.formats import files_of
@@ -108,7 +109,10 @@ class HubCheckpoint:
         """Returns the files of one GGUF model or voice, or else those of the repository's only model."""
         if file:
             if missing := [name for name in (file, *files_of(file)) if name not in self.files]:
-                raise EdgeTunerError(f"{self._hub_id} has no file {missing[0]}.")
+                # The publisher may have renamed the file since the catalogue was made.
+                renamed = find_variant(models_among(self.files), quantization_in(file))
+                advice = f" Take this one instead: {self._hub_id}:{renamed}" if renamed else ""
+                raise EdgeTunerError(f"{self._hub_id} has no file {missing[0]}.{advice}")
             return files_of(file)
         if converted := ctranslate2.ctranslate2_files(self.files):
             return converted
@@ -203,7 +207,10 @@ class _DownloadStream(io.RawIOBase):
 
 
 def read_hub_model(hub_id: str, variant: str = "") -> ModelProfile:
-    """`variant` is a file's name or a GGUF quantization. The cache comes first, so it works offline."""
+    """`variant` is a file's name or a GGUF quantization.
+
+    The cache comes first, and then the bundled catalogue, so both work offline.
+    """
     model_name = hub_id.partition("/")[2]
 
     def read(checkpoint: Checkpoint) -> ModelProfile:
@@ -220,7 +227,10 @@ def read_hub_model(hub_id: str, variant: str = "") -> ModelProfile:
     offline = os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "yes", "true")
     any_cached = min(cached, default=None) if offline and not variant else None
     if name := find_variant(cached, variant or _USUAL_QUANTIZATION) or any_cached:
-        return replace(read_gguf_file(cached[name][0]), folder="", hub_id=hub_id, file=name)
+        return _read_hub_gguf(cached[name][0], hub_id, name)
+    if catalogued := catalogued_profile(hub_id, variant):
+        here = local_path(catalogued)  # A starter model is here without being in the cache.
+        return _read_hub_gguf(here, hub_id, catalogued.file) if here else catalogued
     with hub_errors(hub_id):
         repository = HubCheckpoint(hub_id)
         if not variant and ctranslate2.ctranslate2_files(repository.files):
@@ -237,6 +247,10 @@ def read_hub_model(hub_id: str, variant: str = "") -> ModelProfile:
     offered = ", ".join(f"{hub_id}:{quantization_in(name) or name}" for name in ggufs)
     hint = f" Choose from: {offered}" if offered else ""
     raise BadInputError(f"{hub_id} has no GGUF file {variant or _USUAL_QUANTIZATION}.{hint}")
+
+
+def _read_hub_gguf(path: Path, hub_id: str, file: str) -> ModelProfile:
+    return replace(read_gguf_file(path), folder="", hub_id=hub_id, file=file)
 
 
 def _read_hub_voice(hub_id: str, file: str) -> ModelProfile:

@@ -13,6 +13,6 @@ class CatalogueEntry(Struct, frozen=True, kw_only=True):
     original_id: str  # the maker's own repository, if it has one
     profile: ModelProfile
     is_usual: bool  # the quantization to take when none is named
-    is_derived: bool  # its size follows from llama.cpp's mixing rules, and was read nowhere
+    is_derived: bool  # its tensors were worked out from its config. Its size is never derived.
     sha256: str = ""
     gated: bool = False
