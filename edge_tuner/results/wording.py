@@ -27,6 +27,7 @@ Row = tuple[str, ...]
 SIMULATED = "Simulated at estimated speeds: these figures are not measurements."
 PER_USER = "Per user"
 ONE_USER = "One user alone"
+OF_THIS_LOAD = "in all, at this load"  # A light load's throughput says nothing of the device's speed.
 LISTING_HEADER = ("Run", "Set-up", "Workload", "Completed", "p95", "State")
 TIMING_HEADER = ("", "p50", "p95", "p99")
 DIFFERENCE_HEADER = ("Change", "95% interval", "Verdict")
@@ -139,7 +140,7 @@ def fact_rows(info: RunOrPrediction, summary: Summary) -> list[Row]:
     if task.counts_tokens:
         facts |= _paces(summary)
     tokens = f"{summary.output_tokens_per_s:,.1f} tok/s, " if task.counts_tokens else ""
-    facts["Throughput"] = f"{tokens}{summary.requests_per_s:,.2f} requests/s"
+    facts["Throughput"] = f"{tokens}{summary.requests_per_s:,.2f} requests/s {OF_THIS_LOAD}"
     facts["Within target"] = f"{summary.attainment or 0:.0%} of all, {summary.goodput_per_s:,.2f} requests/s"
     if summary.audio_s:
         facts["Audio"] = f"{summary.audio_s:,.1f} s, {summary.continuous:.0%} of replies continuous"

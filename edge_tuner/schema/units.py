@@ -1,13 +1,15 @@
 """Sizes, times and CPU lists, as people type and read them."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import groupby
 
 KIB = 1024
 MIB = 1024 * KIB
 GIB = 1024 * MIB
 
+_SECONDS_FROM_MS = 10_000
 _SIZE = re.compile(r"(\d+\.?\d*(?:e[+-]?\d{1,2})?|\.\d+)\s*(?:([kmgt])(i?))?(b?)(?:/s)?", re.IGNORECASE)
 _CPU_RANGE = re.compile(r"(\d{1,4})(?:\s*-\s*(\d{1,4}))?")
 
@@ -34,9 +36,33 @@ def format_bytes(size: float) -> str:
 def format_ms(milliseconds: float | None) -> str:
     if milliseconds is None:
         return "–"
-    if milliseconds >= 10_000:
+    if milliseconds >= _SECONDS_FROM_MS:
         return f"{milliseconds / 1000:,.1f} s"
-    return f"{milliseconds:,.{1 if 0 < milliseconds < 10 else 0}f} ms"
+    return _in_ms(milliseconds)
+
+
+def _in_ms(milliseconds: float | None) -> str:
+    return "–" if milliseconds is None else f"{milliseconds:,.{1 if 0 < milliseconds < 10 else 0}f} ms"
+
+
+def _in_seconds(milliseconds: float | None) -> str:
+    return "–" if milliseconds is None else f"{milliseconds / 1000:,.2f} s"
+
+
+def ms_formatter(values: Iterable[float | None]) -> Callable[[float | None], str]:
+    """Returns a `format_ms` for times that stand in one row. It takes seconds only if all are long."""
+    return _in_seconds if _least(values) >= _SECONDS_FROM_MS else _in_ms
+
+
+def bytes_formatter(values: Iterable[float | None]) -> Callable[[float], str]:
+    """Returns a `format_bytes` for sizes that stand in one row, with one unit for all."""
+    if _least(values) >= GIB:
+        return lambda size: f"{size / GIB:,.2f} GiB"
+    return lambda size: f"{size / MIB:,.{1 if 0 < size < 10 * MIB else 0}f} MiB"
+
+
+def _least(values: Iterable[float | None]) -> float:
+    return min((value for value in values if value is not None and math.isfinite(value)), default=0)
 
 
 def format_token_rate(tokens_per_s: float) -> str:
@@ -62,6 +88,12 @@ def parse_cpus(text: str) -> tuple[int, ...]:
             raise ValueError(text)
         cpus.update(range(int(match[1]), int(match[2] or match[1]) + 1))
     return tuple(sorted(cpus))
+
+
+def name_cpus(cpus: Iterable[int]) -> str:
+    """Returns text such as `cpu 0` or `cpu 0-3`, since people take a bare `0` for a count. Empty for none."""
+    listed = format_cpus(cpus)
+    return f"cpu {listed}" if listed else ""
 
 
 def format_cpus(cpus: Iterable[int]) -> str:

@@ -19,7 +19,7 @@ from edge_tuner.schema.run.trials import (
     Relief,
     TuningRecord,
 )
-from edge_tuner.schema.units import count_of, format_bytes, format_ms, format_seconds
+from edge_tuner.schema.units import count_of, format_bytes, format_ms, format_seconds, ms_formatter
 from edge_tuner.search.goals import WITHIN_TARGETS, hears_worse, holds, latency_name, latency_target_ms
 from edge_tuner.search.tuner.caveats import caveats_of
 from edge_tuner.search.tuner.findings import title_of
@@ -84,12 +84,17 @@ def _finalist_row(record: TuningRecord, index: int) -> Row:
     predicted = goal.value(prediction) if prediction else None
     values = [goal.value(run) or 0 for run in runs if run]
     wer = f"{mean_of(runs, 'wer'):.1%}" if values else "–"
+    measured = sum(values) / len(values) if values else None
+    total_ms = mean_of(runs, "e2e_p50_ms") or None
+    is_a_time = goal.show is format_ms
+    format_time = ms_formatter((predicted, measured, total_ms) if is_a_time else (total_ms,))
+    show = format_time if is_a_time else goal.show
     return (
         title_of(candidate),
-        "–" if predicted is None else goal.show(predicted),
-        goal.show(sum(values) / len(values)) if values else "–",
+        "–" if predicted is None else show(predicted),
+        "–" if measured is None else show(measured),
         str(len(runs)),
-        format_ms(mean_of(runs, "e2e_p50_ms") or None),
+        format_time(total_ms),
         format_bytes(mean_of(runs, "memory_bytes")) if values else "–",
         *(() if current_wer(record) is None else (wer,)),
         _finalist_note(record, index),

@@ -32,7 +32,7 @@ def test_the_plan_has_each_services_own_and_adds_them_up():
 def test_the_text_gives_a_reason_for_each_share():
     said = " ".join(cli("plan", *ON_PI, "--set", "core_sharing=split").stdout.split())
     assert "3 services on Raspberry Pi 5" in said
-    assert "llm CPUs 0-1 A language model on the CPU gets a double part." in said
+    assert "llm CPUs cpu 0-1 A language model on the CPU gets a double part." in said
 
 
 def test_a_setting_that_names_a_service_wins_over_one_for_all():

@@ -113,7 +113,9 @@ def test_a_drop_that_cannot_be_opened_says_why_and_changes_nothing(qtbot, window
 def test_the_layout_is_as_it_was_left_but_on_the_screen(qtbot, open_app):
     window = open_app()
     command(window, "3  Run")
-    window.run_page.findChild(QSplitter).setOpaqueResize(False)  # part of its state, and needs no run
+    splitter = window.run_page.findChild(QSplitter)
+    splitter.setOpaqueResize(False)  # part of its state, and needs no run
+    splitter.splitterMoved.emit(200, 1)
     window.setGeometry(QRect(9000, 9000, 1100, 640))
     assert window.close()
     window = open_app()

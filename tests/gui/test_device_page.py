@@ -14,6 +14,15 @@ def test_sensors_are_read_while_the_page_is_shown(qtbot, window):
     qtbot.waitUntil(lambda: dict(window.device_page.sensors.facts)["CPU load"].endswith("%"))
 
 
+def test_a_profile_shows_its_gpu_and_none_of_this_machines_sensors(qtbot, window):
+    click_text(window.side_bar, "Device")
+    page = window.device_page
+    qtbot.waitUntil(lambda: dict(page.sensors.facts)["CPU load"].endswith("%"))
+    pick(qtbot, window, window.top_bar.device, "Jetson Orin Nano")
+    assert (list(page.sensors.facts), page.sensors.connect_button.isVisible()) == ([], True)
+    assert [gpu.name for gpu in page.core_map.gpus] == [window.document.setup.plan.device.gpu_name]
+
+
 def test_an_engine_is_chosen_as_a_program_or_an_image_and_shows_its_version(
     qtbot, open_app, answers, tmp_path, monkeypatch
 ):

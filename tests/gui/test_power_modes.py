@@ -1,3 +1,4 @@
+from edge_tuner.schema.units import format_token_rate
 from tests.gui.test_tune_page import forecast_of
 from tests.support.window import pick
 
@@ -22,8 +23,7 @@ def test_the_device_menu_chooses_a_profiles_mode_and_the_prediction_follows(qtbo
     assert {cpu for engine in document.setup.plan.engines for cpu in engine.cpus} == {0, 1, 2, 3}
     assert window.top_bar.device.accessibleDescription() == "7W"
     card = window.plan_page.prediction
-    assert "–" in card.values[0].text().strip("–")
-    assert card.note.text().startswith("One user alone: ")
+    assert card.figures["One user"].likeliest.text() == format_token_rate(card.forecast.one_user.likely)
     pick(qtbot, window, window.top_bar.device, "Raspberry Pi 5")
     assert document.project.power_mode == ""
     document.history.undo()

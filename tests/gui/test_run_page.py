@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from PySide6.QtCore import QEvent, QPoint, QPointF, Qt
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QPushButton
+from PySide6.QtWidgets import QApplication, QLabel, QPushButton
 
 from edge_tuner.gui.pages.run.columns_dialog import ColumnsDialog
 from edge_tuner.kinds.vllm.kind import Vllm
-from edge_tuner.schema.units import format_bytes, format_ms
+from edge_tuner.schema.units import format_bytes, format_ms, format_token_rate
 from tests.support.builders import SPEECH, write_checkpoint, write_trace
 from tests.support.processes import alive, cli, descendants, named, write_fake_vllm
 from tests.support.window import PATIENCE_MS, click, click_text, pick, run_to_the_end, said, select, type_into
@@ -45,6 +45,31 @@ def test_a_run_draws_both_engines_and_its_figures(qtbot, window, page):
     assert "not measurements" in said(page.notice_area)
     click_text(page, "Engine logs")
     assert "KV cache size" in page.details.log.toPlainText()
+
+
+def test_a_run_shows_one_users_speed_and_goes_with_its_project(qtbot, window, page, tmp_path):
+    window.document.edit(mode="concurrency", concurrency=1, requests=3)
+    run_to_the_end(qtbot, window)
+    alone = format_token_rate(window.runner.live.summary().one_user_tokens_per_s)
+    assert page.figures.tiles["Per user"].note.text() == f"{alone} alone"
+    stored = window.runner.live
+    with qtbot.waitSignal(window.document.replaced):
+        window.document.new()
+    assert (page.shown, page.preview.isVisible()) == (None, True)
+    assert not any("imulated" in part.text() for part in window.status_bar.findChildren(QLabel))
+    assert page.session.stop_engines.isEnabled()
+    page.show_run(stored)
+    (tmp_path / "other.yaml").write_text("model: qwen3-0.6b")
+    with qtbot.waitSignal(window.document.replaced):
+        window.document.open(tmp_path / "other.yaml")
+    assert (page.shown, page.preview.isVisible()) == (None, True)
+
+
+def test_a_run_that_is_going_on_stays_in_view_under_a_new_project(qtbot, window, page):
+    start_a_long_run(qtbot, window)
+    with qtbot.waitSignal(window.document.replaced):
+        window.document.new()
+    assert (page.charts.isVisible(), window.runner.running) == (True, True)
 
 
 def test_the_charts_share_crosshair_zoom_and_pan(qtbot, window, page):

@@ -170,7 +170,7 @@ def test_a_new_assistant_never_shows_the_last_projects_figures_or_goal(qtbot, wi
     read_command(qtbot, window, "New voice assistant")
     qtbot.waitUntil(lambda: goals.currentText() == "Shortest wait")
     card.refresh()
-    assert [value.text() for value in card.values] == ["–"] * 4
+    assert {figure.likeliest.text() for figure in card.figures.values()} == {"–"}
 
 
 def test_services_that_are_alike_share_a_line_about_their_calibration(qtbot, assistant):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from edge_tuner.schema.project.project import CONSTANTS
 from tests.support.speech_models import write_voice
 from tests.support.window import pick
 
@@ -26,7 +27,7 @@ def test_only_the_controls_that_matter_are_shown_until_a_language_model_returns(
     assert shown(page.class_table.form) == ["headroom_bytes"]
     assert shown(page.fitting) == ["threads", "compute_type", "beam_size", "default_language", "extra_flags"]
     page.class_table.unlock.setChecked(True)
-    assert shown(page.class_table.form) == before[0]
+    assert shown(page.class_table.form) == list(CONSTANTS)
     page.class_table.unlock.setChecked(False)
     choose(qtbot, window, "smollm2-135m-instruct", "vllm")
     assert (shown(page.class_table.form), shown(page.fitting)) == before

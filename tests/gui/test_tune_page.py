@@ -1,3 +1,6 @@
+from PySide6.QtCore import QPoint
+from PySide6.QtWidgets import QApplication
+
 from edge_tuner.app.tuning.tuning import last_tuning
 from edge_tuner.schema.run.trials import CURRENT
 from edge_tuner.storage.calibrations import read_calibration
@@ -33,12 +36,12 @@ def tune_page(window, **values):
 
 def test_the_plan_page_predicts_as_settings_change_and_says_on_what_basis(qtbot, window):
     card = window.plan_page.prediction
-    before, shown = forecast_of(qtbot, window), card.values[0].text()
+    before, shown = forecast_of(qtbot, window), card.figures["TTFB p50"].likeliest.text()
     assert card.basis.text() == "30 requests · rough estimate"
     window.document.edit(input_tokens=1000)
     assert card.forecast is None
     assert forecast_of(qtbot, window).summary.ttfb_ms.p50 > before.summary.ttfb_ms.p50
-    assert card.values[0].text() != shown
+    assert card.figures["TTFB p50"].likeliest.text() != shown
     stored_for(window.document.setup, power_mode="another")
     window.document.edit(input_tokens=100)
     forecast_of(qtbot, window)
@@ -66,9 +69,12 @@ def test_a_tuning_is_stopped_resumed_applied_and_undone(qtbot, window):
         page.hold.boxes[name].click()
     before = window.document.project
     assert before.search.hold == "engines, cores, admission, max_num_batched_tokens"
+    QApplication.processEvents()
+    place_of_button = page.tune.mapTo(window, QPoint())
     click(page.tune)
     qtbot.waitUntil(lambda: bool(page.record and page.record.trials), timeout=PATIENCE_MS)
     assert (window.top_bar.run.text(), page.tune.isEnabled()) == ("■ Stop", False)
+    assert page.tune.mapTo(window, QPoint()) == place_of_button
     click(page.stop)
     until_idle(qtbot, window)
     assert "no gain is claimed" in said(page.verdict)
@@ -82,11 +88,19 @@ def test_a_tuning_is_stopped_resumed_applied_and_undone(qtbot, window):
     assert "not measurements" in said(page.verdict)
     assert page.table.rowCount() == 1 + len(record.finalists)
     assert len(page.chart.items[0].data) == len(record.candidates)
+    assert {page.table.rowHeight(place) for place in range(page.table.rowCount())} == {24}
+    assert (page.chart.target.label.format, page.table.wordWrap()) == ("", False)
+    page.table.selectRow(1)
+    assert page.table.item(1, 1).text() in page.chosen_title.text()
+    page.table.clearSelection()
     click(page.apply)
     assert window.document.setup.plan.first_stage.max_num_seqs > 1
     assert said(page.verdict).endswith("Applied.")
     window.document.history.undo()
     assert window.document.project == before
+    with qtbot.waitSignal(window.document.replaced):
+        window.document.new()
+    assert (page.record, page.table.isVisible()) == (None, False)
 
 
 def test_closing_the_window_in_a_tuning_leaves_it_to_be_resumed(qtbot, window, open_app):

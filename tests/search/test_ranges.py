@@ -2,7 +2,7 @@ import pytest
 
 from edge_tuner.app.runs.workloads import workload_of
 from edge_tuner.app.tuning.forecasts import forecast
-from edge_tuner.app.tuning.ranges import Range, format_range
+from edge_tuner.app.tuning.ranges import Range, format_range, format_with_range, wait_formatter
 from edge_tuner.results.summaries.lone_requests import LoneRequests
 from edge_tuner.schema.plan.speeds import Speeds
 from edge_tuner.schema.run.records import RequestRecord
@@ -70,6 +70,18 @@ def test_a_pipeline_and_its_services_have_ranges():
         low, high = own["ranges"][name]["p50"]
         assert low < own[name]["p50"] < high
     assert "Ranges are for" in cli("predict", *options).stdout
+
+
+@pytest.mark.parametrize(
+    ("slowest", "texts"),
+    [
+        (9000, ["480 ms (60–900 ms)", "4,848 ms (170–9,000 ms)"]),
+        (53_800, ["0.48 s (0.06–0.90 s)", "4.8 s (0.17–53.8 s)"]),
+    ],
+)
+def test_the_waits_of_a_row_have_one_unit(slowest, texts):
+    waits = Range(60, 480, 900), Range(170, 4848, slowest)
+    assert [format_with_range(wait, wait_formatter(*waits)) for wait in waits] == texts
 
 
 def test_a_predicted_capacity_has_a_range():

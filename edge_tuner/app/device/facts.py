@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from edge_tuner.schema.plan.device import Cluster, DeviceProfile, Gpu, Reading
 from edge_tuner.schema.plan.gpu_backends import BACKENDS
-from edge_tuner.schema.units import count_of, format_bytes, format_cpus
+from edge_tuner.schema.units import count_of, format_bytes, name_cpus
 from edge_tuner.sizing.pool import unified_gpu_limit_bytes
 
 Fact = tuple[str, str]  # a name and its value, as a row of a table
@@ -45,7 +45,7 @@ def processor_facts(device: DeviceProfile) -> list[Fact]:
         ("Processor", device.cpu_model or _UNKNOWN),
         ("System", system or _UNKNOWN),
         ("Cores", cores),
-        ("Allowed CPUs", format_cpus(device.allowed_cpus) or "all"),
+        ("Allowed CPUs", name_cpus(device.allowed_cpus) or "all"),
         ("Vector instructions", _vector_instructions(device)),
     ]
 

@@ -12,6 +12,7 @@ from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.schema.project.load import MADE_UP, Load
 from edge_tuner.schema.project.project import DRAFT
 from edge_tuner.schema.project.what_if import WHAT_IF_KEYS, WhatIf
+from edge_tuner.schema.units import format_bytes
 from edge_tuner.sizing.class_rules import has_small_gpu
 from edge_tuner.sizing.ggml.offload import OffloadSizing
 from edge_tuner.sizing.kv_cache import KvCacheSizing
@@ -119,9 +120,24 @@ def has_class_rules(setup: Setup) -> bool:
     return not setup.kind.why_unused_with("rules", setup.plan.device, setup.plan.model)
 
 
-def is_folded_away(setup: Setup, key: str) -> bool:
-    """Returns whether a control is hidden. A kind outside the class rules would show rows of idle ones."""
-    return not has_class_rules(setup) and bool(why_unused(setup, key))
+def why_switched_on(setup: Setup, key: str) -> str:
+    """Returns why a switch is on in the plan although the class table has it off, or nothing if it is not."""
+    constants = setup.inputs.constants
+    if key not in _EAGER_KEYS or getattr(constants, key) or _why_engine_ignores(setup, key):
+        return ""
+    if not has_small_gpu(setup.plan.device, constants):
+        return ""
+    limit = format_bytes(constants.small_vram_bytes)
+    return f"Always on for a GPU with less than the small-VRAM limit of {limit}."
+
+
+def can_fold_away(setup: Setup, key: str) -> bool:
+    """Returns whether an unused control may be hidden.
+
+    The constants that settle eager mode among them stay, because editing one would make the other vanish.
+    """
+    is_foreign = _why_engine_ignores(setup, key) or _why_device_ignores(setup, key)
+    return bool(is_foreign) or not _why_eagerness_is_settled(setup, key)
 
 
 def _why_engine_ignores(setup: Setup, key: str) -> str:

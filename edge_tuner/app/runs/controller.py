@@ -93,6 +93,16 @@ class RunController(JobFollower[Tracker]):
             self._connection()  # It finds any job that is open there.
         return True
 
+    def forget_run(self) -> None:
+        """Drops the last run or search, unless it is still going on. Engines that are up stay known."""
+        if self.running:
+            return
+        self.live = None
+        self.search = None
+        if not (self.has_engines or self.asking):
+            self.session = None
+        self._listener.changed()
+
     def start_worker(self) -> None:
         """Lets the worker load ahead of its first use, which would otherwise start it."""
         self._connection()

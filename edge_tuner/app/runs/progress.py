@@ -130,7 +130,9 @@ class RunProgress:
             return "Simulating" if self.about.simulated else "Measuring on real engines"
         if not self.ended.folder:
             return ""
-        return f"{'Simulated run' if self.about.simulated else 'Run'} stored in {self.ended.folder}"
+        return (
+            f"{'Simulated run' if self.about.simulated else 'Run'} stored as {Path(self.ended.folder).name}"
+        )
 
     def progress(self) -> tuple[str, str, float | None]:
         """Returns what is being done, how far it is in words, and as a share where that is known."""

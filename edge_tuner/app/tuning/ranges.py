@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 from edge_tuner.app.tuning.calibrations import CalibrationStatus
 from edge_tuner.results.measures import MEASURES
-from edge_tuner.results.wording import TIMING_LABELS, Row, format_rtf
+from edge_tuner.results.wording import OF_THIS_LOAD, TIMING_LABELS, Row, format_rtf
+from edge_tuner.schema.plan.plan import Plan
 from edge_tuner.schema.run.records import Percentiles, PhaseSummary, Summary
 from edge_tuner.schema.units import format_ms, format_token_rate
 from edge_tuner.simulation.rough.ranges import Spread
 
 _PERCENTILES = Percentiles.__struct_fields__
+_OVERLOAD = 2  # times the users that an engine serves at once
 _UNPREDICTED = ("itl_ms", "pipeline_overhead_ms")
 _PLAIN_FIGURES = ("attainment", "output_tokens_per_s", "user_tokens_per_s", "requests_per_s", "goodput_per_s")
 
@@ -77,6 +79,18 @@ def format_with_range(found: Range | None, format_one: Callable[[float], str]) -
     return likely if ends == likely else f"{likely} ({ends})"
 
 
+def wait_formatter(*waits_ms: Range | None) -> Callable[[float], str]:
+    """Returns what formats the waits of one row and their ends, all in one unit."""
+    is_long = any(wait.low >= 1000 or format_ms(wait.high).endswith(" s") for wait in waits_ms if wait)
+    return _in_seconds if is_long else format_ms
+
+
+def _in_seconds(milliseconds: float) -> str:
+    if not 0 < milliseconds < 1000:
+        return f"{milliseconds / 1000:,.1f} s"
+    return f"{milliseconds / 1000:.{2 if milliseconds >= 10 else 3}f} s"
+
+
 def format_share(share: float) -> str:
     return f"{share:.0%}"
 
@@ -97,6 +111,19 @@ def range_meaning(status: CalibrationStatus, spreads: Sequence[Spread]) -> str:
     )
 
 
+def overload_sentence(outcomes: Outcomes, plan: Plan | None) -> str:
+    """Returns where a queue builds up, which makes the range of the waits wider than that of the speeds."""
+    if not plan:
+        return ""
+    crowd = _OVERLOAD * plan.first_stage.max_num_seqs
+    likely, _, slow = (
+        any(engine.peak_inflight > crowd for engine in summary.engines) for summary in outcomes
+    )
+    if likely:
+        return "Requests pile up under this load."
+    return "At the slow end, requests pile up." if slow else ""
+
+
 def losses_sentence(outcomes: Outcomes) -> str:
     """Returns how many requests would be lost, which the waits of the completed ones do not show."""
     likely, _, slow = (summary.requests.total - summary.requests.completed for summary in outcomes)
@@ -111,8 +138,9 @@ def timing_rows(task: str, outcomes: Outcomes) -> list[Row]:
     """Returns a row under `TIMING_HEADER` for each timing that is predicted."""
     rows: list[Row] = []
     for name in _predicted_timings(task):
-        format_one = format_ms if name.endswith("_ms") else format_rtf
-        cells = (format_with_range(outcomes.figure(name, which), format_one) for which in _PERCENTILES)
+        figures = [outcomes.figure(name, which) for which in _PERCENTILES]
+        format_one = wait_formatter(*figures) if name.endswith("_ms") else format_rtf
+        cells = (format_with_range(figure, format_one) for figure in figures)
         rows.append((MEASURES[task].worded(TIMING_LABELS[name], in_full=True), *cells))
     return rows
 
@@ -126,7 +154,8 @@ def service_rows(outcomes: Outcomes) -> list[Row]:
             pace = f"RTF {format_with_range(rtf, format_rtf)}"
         else:
             pace = format_with_range(own.figure("user_tokens_per_s"), format_token_rate)
-        waits = (format_with_range(own.figure("ttfb_ms", which), format_ms) for which in ("p50", "p95"))
+        waits_ms = [own.figure("ttfb_ms", which) for which in ("p50", "p95")]
+        waits = (format_with_range(wait, wait_formatter(*waits_ms)) for wait in waits_ms)
         rows.append((name, f"{summary.requests.completed:,} of {summary.requests.total:,}", *waits, pace))
     return rows
 
@@ -134,7 +163,8 @@ def service_rows(outcomes: Outcomes) -> list[Row]:
 def throughput(task: str, outcomes: Outcomes) -> str:
     requests = format_with_range(outcomes.figure("requests_per_s"), "{:,.2f} requests/s".format)
     tokens = format_with_range(outcomes.figure("output_tokens_per_s"), format_token_rate)
-    return f"{tokens}, {requests}" if MEASURES[task].counts_tokens else requests
+    both = f"{tokens}, {requests}" if MEASURES[task].counts_tokens else requests
+    return f"{both} {OF_THIS_LOAD}"
 
 
 def ranges_json(task: str, outcomes: Outcomes) -> Mapping[str, object]:

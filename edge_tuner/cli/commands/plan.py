@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import typer
 
 from edge_tuner.app.deploying.exports import EXPORTS, export_summary, usual_format
+from edge_tuner.app.project.override_rows import override_rows
 from edge_tuner.app.project.relevance import has_class_rules
 from edge_tuner.app.project.services.remedies import services_headroom_remedies, services_remedies
 from edge_tuner.app.project.services.setup import AnySetup, ServicesSetup
@@ -334,8 +334,8 @@ def _print_engines(setup: Setup) -> None:
     for engine in derived.engines:
         say(f"\nEngine {engine.index}{remark}")
         # A later engine shows only what differs from the first.
-        already_shown = derived.engines[0].overrides if engine.index else ()
-        rows = [msgspec.structs.astuple(row) for row in engine.overrides if row not in already_shown]
+        already_shown = override_rows(derived.engines[0]) if engine.index else []
+        rows = [row for row in override_rows(engine) if row not in already_shown]
         if rows and has_class_rules(setup):
             print_table(rows, ("Setting", "Class rules", "Fitted", "Why"))
         elif rows:

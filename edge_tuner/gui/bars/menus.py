@@ -17,6 +17,7 @@ from edge_tuner.gui.dialogs.reserving import open_reserve_dialog
 from edge_tuner.gui.pages.table import PAGES
 from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.widgets.building_blocks import no_mnemonic
+from edge_tuner.gui.widgets.disabling import enable_unless
 from edge_tuner.gui.widgets.notices import Notice
 from edge_tuner.results.folder import runs_folder
 from edge_tuner.storage.window_state import change_state, read_state
@@ -27,6 +28,10 @@ if TYPE_CHECKING:
 
 _Key = QKeySequence.StandardKey
 _THEMES = {"system": "&System theme", "light": "&Light theme", "dark": "&Dark theme"}
+
+
+def _enable_if(action: QAction, why_not: str, is_possible: bool) -> None:
+    enable_unless(action, "" if is_possible else why_not)
 
 
 class MenuBar(QMenuBar):
@@ -95,16 +100,21 @@ class MenuBar(QMenuBar):
             text = f"&{number % 10}  {no_mnemonic(f'{path.name}  ·  {folder}')}"
             self._add(self.recent, text, partial(self._window.opener.open, path))
         self.recent.addSeparator()
-        clear = "&Clear this list" if paths else "No projects yet"
-        self._add(self.recent, clear, partial(change_state, recent=())).setEnabled(bool(paths))
+        clear = self._add(
+            self.recent, "&Clear this list" if paths else "No projects yet", partial(change_state, recent=())
+        )
+        enable_unless(clear, "" if paths else "Projects appear here once you have opened or saved them.")
 
     def _fill_edit(self, menu: QMenu) -> None:
         history = self._window.document.history
         undo = self._add(menu, "&Undo", history.undo, _Key.Undo)
         redo = self._add(menu, "&Redo", history.redo, "Ctrl+Shift+Z", _Key.Redo)
-        for action, possible in ((undo, history.canUndoChanged), (redo, history.canRedoChanged)):
-            action.setEnabled(False)
-            possible.connect(action.setEnabled)
+        for action, changed, why_not in (
+            (undo, history.canUndoChanged, "There is no change to undo."),
+            (redo, history.canRedoChanged, "Nothing has been undone."),
+        ):
+            enable_unless(action, why_not)
+            changed.connect(partial(_enable_if, action, why_not))
         menu.addSeparator()
         for text, method, key in (
             ("Cu&t", "cut", _Key.Cut),
@@ -130,8 +140,8 @@ class MenuBar(QMenuBar):
         self._add(menu, "Reserve &memory…", partial(open_reserve_dialog, window, document))
 
         def refresh() -> None:
-            rename.setEnabled(bool(document.service))
-            remove.setEnabled(service_commands.can_remove(document))
+            enable_unless(rename, service_commands.why_not_renamed(document))
+            enable_unless(remove, service_commands.why_not_removed(document))
 
         document.changed.connect(refresh)
         refresh()
@@ -141,7 +151,7 @@ class MenuBar(QMenuBar):
         return focused.findChild(QLineEdit) if isinstance(focused, QAbstractSpinBox) else focused
 
     def _enable_if_possible(self, action: QAction, method: str) -> None:
-        action.setEnabled(hasattr(self._text_in_focus(), method))
+        _enable_if(action, "Click in a text first.", hasattr(self._text_in_focus(), method))
 
     def _edit_text(self, method: str) -> None:
         if edit := getattr(self._text_in_focus(), method, None):
@@ -176,8 +186,8 @@ class MenuBar(QMenuBar):
 
         def refresh() -> None:
             run.setText("Stop the &run" if runner.running else "&Run")
-            serve.setEnabled(not (runner.running or runner.asking))
-            stop_engines.setEnabled(runner.has_engines)
+            enable_unless(serve, runner.why_busy)
+            enable_unless(stop_engines, runner.why_nothing_to_stop)
 
         runner.changed.connect(refresh)
         refresh()

@@ -56,5 +56,6 @@ class StatusBar(QStatusBar):
         self._run.setVisible(not news)  # It would tell of the moment at which the link dropped.
 
     def _show_run(self) -> None:
-        if live := self._runner.live:
-            self._run.setText(live.status_line())
+        live = self._runner.live
+        self._run.setText(live.status_line() if live else "")
+        set_tip(self._run, live.ended.folder if live and live.ended else "")

@@ -15,7 +15,16 @@ from edge_tuner.gui.bars.pickers.models import ModelMenu
 from edge_tuner.gui.bars.pickers.services import fill_services
 from edge_tuner.gui.commands.machine_commands import MachineCommands
 from edge_tuner.gui.pages.page import PageContext
-from edge_tuner.gui.widgets.building_blocks import GAP, ElidedLabel, button, label, row, set_tip, set_tone
+from edge_tuner.gui.widgets.building_blocks import (
+    GAP,
+    ElidedLabel,
+    attach_menu,
+    button,
+    label,
+    row,
+    set_tip,
+    set_tone,
+)
 from edge_tuner.gui.widgets.notices import SIGNS
 from edge_tuner.gui.widgets.picker import WIDEST_PICKER, Picker
 from edge_tuner.planning.power_modes import title_with_mode
@@ -67,7 +76,7 @@ class TopBar(QFrame):
         self.device = Picker("Device", partial(fill_devices, self, document, machines))
         self.service = Picker("Service", partial(fill_services, self, document), least_width=78)
         self.model = Picker("Model", models.fill)
-        self.engine = Picker("Engine", partial(fill_engines, self, document, models))
+        self.engine = Picker("Engine", partial(fill_engines, self, document, models), least_width=100)
         self.verdict = _VerdictPill()
         self.run = button(
             "", "Start the engines and replay the workload, or stop doing so (Ctrl+R).", on_run, "primary"
@@ -80,7 +89,7 @@ class TopBar(QFrame):
         self.other_exports.setAccessibleName("Other exports")
         self.other_exports.setFixedWidth(26)
         menu = QMenu(self)
-        self.other_exports.setMenu(menu)
+        attach_menu(self.other_exports, menu)
         for name, export in EXPORTS.items():
             menu.addAction(f"{export.label}…", partial(on_export, name))
         exports = row(self.export, self.other_exports, spacing=2)

@@ -1,4 +1,4 @@
-"""The notice above every page: what was done, what went wrong, and what is being read."""
+"""The banner that floats over every page: what was done, what went wrong, and what is being read."""
 
 import logging
 
@@ -11,11 +11,11 @@ from edge_tuner.gui.widgets.notices import Notice, NoticeAction, NoticeArea
 _log = logging.getLogger(__name__)
 
 _DISMISS = NoticeAction("Dismiss", lambda: None)
-_READING_DELAY_MS = 400  # a notice of a shorter wait would only make the page jump
+_READING_DELAY_MS = 400  # a notice of a shorter wait would only flicker
 
 
 class WindowNotices(NoticeArea):
-    """Shows one notice at a time above the current page.
+    """Shows one notice at a time over the foot of the current page.
 
     The main window makes it, and pages reach it through `PageContext.report`.
     """
@@ -46,8 +46,13 @@ class WindowNotices(NoticeArea):
         self.report(notice)
         self._refused_setup = self._document.whole
 
+    def dismiss(self) -> None:
+        """Closes a notice that offers Dismiss. One about a reading stays, since it can only be cancelled."""
+        if self.notices is not self._reading_notices:
+            self.show_notices([])
+
     def withdraw_good_news(self) -> None:
-        """Removes a notice of success, which needs no answer and so need not take room on every page."""
+        """Removes a notice of success, which needs no answer and so need not cover a part of every page."""
         if any(notice.tone == "good" for notice in self.notices):
             self.show_notices([])
 

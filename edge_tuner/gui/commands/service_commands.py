@@ -15,6 +15,7 @@ from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.schema.plan.model import CHAT, SPEAK, TRANSCRIBE
 
 _ADDABLE = {TRANSCRIBE: "Speech to text", CHAT: "Language model", SPEAK: "Text to speech"}
+_ONE_MODEL = "This project has one model. Add a service first."
 
 
 def additions(document: ProjectDocument) -> dict[str, Callable[[], None]]:
@@ -37,5 +38,11 @@ def remove_service(document: ProjectDocument) -> None:
     document.recompose(lambda whole: (without_service(whole.project, name), ""))
 
 
-def can_remove(document: ProjectDocument) -> bool:
-    return len(document.whole.project.services) > 1
+def why_not_renamed(document: ProjectDocument) -> str:
+    return "" if document.service else _ONE_MODEL
+
+
+def why_not_removed(document: ProjectDocument) -> str:
+    if not document.service:
+        return _ONE_MODEL
+    return "" if len(document.whole.project.services) > 1 else "It is the only service."

@@ -17,6 +17,7 @@ from edge_tuner.gui.widgets.building_blocks import (
     row,
     set_tip,
 )
+from edge_tuner.gui.widgets.disabling import enable_unless
 from edge_tuner.gui.widgets.editors import ChoiceEditor
 from edge_tuner.gui.widgets.notices import Notice, NoticeAction, NoticeArea
 from edge_tuner.machine.parts.servers import ServerListing
@@ -217,7 +218,7 @@ class AttachDialog(QDialog):
     def _refresh_buttons(self) -> None:
         """Makes the Return key list the models until one is selected, and attach after that."""
         has_model = bool(self.models.selectedItems())
-        self.attach.setEnabled(has_model)
+        enable_unless(self.attach, "" if has_model else "Press List models, and choose one of them.")
         (self.attach if has_model else self.list_button).setDefault(True)
 
     def _attach(self) -> None:

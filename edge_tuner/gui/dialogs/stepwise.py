@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QDialog, QFormLayout, QProgressBar, QPushButton, Q
 from edge_tuner.app.device.facts import Fact
 from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.widgets.building_blocks import Card, button, column, grow_to_fit, label, row
+from edge_tuner.gui.widgets.disabling import enable_unless
 from edge_tuner.gui.widgets.notices import Notice, NoticeArea
 from edge_tuner.schema.child_messages import OnProgress, Progress
 
@@ -19,6 +20,7 @@ T = TypeVar("T")
 _WIDTH = 620
 _BAR_STEPS = 1000
 _TOPIC = "work"
+_AT_WORK = "Wait for this step to end, or cancel it."
 
 
 class StepwiseDialog(QDialog):
@@ -103,7 +105,7 @@ class StepwiseDialog(QDialog):
 
         cancel = self._cancelled = Event()
         self._set_changing_files(changing_files)
-        self.proceed.setEnabled(False)
+        enable_unless(self.proceed, _AT_WORK)
         self.cancel.show()
         self._show_progress(Progress(status))
         self._background.start(_TOPIC, partial(work, on_progress, cancel.is_set), on_done, on_error)
@@ -127,7 +129,8 @@ class StepwiseDialog(QDialog):
         self._on_proceed = on_proceed or self._on_proceed
         self.cancel.setVisible(on_proceed != self.accept)
         self.proceed.setText(action)
-        self.proceed.setEnabled(bool(on_proceed))
+        obstacle = notices[0].text if notices else "There is nothing to do for this choice."
+        enable_unless(self.proceed, "" if on_proceed else obstacle)
         if on_proceed:
             self.proceed.setFocus()
         grow_to_fit(self)
@@ -138,7 +141,7 @@ class StepwiseDialog(QDialog):
         if changing_files:
             self.setFocus()  # or it would pass to Cancel, where a stray Space ends the work
         for part in self._locked_during_changes:
-            part.setEnabled(not changing_files)
+            enable_unless(part, _AT_WORK if changing_files else "")
 
     def _show_progress(self, progress: Progress) -> None:
         self.status.setText(str(progress))

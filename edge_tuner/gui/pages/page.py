@@ -20,7 +20,7 @@ class PageContext(NamedTuple):
     runner: Runner
     link: MachineLink
     stored: StoredRuns
-    report: Callable[[Notice], None]  # above every page
+    report: Callable[[Notice], None]  # in the window's banner
     may_start: Callable[[], bool]  # if not, it says what is in the way
     serve: Callable[[], None]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QKeyEvent
 from PySide6.QtWidgets import QAbstractSpinBox, QApplication, QMainWindow, QWidget
 
 from edge_tuner.app.project.example import example_setup
@@ -34,9 +34,11 @@ from edge_tuner.gui.state.machine_link import MachineLink
 from edge_tuner.gui.state.run_feedback import RunFeedback
 from edge_tuner.gui.state.runner import Runner
 from edge_tuner.gui.state.stored_runs import StoredRuns
+from edge_tuner.gui.widgets.banners import with_floating
 from edge_tuner.gui.widgets.building_blocks import GAP, column, row
 from edge_tuner.gui.widgets.editors import ParagraphEditor, TextEditor
 from edge_tuner.gui.widgets.notices import Notice, NoticeArea
+from edge_tuner.gui.widgets.tunable_form import FORM_WIDTH
 from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.storage.settings import Settings, read_settings
@@ -193,6 +195,12 @@ class MainWindow(QMainWindow):
             self.recovery.discard()
             self.closed.emit()
 
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Escape:
+            self.notice_area.dismiss()
+        else:
+            super().keyPressEvent(event)
+
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if event.mimeData().urls():
             event.setDropAction(Qt.DropAction.CopyAction)  # after a move, the source would delete the file
@@ -209,9 +217,12 @@ class MainWindow(QMainWindow):
         return super().focusNextPrevChild(forward)
 
     def _lay_out(self) -> None:
-        content = column(self.startup_notice_area, self.machines.notice_area, self.notice_area, self.stack)
-        content.setContentsMargins(GAP, GAP, GAP, GAP)
-        content.setStretchFactor(self.stack, 1)
+        banners = (self.startup_notice_area, self.machines.notice_area, self.notice_area)
+        # They leave a page's column of controls free.
+        content = QWidget()
+        layout = with_floating(self.stack, banners, Qt.AlignmentFlag.AlignBottom, FORM_WIDTH + 2 * GAP)
+        layout.setContentsMargins(GAP, GAP, GAP, GAP)
+        content.setLayout(layout)
         central = QWidget()
         central.setLayout(column(self.top_bar, row(self.side_bar, content, spacing=0), spacing=0))
         self.setCentralWidget(central)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from PySide6.QtCore import QObject, Signal
 
 from edge_tuner.app.machines.pool import address_of, cancel_logins
-from edge_tuner.app.project.consent import Consent, endpoint_consents
+from edge_tuner.app.project.consent import endpoint_consents
 from edge_tuner.app.project.edits import edited
 from edge_tuner.app.project.example import example_on_device, example_setup
 from edge_tuner.app.project.services.assistant import assistant_setup, on_engines, simulated
@@ -19,10 +19,8 @@ from edge_tuner.app.project.services.setup import (
     AnySetup,
     ServicesSetup,
     read_and_set_up,
-    read_files_by_service,
     replanned,
     resolve_service,
-    with_files,
 )
 from edge_tuner.app.project.setup import Setup, with_engine
 from edge_tuner.app.project.sources import Host, ResolvedProject
@@ -32,9 +30,9 @@ from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.state.history import SetupHistory
 from edge_tuner.gui.state.host_state import HostState
 from edge_tuner.gui.state.mover import ProjectMover
+from edge_tuner.gui.state.named_files import NamedFileReader
 from edge_tuner.kinds.table import ENGINE_LABELS
 from edge_tuner.schema.errors import EdgeTunerError
-from edge_tuner.schema.plan.extra_file import NamedFiles
 from edge_tuner.schema.plan.model import ModelProfile
 from edge_tuner.schema.project.project import AUTO, Project
 from edge_tuner.schema.project.tunables import Value
@@ -60,6 +58,7 @@ class ProjectDocument(QObject):
     """
 
     changed = Signal()
+    replaced = Signal()  # by a new project, or by one that was opened
     modified_changed = Signal()
     failed = Signal(str)
     remarked = Signal(str)  # something to know about a change that worked
@@ -77,8 +76,9 @@ class ProjectDocument(QObject):
         self._background = Background(self)
         self._replaced_models: dict[str, str] = {}  # the project's own, by the served one that took its place
         self._load_choices = LoadChoices()
-        self.changed.connect(self._check_own_engines)
-        self._check_own_engines()
+        self._named_files = NamedFileReader(self)
+        self.changed.connect(self._ask_what_is_unknown)
+        self._ask_what_is_unknown()
 
     @property
     def whole(self) -> AnySetup:
@@ -121,9 +121,8 @@ class ProjectDocument(QObject):
     def edit(self, hardware_class: str = "", **values: Value) -> None:
         """Sets tunables by their keys. Class-table constants are set for the device's class by default."""
         self.change(edited(self.project, hardware_class or self.setup.hardware_class, **values))
-        typed = Consent("flags", str(values.get("extra_flags", "")))
-        if typed in self.setup.missing_consents:
-            self.host_state.allow([typed])
+        if "extra_flags" in values:
+            self.host_state.allow_typed_flags(str(values["extra_flags"]))
 
     def change(self, project: Project) -> None:
         """Replaces the project with one that has the same device and model."""
@@ -257,10 +256,14 @@ class ProjectDocument(QObject):
     def note_weights_here(self, model: ModelProfile) -> None:
         setups = self.whole.services.values()
         if any(setup.plan.model == model and not setup.weights_here for setup in setups):
-            self._show(Selection(self.selection.with_weights_here(model), self.service))
+            self.show_replanned(self.selection.with_weights_here(model))
+
+    def show_replanned(self, whole: AnySetup) -> None:
+        """Takes the same project, planned with more knowledge. That is no step of the undo history."""
+        self._show(Selection(whole, self.service))
 
     def allow_remote_code(self) -> None:
-        if self.host_state.allow([Consent("models", self.setup.plan.model.location)]):
+        if self.host_state.allow_remote_code():
             self.change(replace(self.project, trust_remote_code=True))
 
     def read(self, what: str, work: Callable[[], T], on_done: Callable[[T], object]) -> None:
@@ -306,13 +309,8 @@ class ProjectDocument(QObject):
             if self.service != service:  # It was removed meanwhile.
                 return
             project = change(self.project)
-            host = self.setup.host
-            model = resolved.model
-            if model != self.setup.resolved.model:  # what was allowed was the other model's code
-                allowed = model.needs_remote_code and Consent("models", model.location).given_in(
-                    host.settings
-                )
-                project = replace(project, trust_remote_code=allowed)
+            if resolved.model != self.setup.resolved.model:  # what was allowed was the other model's code
+                project = replace(project, trust_remote_code=self.host_state.may_run_code_of(resolved.model))
             changed = self.selection.retargeted(project, resolved, self.setup.kind)
             if isinstance(changed, Setup) and not self.path:
                 changed = example_on_device(self.setup, changed)
@@ -323,27 +321,9 @@ class ProjectDocument(QObject):
             what, partial(resolve_service, self.whole.project, service, change(self.project), machine), done
         )
 
-    def _check_own_engines(self) -> None:
-        setups = self.whole.services.values()
-        self.host_state.check_engines(setup.installation for setup in setups if setup.needs_inspection)
-        is_dragging = self.history.is_dragging
-        if any(setup.has_unread_files if is_dragging else setup.lacks_named_files for setup in setups):
-            self._read_named_files()
-
-    def _read_named_files(self) -> None:
-        """Reads the files that extra flags name. An answer for flags that have changed since is dropped."""
-        asked_for = self.whole.project
-
-        def take(files: Mapping[str, NamedFiles]) -> None:
-            if self.whole.project == asked_for and (whole := with_files(self.whole, files)) is not self.whole:
-                self._show(Selection(whole, self.service))
-
-        self._background.start(
-            "files",
-            partial(read_files_by_service, self.whole),
-            lambda files: self.attempt(lambda: take(files)),
-            self.failed.emit,
-        )
+    def _ask_what_is_unknown(self) -> None:
+        self.host_state.check_own_engines()
+        self._named_files.read_if_needed()
 
     def _start_history(self, setup: AnySetup, path: Path | None) -> bool:
         if not self._may_show(setup):
@@ -356,6 +336,7 @@ class ProjectDocument(QObject):
         self._load_choices = LoadChoices()
         self.history.clear()
         self._show(Selection.of(setup))
+        self.replaced.emit()
         return True
 
     def _push_retasked(self, setup: AnySetup, service: str = "") -> None:

@@ -19,6 +19,7 @@ from edge_tuner.gui.state.background import Background
 from edge_tuner.kinds.installation import Installation
 from edge_tuner.machine.machine import Machine
 from edge_tuner.schema.plan.engine_report import EngineReport
+from edge_tuner.schema.plan.model import ModelProfile
 from edge_tuner.schema.run.endpoints import server_name
 from edge_tuner.storage.settings import change_settings, keys_by_server, read_settings
 
@@ -101,6 +102,23 @@ class HostState:
 
     def allow(self, consents: Iterable[Consent]) -> bool:
         return self._document.attempt(lambda: self._document.replace_host(allow(self.host, consents)))
+
+    def allow_typed_flags(self, flags: str) -> None:
+        """Flags that the user has typed need no question."""
+        if (typed := Consent("flags", flags)) in self._document.setup.missing_consents:
+            self.allow([typed])
+
+    def allow_remote_code(self) -> bool:
+        return self.allow([Consent("models", self._document.setup.plan.model.location)])
+
+    def may_run_code_of(self, model: ModelProfile) -> bool:
+        """Returns whether the model needs its own code, and the user has allowed that before."""
+        return model.needs_remote_code and Consent("models", model.location).given_in(self.host.settings)
+
+    def check_own_engines(self) -> None:
+        """Asks those of the project's engines that have not been asked yet."""
+        setups = self._document.whole.services.values()
+        self.check_engines(setup.installation for setup in setups if setup.needs_inspection)
 
     def check_engines(self, installations: Iterable[Installation], *, again: bool = False) -> None:
         """Asks engines what they are, in the background. While there is no link, it asks none."""

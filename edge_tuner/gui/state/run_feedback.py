@@ -19,6 +19,7 @@ class RunFeedback(QObject):
         super().__init__(document)
         self._document = document
         self._runner = runner
+        document.replaced.connect(runner.forget_run)
         runner.started.connect(self._note_start)
         runner.changed.connect(self._note_weights)
         runner.learned.connect(lambda: document.host_state.reload_measurements(runner.machine))

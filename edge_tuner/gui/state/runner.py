@@ -110,3 +110,14 @@ class Runner(RunController[LiveRun]):
         self.replied = signals.replied
         self.turn_replied = signals.turn_replied
         self.answered = signals.answered
+
+    @property
+    def why_busy(self) -> str:
+        """What a control says while it must wait for the engines. It is empty while they are free."""
+        if self.running:
+            return "Wait for the run to end, or stop it."
+        return "Wait for the Playground's answer, or stop it." if self.asking else ""
+
+    @property
+    def why_nothing_to_stop(self) -> str:
+        return "" if self.has_engines else "No engine is running."

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import (
     QFrame,
     QHBoxLayout,
     QLabel,
+    QMenu,
     QPushButton,
     QScrollArea,
     QVBoxLayout,
@@ -59,6 +60,21 @@ def button(text: str, tip: str, on_click: Callable[[], object], role: str = "") 
     widget.clicked.connect(lambda: on_click())
     set_tip(widget, tip)
     return widget
+
+
+def attach_menu(menu_button: QPushButton, menu: QMenu) -> None:
+    """Gives a button its menu, so that it looks neither focused nor pointed at after a click.
+
+    While a menu is open, Qt does not tell its button that the pointer has left.
+    """
+
+    def forget_pointer() -> None:
+        menu_button.setAttribute(Qt.WidgetAttribute.WA_UnderMouse, False)
+        menu_button.update()
+
+    menu_button.setMenu(menu)
+    menu_button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    menu.aboutToHide.connect(forget_pointer)
 
 
 def no_mnemonic(text: str) -> str:

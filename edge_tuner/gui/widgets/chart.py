@@ -6,6 +6,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QWidget
 
+from edge_tuner.schema.units import format_ms
+
 # isort: split
 import pyqtgraph as pg  # after PySide6, or it would choose PyQt6 where both are installed
 
@@ -52,6 +54,11 @@ class _Axis(pg.AxisItem):  # type: ignore[misc]
 def legend_entry(sign: str, color: str, text: str) -> str:
     """Returns one entry of a legend as markup. The text must be our own, since it is not escaped."""
     return f'<span style="color:{color}">{sign}</span> {text}'
+
+
+def target_entries(target_ms: float) -> list[str]:
+    """Returns the legend's entry for a target, if there is one. On its line, a label would cover points."""
+    return [legend_entry("╌", colors().bad, f"target {format_ms(target_ms)}")] if target_ms else []
 
 
 class ChartWidget(QWidget):

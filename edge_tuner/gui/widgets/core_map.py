@@ -1,6 +1,6 @@
-"""The physical cores by speed tier, coloured by the engines or the services that have each."""
+"""The physical cores by speed tier and the GPUs, coloured by the engines or the services that have each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from PySide6.QtCore import QRectF, Qt
@@ -17,6 +17,7 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QWidget
 
 from edge_tuner.app.device.facts import tier_title
+from edge_tuner.app.project.gpu_uses import GpuUse
 from edge_tuner.app.project.services.setup import ServicesSetup
 from edge_tuner.gui.shell.theme import ON_ENGINE, colors, sized_font
 from edge_tuner.planning.cores import Tier, usable_tiers
@@ -29,6 +30,8 @@ _TIER_SPACE = 14
 _CAPTION_HEIGHT = 20
 _LARGE_TILE = (60, 40)
 _SMALL_TILE = (30, 20)
+_GPU_TILE = (92, 40)
+_WIDEST_GPU_NAME = 220
 
 
 class CoreUse(NamedTuple):
@@ -54,14 +57,33 @@ def _paint_stripes(painter: QPainter, tile: QRectF, uses: list[CoreUse]) -> None
     painter.restore()
 
 
+def _paint_tile(painter: QPainter, box: QRectF, uses: list[CoreUse], *, focused: bool = False) -> None:
+    """Paints a core's or a GPU's tile, and leaves the painter with the pen for its text."""
+    theme = colors()
+    tile = box.adjusted(0.5, 0.5, -0.5, -0.5)
+    if uses:
+        _paint_stripes(painter, tile, uses)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(Qt.BrushStyle.NoBrush)
+    else:
+        painter.setPen(QColor(theme.outline))
+        painter.setBrush(QColor(theme.field))
+    if focused:
+        painter.setPen(QPen(QColor(theme.text), 2))
+    painter.drawRoundedRect(tile, 4, 4)
+    painter.setPen(ON_ENGINE if uses else theme.muted)
+
+
 class CoreMap(QWidget):
-    """Draws a tile for each physical core. The Plan page lets the user toggle them."""
+    """Draws a tile for each physical core and each GPU. The Plan page lets the user toggle the cores."""
 
     def __init__(self, on_toggle: Callable[[int], object] | None = None) -> None:
         """Without `on_toggle`, the map shows only the topology, as on the Device page."""
         super().__init__()
         self.uses: dict[int, list[CoreUse]] = {}  # by CPU
         self.tiles: dict[tuple[int, ...], QRectF] = {}  # by the core's CPUs
+        self.gpus: Sequence[GpuUse] = ()
+        self.gpu_tiles: list[QRectF] = []
         self._on_toggle = on_toggle
         self._tiers: list[Tier] = []
         self._captions: list[tuple[str, QRectF]] = []
@@ -89,6 +111,12 @@ class CoreMap(QWidget):
             for cpu in {cpu for engine in engines for cpu in engine.cpus}:
                 uses.setdefault(cpu, []).append(CoreUse(color, 0, name))
         self._show(services.device, uses)
+
+    def show_gpus(self, gpus: Sequence[GpuUse]) -> None:
+        if gpus != self.gpus:
+            self.gpus = gpus
+            self._arrange()
+            self.update()
 
     def _show(self, device: DeviceProfile, uses: dict[int, list[CoreUse]]) -> None:
         before = self.uses
@@ -130,7 +158,31 @@ class CoreMap(QWidget):
             self._captions.append((title, QRectF(x, top + tile_height, span, _CAPTION_HEIGHT)))
             x = x + span + _TIER_SPACE
             bottom = max(bottom, top + tile_height + _CAPTION_HEIGHT)
-        self.setFixedHeight(bottom or _CAPTION_HEIGHT)
+        if not self._tiers:
+            self._captions.append(
+                ("This profile lists no CPUs.", QRectF(0, 0, self.width(), _CAPTION_HEIGHT))
+            )
+            y = bottom = _CAPTION_HEIGHT
+        self.setFixedHeight(self._arrange_gpus(x, y, bottom))
+
+    def _arrange_gpus(self, x: int, y: int, bottom: int) -> int:
+        """Puts the GPUs after the last tier, which ends at `x`, and returns the height of the whole map."""
+        self.gpu_tiles = []
+        width, height = _GPU_TILE
+        metrics = QFontMetrics(sized_font(11))
+        for gpu in self.gpus:
+            if x and x + width > self.width():
+                x = 0
+                y = bottom + _SPACE
+            name = metrics.elidedText(
+                gpu.name, Qt.TextElideMode.ElideLeft, min(_WIDEST_GPU_NAME, self.width() - x)
+            )
+            span = max(width, metrics.horizontalAdvance(name) + 2)
+            self.gpu_tiles.append(QRectF(x, y, width, height))
+            self._captions.append((name, QRectF(x, y + height, span, _CAPTION_HEIGHT)))
+            x += span + _TIER_SPACE
+            bottom = max(bottom, y + height + _CAPTION_HEIGHT)
+        return bottom
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
@@ -139,26 +191,20 @@ class CoreMap(QWidget):
             for index, (core, box) in enumerate(self.tiles.items()):
                 if event.region().intersects(box.toAlignedRect()):
                     self._paint_core(painter, core, box, focused=self.hasFocus() and index == self._cursor)
+            for gpu, box in zip(self.gpus, self.gpu_tiles, strict=True):
+                _paint_tile(painter, box, [CoreUse(user, 0, gpu.load) for user in gpu.users])
+                load = painter.fontMetrics().elidedText(
+                    gpu.load, Qt.TextElideMode.ElideRight, int(box.width()) - 4
+                )
+                painter.drawText(box, Qt.AlignmentFlag.AlignCenter, f"{gpu.title}\n{load}".strip())
             painter.setPen(colors().muted)
-            for text, box in self._captions or [("This profile lists no CPUs.", QRectF(self.rect()))]:
+            for text, box in self._captions:
                 painter.drawText(box, Qt.AlignmentFlag.AlignVCenter, text)
 
     def _paint_core(self, painter: QPainter, core: tuple[int, ...], box: QRectF, *, focused: bool) -> None:
-        theme = colors()
         busy = [cpu for cpu in core if cpu in self.uses]
         uses = [use for cpu in busy for use in self.uses[cpu]]
-        tile = box.adjusted(0.5, 0.5, -0.5, -0.5)
-        if uses:
-            _paint_stripes(painter, tile, uses)
-            painter.setPen(Qt.PenStyle.NoPen)
-            painter.setBrush(Qt.BrushStyle.NoBrush)
-        else:
-            painter.setPen(QColor(theme.outline))
-            painter.setBrush(QColor(theme.field))
-        if focused:
-            painter.setPen(QPen(QColor(theme.text), 2))
-        painter.drawRoundedRect(tile, 4, 4)
-        painter.setPen(ON_ENGINE if uses else theme.muted)
+        _paint_tile(painter, box, uses, focused=focused)
         if box.height() == _SMALL_TILE[1]:
             text = str(core[0])
         elif uses:

@@ -37,10 +37,12 @@ def enable_unless(control: QWidget | QAction, reason: str) -> None:
     in its menu.
     """
     before = why_disabled(control)
-    if reason == before:
+    shows_reason = bool(before) and control.toolTip() == as_tip(before)
+    if reason == before and (shows_reason or not reason):
         return
-    if not before or control.toolTip() != as_tip(before):
-        control.setProperty(_USUAL_TIP, control.toolTip())
+    if not shows_reason:
+        is_only_its_text = isinstance(control, QAction) and control.toolTip() == control.iconText()
+        control.setProperty(_USUAL_TIP, "" if is_only_its_text else control.toolTip())
     control.setProperty(_REASON, reason)
     control.setEnabled(not reason)
     control.setToolTip(as_tip(reason) or control.property(_USUAL_TIP))

@@ -7,7 +7,8 @@ from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QMenu, QPushButton, QSizePolicy
 
 from edge_tuner.gui.shell.theme import colors, sized_font
-from edge_tuner.gui.widgets.building_blocks import as_tip, no_mnemonic, set_tip
+from edge_tuner.gui.widgets.building_blocks import attach_menu, no_mnemonic, set_tip
+from edge_tuner.gui.widgets.disabling import enable_unless
 
 WIDEST_PICKER = 240
 
@@ -28,10 +29,9 @@ class Picker(QPushButton):
         self.setAccessibleName(caption)
         self._menu = QMenu(self)
         self.submenus: dict[str, QMenu] = {}
-        self._menu.setToolTipsVisible(True)
         self._menu.aboutToShow.connect(self._menu.clear)
         self._menu.aboutToShow.connect(lambda: fill(self))
-        self.setMenu(self._menu)
+        attach_menu(self, self._menu)
         self.setSizePolicy(QSizePolicy.Policy.Maximum, QSizePolicy.Policy.Fixed)
 
     def add(
@@ -46,18 +46,16 @@ class Picker(QPushButton):
         action = (under or self._menu).addAction(no_mnemonic(text))
         action.setCheckable(chosen)
         action.setChecked(chosen)
-        action.setEnabled(not why_disabled)
-        action.setToolTip(as_tip(why_disabled))
+        enable_unless(action, why_disabled)
         action.triggered.connect(lambda: choose())
 
-    def add_submenu(self, text: str, *, enabled: bool) -> QMenu:
+    def add_submenu(self, text: str, *, why_disabled: str = "") -> QMenu:
         """Adds an empty submenu. It is kept and used again, since clearing a menu deletes no submenu."""
         if text not in self.submenus:
             self.submenus[text] = QMenu(no_mnemonic(text), self)
         submenu = self.submenus[text]
         submenu.clear()
-        submenu.setEnabled(enabled)
-        self._menu.addMenu(submenu)
+        enable_unless(self._menu.addMenu(submenu), why_disabled)
         return submenu
 
     def add_separator(self) -> None:

@@ -21,6 +21,7 @@ from edge_tuner.gui.widgets.building_blocks import (
     set_tone,
 )
 from edge_tuner.gui.widgets.chart import legend_entry
+from edge_tuner.gui.widgets.disabling import enable_unless
 from edge_tuner.results.wording import queue_line
 from edge_tuner.schema.units import format_bytes
 from edge_tuner.schema.worker_messages import EngineStatus, with_service_name
@@ -86,8 +87,8 @@ class SessionCard(Card):
     def refresh(self) -> None:
         runner = self._runner
         live = runner.live if runner.live is runner.session else None
-        self.serve.setEnabled(not (runner.running or runner.asking))
-        self.stop_engines.setEnabled(runner.has_engines)
+        enable_unless(self.serve, runner.why_busy)
+        enable_unless(self.stop_engines, runner.why_nothing_to_stop)
         services = live.by_service() if live else {}
         stale = runner.is_stale(self._document.whole)
         statuses = runner.session.statuses if runner.session else []
@@ -125,7 +126,7 @@ class SessionCard(Card):
             return "No engines yet", "Run starts them", 0
         is_starting = session.download or any(status.state == "starting" for status in session.statuses)
         if session is not runner.live and not is_starting:
-            return "Playground", "answering" if runner.asking else "idle", 0
+            return ("Playground", "answering", 0) if runner.asking else ("No run", "the engines are idle", 0)
         activity, words, share = session.progress()
         if runner.repeating and runner.running:
             activity = f"Run {len(runner.folders) + 1} of {runner.runs_asked}"

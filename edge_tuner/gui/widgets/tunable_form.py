@@ -2,13 +2,23 @@
 
 from collections.abc import Callable, Mapping
 
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QLabel, QWidget
 
 from edge_tuner.app.project.edits import current_value, default_value, is_edited, with_default
-from edge_tuner.app.project.relevance import why_unused
+from edge_tuner.app.project.relevance import can_fold_away, why_switched_on, why_unused
 from edge_tuner.app.project.splits import CoreSlider
 from edge_tuner.gui.state.document import ProjectDocument
-from edge_tuner.gui.widgets.building_blocks import Card, ElidedLabel, button, column, label, row, set_tip
+from edge_tuner.gui.widgets.building_blocks import (
+    Card,
+    ElidedLabel,
+    button,
+    column,
+    label,
+    row,
+    set_tip,
+    set_tone,
+)
+from edge_tuner.gui.widgets.disabling import enable_unless
 from edge_tuner.gui.widgets.editors import (
     ChoiceEditor,
     FileEditor,
@@ -50,8 +60,8 @@ class _TunableRow(QWidget):
         self._name.setText(name)
         self.reset.setVisible(bool(default))
         set_tip(self.reset, f"Reset to {default}.")
-        for part in (self._name, control):
-            part.setEnabled(not why_disabled)
+        set_tone(self._name, "unused" if why_disabled else "")
+        enable_unless(control, why_disabled)
         control.setAccessibleName(name)
         set_tip(self, "\n".join(filter(None, (self.tunable.help, self.tunable.key, why_disabled))))
 
@@ -91,12 +101,14 @@ class EditorRow(_TunableRow):
     ) -> None:
         super().__init__(key, on_reset)
         tunable = self.tunable
+        self.note: QLabel | None = None  # made when there is first something to say
         self.editor: ChoiceEditor | FileEditor | SwitchEditor | NumberEditor | TextEditor | ParagraphEditor
         if key in _PARAGRAPHS:
             self.editor = ParagraphEditor(tunable, on_edit, on_error)
             self.editor.setFixedHeight(_PARAGRAPH_HEIGHT)
             self._name.setFixedHeight(CONTROL_HEIGHT)
-            self.setLayout(column(row(self._name, self.reset, None, spacing=2), self.editor, spacing=0))
+            self._lines = column(row(self._name, self.reset, None, spacing=2), self.editor, spacing=0)
+            self.setLayout(self._lines)
             return
         if tunable.choices:
             self.editor = ChoiceEditor(tunable.choices, on_edit)
@@ -113,7 +125,17 @@ class EditorRow(_TunableRow):
         else:
             self.editor.setFixedWidth(_TEXT_WIDTH if tunable.value_type is str else _CONTROL_WIDTH)
         self.editor.setFixedHeight(CONTROL_HEIGHT)
-        self.setLayout(row(self._name, self.reset, None, self.editor, spacing=2))
+        self._lines = column(row(self._name, self.reset, None, self.editor, spacing=2), spacing=0)
+        self.setLayout(self._lines)
+
+    def show_note(self, text: str) -> None:
+        """Says something under the row that must be seen without a tooltip."""
+        if text and not self.note:
+            self.note = label(role="small", wrap=True)
+            self._lines.addWidget(self.note)
+        if self.note:
+            self.note.setText(text)
+            self.note.setVisible(bool(text))
 
 
 class TunableForm:
@@ -128,11 +150,15 @@ class TunableForm:
         self._hardware_class = ""
         self.names: Mapping[str, str] = {}  # by key, in place of the tunables' own labels
         self.defaults: Mapping[str, Value] = {}  # by key, in place of the tunables' own
+        self.foldable: set[str] = set()  # the keys that had no effect at the last refresh, and may be hidden
         card.add(*self.rows.values())
 
     def refresh(self, hardware_class: str = "", *, lock_unused: bool = True) -> None:
         setup = self._document.setup
         self._hardware_class = hardware_class or setup.hardware_class
+        is_own_class = self._hardware_class == setup.hardware_class
+        reasons = {key: why_unused(setup, key) if is_own_class else "" for key in self.rows}
+        self.foldable = {key for key, reason in reasons.items() if reason and can_fold_away(setup, key)}
         for key, field in self.rows.items():
             tunable = field.tunable
             default = self.defaults.get(key, default_value(self._hardware_class, key))
@@ -142,7 +168,7 @@ class TunableForm:
                 if key in self.defaults
                 else is_edited(setup.project, self._hardware_class, key)
             )
-            if key == HEADROOM and self._hardware_class == setup.hardware_class:
+            if key == HEADROOM and is_own_class:
                 value = setup.inputs.constants.headroom_bytes  # Services in one memory have the same.
             if isinstance(field, SliderRow):
                 assert isinstance(value, float)
@@ -151,12 +177,14 @@ class TunableForm:
                 )
                 field.reading.setText(tunable.show(value))
             else:
-                field.editor.show_value(value)
+                overruled = why_switched_on(setup, key) if is_own_class else ""
+                field.show_note(overruled)
+                field.editor.show_value(True if overruled and lock_unused else value)
             field.describe(
                 field.slider if isinstance(field, SliderRow) else field.editor,
                 self.names.get(key) or tunable.label_for(setup.task),
                 tunable.show(default) if is_changed else "",
-                why_unused(setup, key) if lock_unused else "",
+                reasons[key] if lock_unused else "",
             )
 
     def _make_row(self, document: ProjectDocument, key: str) -> EditorRow | SliderRow:

@@ -17,7 +17,7 @@ from edge_tuner.planning.power_modes import other_mode_warning
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 from edge_tuner.schema.plan.model import ModelProfile
 from edge_tuner.schema.run.running import Running
-from edge_tuner.schema.units import format_cpus
+from edge_tuner.schema.units import name_cpus
 from edge_tuner.schema.worker_messages import SessionOrder
 from edge_tuner.storage.settings import Settings, endpoints_of
 from edge_tuner.tasks.speak import AUDIO_FILE, voice_of
@@ -68,7 +68,7 @@ def require_cores(deployed: Deployed) -> None:
     if missing := planned - available:
         raise EdgeTunerError(
             f"It was planned for {deployed.plan.device.title}. "
-            f"CPUs {format_cpus(missing)} are not available here. "
+            f"Some of its cores are not available here: {name_cpus(missing)}. "
             "Check the power mode, or export it again for this device."
         )
 

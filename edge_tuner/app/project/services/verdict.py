@@ -8,7 +8,7 @@ from edge_tuner.app.project.verdict import Blocker, Verdict, blocker, fewer_user
 from edge_tuner.planning.sharing.cores import core_sharing
 from edge_tuner.schema.plan.plan import Plan
 from edge_tuner.schema.project.project import TUNABLES
-from edge_tuner.schema.units import count_of, format_bytes, format_cpus
+from edge_tuner.schema.units import count_of, format_bytes, name_cpus
 from edge_tuner.sizing.explanations import (
     assumptions_sentence,
     memory_sentences,
@@ -131,7 +131,7 @@ def share_rows(setup: ServicesSetup) -> list[ShareRow]:
             )
             continue
         plan = service.plan
-        cpus = format_cpus(cpu for engine in plan.engines for cpu in engine.cpus) or "any"
+        cpus = name_cpus(cpu for engine in plan.engines for cpu in engine.cpus) or "any"
         why_cpus = (
             setup.shares[name].why_these_cores if plan.rules == "fit" else "The class rules choose them."
         )

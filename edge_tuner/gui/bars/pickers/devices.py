@@ -36,7 +36,7 @@ def fill_devices(
     for address in connected:
         picker.add(f"Disconnect from {address.removeprefix(SSH)}", partial(machines.disconnect_from, address))
     if far:
-        submenu = picker.add_submenu("Remove Edge Tuner from", enabled=True)
+        submenu = picker.add_submenu("Remove Edge Tuner from")
         for address in far:
             picker.add(f"{address.removeprefix(SSH)}…", partial(machines.remove_from, address), under=submenu)
     picker.add_separator()
@@ -51,7 +51,7 @@ def _add_power_modes(document: ProjectDocument, picker: Picker) -> None:
     profile = document.setup.resolved.other_device
     if not profile or not (choices := mode_choices(profile)):
         return
-    submenu = picker.add_submenu("Power mode", enabled=True)
+    submenu = picker.add_submenu("Power mode")
     for name, title in choices.items():
         choose = partial(document.choose, f"the power mode {name}", power_mode=name)
         picker.add(title, choose, chosen=is_in_mode(document.setup.whole_device, name), under=submenu)

@@ -54,6 +54,6 @@ def fill_engines(parent: QWidget, document: ProjectDocument, models: ModelMenu, 
 
 def _add_engine_with_its_models(models: ModelMenu, picker: Picker, kind: Kind) -> None:
     """Leads to an engine that is installed but cannot load the current model, through one that it can."""
-    submenu = picker.add_submenu(f"{kind.label}, with another model", enabled=True)
+    submenu = picker.add_submenu(f"{kind.label}, with another model")
     models.add_stored_models(picker, submenu, kind, engine=kind.name)
     picker.add("From a GGUF file…", partial(models.browse, GGUF, kind.name), under=submenu)

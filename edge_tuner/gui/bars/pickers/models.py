@@ -40,7 +40,10 @@ class ModelMenu:
         current = document.setup.resolved.model
         self._add_bundled_models(picker)
         picker.add_separator()
-        submenu = picker.add_submenu("In the Hugging Face cache", enabled=bool(self.lists.cached_sizes))
+        submenu = picker.add_submenu(
+            "In the Hugging Face cache",
+            why_disabled="" if self.lists.cached_sizes else "The cache holds no model that an engine serves.",
+        )
         for name, size in self.lists.cached_sizes.items():
             choose = partial(document.choose_model, name, name)
             picker.add(
@@ -83,7 +86,7 @@ class ModelMenu:
         if is_in_pipeline:
             return
         for weights_format, title in _FAMILIES.items():
-            submenu = picker.add_submenu(title, enabled=True)
+            submenu = picker.add_submenu(title)
             for key, model in bundled_models().items():
                 if model.weights_format == weights_format:
                     add(key, model, submenu)
@@ -93,7 +96,7 @@ class ModelMenu:
         setup = self._document.setup
         for kind in KINDS.values():
             if kind.name in self.lists.stored:
-                submenu = picker.add_submenu(f"Stored by {kind.label}", enabled=True)
+                submenu = picker.add_submenu(f"Stored by {kind.label}")
                 takes_over = setup.host.installations[kind.name].program or setup.attached
                 self.add_stored_models(picker, submenu, kind, engine=kind.name if takes_over else "")
 
@@ -108,7 +111,9 @@ class ModelMenu:
 
     def _add_sent_models(self, picker: Picker) -> None:
         models = [copy for copy in self.lists.sent if copy.is_usable_model]
-        submenu = picker.add_submenu("Sent from this computer", enabled=bool(models))
+        submenu = picker.add_submenu(
+            "Sent from this computer", why_disabled="" if models else "No model has been sent to this device."
+        )
         for copy in models:
             picker.add(
                 f"{copy.title}\t{format_bytes(copy.size_bytes)}",

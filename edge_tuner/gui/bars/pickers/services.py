@@ -14,7 +14,7 @@ def fill_services(parent: QWidget, document: ProjectDocument, picker: Picker) ->
         text = f"{name}\t{setup.resolved.model.name}"
         picker.add(text, partial(document.select, name), chosen=name == document.service)
     picker.add_separator()
-    submenu = picker.add_submenu("Add a service", enabled=True)
+    submenu = picker.add_submenu("Add a service")
     for text, add in service_commands.additions(document).items():
         picker.add(text, add, under=submenu)
     rename = partial(service_commands.rename_service, parent, document)
@@ -22,5 +22,5 @@ def fill_services(parent: QWidget, document: ProjectDocument, picker: Picker) ->
     picker.add(
         f"Remove {document.service}",
         partial(service_commands.remove_service, document),
-        why_disabled="" if service_commands.can_remove(document) else "It is the only service.",
+        why_disabled=service_commands.why_not_removed(document),
     )

@@ -21,6 +21,7 @@ from PySide6.QtWidgets import (
 
 from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.widgets.building_blocks import ElidedLabel, button, column, row, set_tip
+from edge_tuner.gui.widgets.disabling import enable_unless
 from edge_tuner.gui.widgets.notices import Notice, NoticeAction, NoticeArea
 from edge_tuner.gui.widgets.tables import style_table
 from edge_tuner.gui.widgets.tunable_form import CONTROL_HEIGHT
@@ -204,9 +205,12 @@ class FolderBrowser(QDialog):
         self._refresh_buttons()
 
     def _refresh_buttons(self) -> None:
-        self.up.setEnabled(self.listing.folder not in ("", "/"))
+        enable_unless(
+            self.up, "There is no folder above this one." if self.listing.folder in ("", "/") else ""
+        )
         has_folder = self._wants_folder and bool(self.listing.folder)
-        self.choose.setEnabled(has_folder or self._is_typing() or self._selected() is not None)
+        has_choice = has_folder or self._is_typing() or self._selected() is not None
+        enable_unless(self.choose, "" if has_choice else "Select an entry, or type its path.")
 
 
 def _entry_table() -> QTableWidget:

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QDialog, QWidget
 from edge_tuner.gui.dialogs import questions
 from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.widgets.building_blocks import button, column, label, row
+from edge_tuner.gui.widgets.disabling import enable_unless
 from edge_tuner.gui.widgets.notices import Notice, NoticeAction, NoticeArea
 from edge_tuner.gui.widgets.tables import TextTable
 from edge_tuner.machine.machine import Machine
@@ -62,7 +63,7 @@ class SentFilesDialog(QDialog):
         self.notice_area.show_notices([Notice("bad", problem, [NoticeAction("Read again", self._read)])])
 
     def _refresh_button(self) -> None:
-        self.delete.setEnabled(bool(self.table.selectedItems()))
+        enable_unless(self.delete, "" if self.table.selectedItems() else "Select the copy to delete.")
 
     def _delete(self) -> None:
         copy = self._copies[self.table.selectedItems()[0].row()]

@@ -11,6 +11,7 @@ from edge_tuner.app.project.sources import Host
 from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.widgets.building_blocks import button, column, grow_to_fit, label, row, set_tip
+from edge_tuner.gui.widgets.disabling import enable_unless
 from edge_tuner.gui.widgets.notices import Notice, NoticeArea
 from edge_tuner.machine.ssh.address import Address
 from edge_tuner.machine.ssh.config_hosts import config_hosts
@@ -128,8 +129,10 @@ class ConnectDialog(QDialog):
     def _refresh(self) -> None:
         is_connecting = bool(self._connecting_to)
         self._bar.setVisible(is_connecting)
-        self.address.setEnabled(not is_connecting)
-        self.proceed.setEnabled(not is_connecting and bool(self.address.currentText().strip()))
+        waiting = "Wait for this attempt to end, or cancel it." if is_connecting else ""
+        has_address = bool(self.address.currentText().strip())
+        enable_unless(self.address, waiting)
+        enable_unless(self.proceed, waiting or ("" if has_address else "Type the device's address first."))
 
 
 def _hosts_to_offer() -> list[str]:

@@ -6,6 +6,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QDialog, QFormLayout, QProgressBar, QWidget
 
 from edge_tuner.gui.widgets.building_blocks import Card, button, column, grow_to_fit, label, row
+from edge_tuner.gui.widgets.disabling import enable_unless
 from edge_tuner.schema.child_messages import Progress
 
 _BAR_STEPS = 1000
@@ -64,7 +65,7 @@ class OfferDialog(QDialog):
         grow_to_fit(self)
 
     def _agree(self) -> None:
-        self.proceed.setEnabled(False)
-        self.cancel.setEnabled(self.can_stop)
+        enable_unless(self.proceed, "It is being done.")
+        enable_unless(self.cancel, "" if self.can_stop else "This cannot be stopped halfway.")
         self.show_progress(Progress("Working…"))
         self.agreed.emit()

@@ -9,6 +9,7 @@ from edge_tuner.gui.dialogs.installing import open_installer
 from edge_tuner.gui.shell.theme import code_font
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.widgets.building_blocks import Card, ElidedLabel, button, column, label, row, set_tone
+from edge_tuner.gui.widgets.disabling import enable_unless
 from edge_tuner.kinds.kind import Kind
 from edge_tuner.kinds.table import KINDS, check_image
 from edge_tuner.schema.errors import BadInputError
@@ -47,7 +48,10 @@ class EngineEntry(QWidget):
         heading.setStretch(1, 1)
         details.setContentsMargins(96, 0, 0, 0)
         self.setLayout(column(heading, details, spacing=0))
-        self.image.setEnabled(kind.runs_in_containers)
+        no_container = (
+            f"Edge Tuner starts {kind.label} only as a program. Attach to one that runs in a container."
+        )
+        enable_unless(self.image, "" if kind.runs_in_containers else no_container)
 
     def show_finding(self, finding: EngineDiagnosis, *, checking: bool) -> None:
         host = self._document.setup.host

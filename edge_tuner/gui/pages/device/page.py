@@ -4,6 +4,7 @@ from pathlib import Path
 
 from edge_tuner.app.device.facts import accelerator_facts, memory_facts, processor_facts
 from edge_tuner.app.machines.links import login_notice_of
+from edge_tuner.app.project.gpu_uses import gpus_of
 from edge_tuner.app.project.power_modes import mode_sentence
 from edge_tuner.app.project.user_files.protection import protecting
 from edge_tuner.gui.dialogs import questions
@@ -24,6 +25,7 @@ from edge_tuner.gui.widgets.building_blocks import (
     set_tone,
 )
 from edge_tuner.gui.widgets.core_map import CoreMap
+from edge_tuner.gui.widgets.disabling import enable_unless
 from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.storage.devices import keep_device, own_devices, slug, write_device
 
@@ -53,11 +55,11 @@ class DevicePage(Page):
         top = row(self._name, self._class, self.probe, edit, export, spacing=8)
         top.setStretch(0, 1)
         heading = Card()
-        self._core_map = CoreMap()
+        self.core_map = CoreMap()
         heading.body.addLayout(top)
         heading.add(self._why, self.login_notice)
         heading.body.addSpacing(6)
-        heading.add(self._core_map)
+        heading.add(self.core_map)
         self.processor = FactsCard("Processor")
         self.memory = FactsCard("Memory and accelerators")
         self.sensors = SensorsCard(context)
@@ -80,7 +82,8 @@ class DevicePage(Page):
         self._why.setText(f"{self._origin().rstrip('.')}.\n{why}\n{mode}".strip())
         self.login_notice.setText(login_notice_of(setup.host.machine))
         self.login_notice.setVisible(bool(self.login_notice.text()))
-        self._core_map.show_plan(setup.plan)
+        self.core_map.show_plan(setup.plan)
+        self.core_map.show_gpus(gpus_of(device))
         self.processor.show_facts(processor_facts(setup.whole_device))
         self.memory.show_facts([*memory_facts(device), *accelerator_facts(device)])
         self.sensors.refresh()
@@ -104,11 +107,13 @@ class DevicePage(Page):
         host = self.document.setup.host
         busy = self._runner.has_engines or self._runner.found is not None
         self.probe.setVisible(not self.document.setup.resolved.other_device)
-        self.probe.setEnabled(not busy and self._link.is_up)
-        why_not = "Stop the engines on the Run page first, or their memory would count against the plan."
-        set_tip(
-            self.probe, why_not if busy else f"Read {host.machine.label}'s hardware and free memory again."
-        )
+        why_not = ""
+        if not self._link.is_up:
+            why_not = f"There is no link to {host.machine.label}."
+        elif busy:
+            why_not = "Stop the engines on the Run page first, or their memory would count against the plan."
+        set_tip(self.probe, f"Read {host.machine.label}'s hardware and free memory again.")
+        enable_unless(self.probe, why_not)
 
     def _edit(self) -> None:
         editor = ProfileDialog(self, self._device)

@@ -4,14 +4,34 @@ from msgspec.structs import replace
 from PySide6.QtWidgets import QCheckBox
 
 from edge_tuner.app.project.edits import default_value
-from edge_tuner.app.project.relevance import is_folded_away
+from edge_tuner.app.project.relevance import why_unused
 from edge_tuner.app.project.splits import SLIDERS, CoreSlider
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.widgets.building_blocks import Card, ElidedLabel, button, label, set_tip
+from edge_tuner.gui.widgets.disabling import enable_unless
 from edge_tuner.gui.widgets.editors import ChoiceEditor
 from edge_tuner.gui.widgets.tunable_form import SliderRow, TunableForm
+from edge_tuner.kinds.settings import ENGINE_TUNABLES, own_tunables
 from edge_tuner.schema.project.class_table import HARDWARE_CLASSES
 from edge_tuner.schema.project.project import CONSTANTS
+from edge_tuner.schema.units import count_of
+
+_SPLITS = ("cpu_share_engine0", "cpu_share_stage0")
+_FITTING = (
+    "rules",
+    "gpu_layers",
+    "kv_dtype",
+    "dtype",
+    *ENGINE_TUNABLES,
+    "speculation",
+    "draft_model",
+    "max_num_batched_tokens",
+    "prefix_cache_bytes",
+    "gpus",
+    "gpu_backend",
+    "pin_max_num_seqs",
+    "extra_flags",
+)
 
 
 class SplitCard(Card):
@@ -33,7 +53,8 @@ class SplitCard(Card):
         for key, row in self.sliders.items():
             split = self._splits[key] = SLIDERS[key](self._document.setup)
             row.show_split(split, row.tunable.show(default_value(self._document.setup.hardware_class, key)))
-        self.sliders["cpu_share_stage0"].setHidden(is_folded_away(self._document.setup, "cpu_share_stage0"))
+        for key in _SPLITS:
+            self.sliders[key].setHidden(bool(why_unused(self._document.setup, key)))
 
     def _make_slider(self, key: str) -> SliderRow:
         document = self._document
@@ -74,8 +95,8 @@ class ClassTableCard(Card):
         )
         self.add(self._other_class_note)
         self.form = TunableForm(document, self, *CONSTANTS)
-        self.unlock = QCheckBox("Edit unused constants too")
-        set_tip(self.unlock, "Enable the constants that have no effect on this device and model.")
+        self.unlock = QCheckBox()
+        set_tip(self.unlock, "Show and enable the constants that have no effect on this device and model.")
         self.unlock.toggled.connect(self.refresh)
         self.add(self.unlock)
 
@@ -87,11 +108,16 @@ class ClassTableCard(Card):
         shown = self.classes.currentData()
         self._other_class_note.setVisible(shown != self._device_class)
         self.unlock.setVisible(shown == self._device_class)
-        self.reset.setEnabled(bool(setup.project.class_table.get(shown)))
+        is_edited = setup.project.class_table.get(shown)
+        enable_unless(self.reset, "" if is_edited else "No constant of this class has been changed.")
         lock_unused = shown == self._device_class and not self.unlock.isChecked()
         self.form.refresh(shown, lock_unused=lock_unused)
         for key, row in self.form.rows.items():
-            row.setHidden(lock_unused and is_folded_away(setup, key))
+            row.setHidden(lock_unused and key in self.form.foldable)
+        folded = len(self.form.foldable)
+        self.unlock.setText(
+            f"Edit {count_of(folded, 'unused constant') if folded else 'unused constants'} too"
+        )
 
     def _reset(self) -> None:
         project = self._document.project
@@ -102,3 +128,26 @@ class ClassTableCard(Card):
                 class_table={name: edits for name, edits in project.class_table.items() if name != shown},
             )
         )
+
+
+class FittingCard(Card):
+    """Edits the settings that the class table does not have. Those without effect are folded away."""
+
+    def __init__(self, document: ProjectDocument) -> None:
+        super().__init__("Beyond the class table")
+        self._document = document
+        self.form = TunableForm(document, self, *_FITTING)
+        self.unfold = QCheckBox()
+        set_tip(self.unfold, "Show the settings that have no effect here. The tooltip of each says why.")
+        self.unfold.toggled.connect(self.refresh)
+        self.add(self.unfold)
+
+    def refresh(self) -> None:
+        self.form.refresh()
+        of_other_kinds = set(ENGINE_TUNABLES) - set(own_tunables(self._document.setup.kind))
+        unused = self.form.foldable - of_other_kinds
+        hidden = of_other_kinds if self.unfold.isChecked() else of_other_kinds | unused
+        for key, row in self.form.rows.items():
+            row.setHidden(key in hidden)
+        self.unfold.setText(f"Show {count_of(len(unused), 'unused setting')}")
+        self.unfold.setVisible(bool(unused))

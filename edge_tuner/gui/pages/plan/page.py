@@ -1,10 +1,10 @@
 """Lays out the Plan page, and keeps its memory bar, core map, overrides and file in step."""
 
-from msgspec.structs import astuple
 from PySide6.QtWidgets import QApplication
 
 from edge_tuner.app.machines.sending import sendable
-from edge_tuner.app.project.relevance import is_folded_away
+from edge_tuner.app.project.gpu_uses import gpu_uses
+from edge_tuner.app.project.override_rows import override_rows
 from edge_tuner.app.project.services.setup import ServicesSetup
 from edge_tuner.app.project.services.verdict import services_warnings, share_rows
 from edge_tuner.app.project.setup import Setup
@@ -13,7 +13,7 @@ from edge_tuner.app.project.verdict import blocker, consent_blocker, remote_code
 from edge_tuner.deploy.native import file_name
 from edge_tuner.gui.commands import fixes
 from edge_tuner.gui.pages.page import Page, PageContext
-from edge_tuner.gui.pages.plan.controls import ClassTableCard, SplitCard
+from edge_tuner.gui.pages.plan.controls import ClassTableCard, FittingCard, SplitCard
 from edge_tuner.gui.pages.plan.memory import MemoryCard
 from edge_tuner.gui.pages.plan.overrides import OverridesTable
 from edge_tuner.gui.pages.plan.prediction import PredictionCard, WhatIfCard
@@ -23,16 +23,17 @@ from edge_tuner.gui.widgets.building_blocks import (
     ElidedLabel,
     button,
     column,
+    label,
     row,
     scrolling,
     set_tip,
 )
 from edge_tuner.gui.widgets.core_map import CoreMap
+from edge_tuner.gui.widgets.disabling import enable_unless
 from edge_tuner.gui.widgets.editors import ChoiceEditor
 from edge_tuner.gui.widgets.export_preview import ExportPreview
 from edge_tuner.gui.widgets.notices import Notice, NoticeArea
-from edge_tuner.gui.widgets.tunable_form import FORM_WIDTH, TunableForm
-from edge_tuner.kinds.settings import ENGINE_TUNABLES, own_tunables
+from edge_tuner.gui.widgets.tunable_form import FORM_WIDTH
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.units import format_bytes
 
@@ -40,21 +41,7 @@ _ONLY_A_NAME = (
     "Attached engines keep their own settings. Only the name of their model is known, so this plan is a "
     "guess. To plan an engine, choose its model and its kind above."
 )
-_FITTING = (
-    "rules",
-    "dtype",
-    "kv_dtype",
-    "speculation",
-    "draft_model",
-    *ENGINE_TUNABLES,
-    "max_num_batched_tokens",
-    "prefix_cache_bytes",
-    "gpus",
-    "gpu_backend",
-    "gpu_layers",
-    "pin_max_num_seqs",
-    "extra_flags",
-)
+_CLASS_RULES_CHOOSE = "The class rules choose the cores. Set Rules to Fitted to choose them here."
 
 
 class PlanPage(Page):
@@ -69,15 +56,16 @@ class PlanPage(Page):
         self.services = ServicesCard(document)
         self.split = SplitCard(document)
         self.class_table = ClassTableCard(document)
-        fitting = Card("Beyond the class table")
-        self.fitting = TunableForm(document, fitting, *_FITTING)
+        self.fitting_card = FittingCard(document)
+        self.fitting = self.fitting_card.form
         self.prediction = PredictionCard(document)
         self.what_if = WhatIfCard(document)
 
         self.memory = MemoryCard(document)
         self._core_hint = ElidedLabel("muted")
         self.core_map = CoreMap(self._toggle_core)
-        cores = Card("Cores", self._core_hint)
+        self._cores_title = label(role="title")
+        cores = Card(self._cores_title, self._core_hint)
         cores.add(self.core_map)
         self.notice_area = NoticeArea()
         self.shares = OverridesTable("Shares of the device", ("Share", "Value", "Why"))
@@ -106,8 +94,8 @@ class PlanPage(Page):
 
         middle = column(self.memory, self.prediction, cores, self.notice_area, self._shares_card, overrides)
         middle.setStretchFactor(overrides, 1)
-        cards = (self.services, self.split, self.class_table, fitting, self.what_if)
-        controls = scrolling(column(*cards, None), FORM_WIDTH)
+        self._controls = (self.services, self.split, self.class_table, self.fitting_card, self.what_if)
+        controls = scrolling(column(*self._controls, None), FORM_WIDTH)
         layout = row(controls, scrolling(middle), preview, spacing=0)
         layout.setStretch(1, 17)
         layout.setStretch(2, 10)
@@ -117,13 +105,10 @@ class PlanPage(Page):
         setup = self.document.setup
         plan = setup.plan
         services = self.document.services
-        for controls in (self.services, self.split, self.class_table, self.fitting, self.what_if):
+        for controls in self._controls:
             controls.refresh()
         self.memory.refresh()
         self.prediction.refresh()
-        own = own_tunables(setup.kind)
-        for key, control in self.fitting.rows.items():
-            control.setVisible(key in own if key in ENGINE_TUNABLES else not is_folded_away(setup, key))
         self._show_cores(setup)
         self.notice_area.show_notices(self._services_notices(services) if services else self._notices(setup))
         self._shares_card.setVisible(services is not None)
@@ -145,7 +130,10 @@ class PlanPage(Page):
 
     def _show_cores(self, setup: Setup) -> None:
         is_fitted = setup.plan.rules == "fit"
-        self.core_map.setEnabled(is_fitted)
+        enable_unless(self.core_map, "" if is_fitted else _CLASS_RULES_CHOOSE)
+        gpus = gpu_uses(self.document.whole)
+        self.core_map.show_gpus(gpus)
+        self._cores_title.setText("Cores and GPU" if gpus else "Cores")
         if services := self.document.services:
             hint = f"click a core to give it to {self.document.service}, or take it away"
             self.core_map.show_services(services)
@@ -204,7 +192,7 @@ class PlanPage(Page):
         index = int(chosen)
         for chooser in (self._engines, self.files):
             chooser.show_value(chosen)
-        rows = [astuple(override) for override in setup.plan.engines[index].overrides]
+        rows = override_rows(setup.plan.engines[index])
         self.overrides.show_rows(rows, column_in_force=2 if setup.plan.rules == "fit" else 1)
         before, index_before = self._previewed or (setup, -1)
         if before is not setup or index_before != index:
@@ -213,9 +201,10 @@ class PlanPage(Page):
                 text = setup.native_file(index)
             except BadInputError as error:
                 text = f"# {error}\n"
-            self.export_preview.show_text(
-                text, mark_changes=index_before == index and before.plan.model == setup.plan.model
+            is_comparable = (
+                before.plan.model == setup.plan.model and before.project.device == setup.project.device
             )
+            self.export_preview.show_text(text, mark_changes=index_before == index and is_comparable)
 
     def _toggle_core(self, cpu: int) -> None:
         self.document.edit("", **toggled_core(self.document.setup, cpu))

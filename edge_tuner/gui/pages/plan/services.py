@@ -15,6 +15,7 @@ from edge_tuner.gui.commands import service_commands
 from edge_tuner.gui.shell.theme import TEXT_PX, colors, sized_font
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.widgets.building_blocks import Card, button, column, label, row, set_tip
+from edge_tuner.gui.widgets.disabling import enable_unless
 from edge_tuner.gui.widgets.editors import ChoiceEditor
 from edge_tuner.gui.widgets.tunable_form import CONTROL_HEIGHT, SliderRow, TunableForm
 from edge_tuner.schema.project.services import parse_pipeline
@@ -124,7 +125,7 @@ class ServicesCard(Card):
             entry.show_service(name, setup, selected=name == self._document.service)
         for index, entry in enumerate(self.buttons):
             entry.setVisible(index < len(services.services))
-        self.remove.setEnabled(service_commands.can_remove(self._document))
+        enable_unless(self.remove, service_commands.why_not_removed(self._document))
 
     def _show_pipeline(self, services: ServicesSetup) -> None:
         choices = {",".join(names): " → ".join(names) for names in possible_pipelines(services)}

@@ -7,6 +7,7 @@ import numpy as np
 from PySide6.QtCore import QEvent, QPointF, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QResizeEvent
 
+from edge_tuner.gui.widgets.chart import target_entries
 from edge_tuner.results.measures import MEASURES
 
 # isort: split
@@ -19,6 +20,8 @@ from edge_tuner.gui.widgets.chart import MOST_DOTS, ChartWidget, legend_entry
 from edge_tuner.gui.widgets.editors import ChoiceEditor
 from edge_tuner.results.series import DOTTED, TITLES, Curve, Series, per_engine, thinned, titles_for
 from edge_tuner.schema.units import format_ms
+
+HEIGHT_FOR_THREE = 410  # With less, the third chart would take the room that the first two need.
 
 _EMPTY_SPAN_S = 30
 _CLICK_REACH_PX = 12
@@ -57,11 +60,14 @@ class RunCharts(Card):
             self.ttfb.plot.addItem(item)
         self.show_all = button("Show all", "Undo the zoom, and follow the run again.", self._follow, "quiet")
         self.inflight.heading.addWidget(self.show_all)
+        self.fold_third = button("", "Show or hide the third chart.", self._toggle_third, "quiet")
+        self._wants_third: bool | None = None  # until the user has said
+        self.inflight.heading.addWidget(self.fold_third)
+        self.inflight.plot.hideAxis("bottom")
         self.body.setContentsMargins(14, 8, 14, 2)
         self.body.setSpacing(0)
-        for chart, share in zip(self._charts, (4, 6, 5), strict=True):
+        for chart, share in zip(self._charts, (5, 6, 4), strict=True):
             self.body.addWidget(chart, share)
-            chart.plot.showAxis("bottom", chart is self.third)
             chart.plot.sigXRangeChanged.connect(self._share_range)
             chart.plot.getViewBox().sigRangeChangedManually.connect(self._stop_following)
             chart.plot.scene().sigMouseMoved.connect(self._point_at)
@@ -117,7 +123,24 @@ class RunCharts(Card):
         self._chosen = name
         self._redraw()
 
+    def _toggle_third(self) -> None:
+        self._wants_third = self.third.isHidden()
+        self._redraw()
+
+    def _place_third(self) -> None:
+        """Shows the third chart where there is room, or where it has the task's main figure."""
+        is_headline = bool(self._live and MEASURES[self._live.about.task].headline in _TIMINGS.values())
+        is_shown = self._wants_third
+        if is_shown is None:
+            is_shown = is_headline or self.height() >= HEIGHT_FOR_THREE
+        self.third.setVisible(is_shown)
+        if self.ttfb.plot.getAxis("bottom").isVisible() == is_shown:
+            self.ttfb.plot.showAxis("bottom", not is_shown)
+        self.body.setStretchFactor(self.ttfb, 6 if is_shown else 7)  # the time axis is under the last chart
+        self.fold_third.setText("Two charts" if is_shown else "Third chart")
+
     def _redraw(self) -> None:
+        self._place_third()
         live = self._live
         series = self._series
         theme = colors()
@@ -133,7 +156,7 @@ class RunCharts(Card):
         self.ttfb.show_curves([series.dots("ttfb", engine) for engine in engines], dots=True)
         beside = series.beside(name, live.tally.samples, len(engines))
         self.third.show_curves(beside, dots=name in DOTTED, color="" if per_engine(name) else theme.sensor)
-        self.ttfb.show_target(targets.ttfb_ms, f"target {format_ms(targets.ttfb_ms)}")
+        self.ttfb.show_target(targets.ttfb_ms, "")
         self.third.show_target(getattr(targets, _TIMINGS[name]) if name in _TIMINGS else 0, "")
         self.p95.setData(*series.rolling_p95())
         lost = thinned(Curve(series.lost(), 0 * series.lost()), 0, np.inf, MOST_DOTS)
@@ -147,7 +170,8 @@ class RunCharts(Card):
             [legend_entry("●", theme.engine(index).name(), f"{prefix}{index}") for index in engines]
         )
         failures = [legend_entry("✕", theme.bad, "failed or rejected")] if len(lost.x) else []
-        self.ttfb.show_legend([legend_entry("—", theme.text, "rolling p95"), *failures])
+        p95 = legend_entry("—", theme.text, "rolling p95")
+        self.ttfb.show_legend([p95, *target_entries(targets.ttfb_ms), *failures])
         self.third.show_legend(
             [] if not live.done or any(len(curve.x) for curve in beside) else ["unavailable in this run"]
         )
@@ -205,7 +229,8 @@ class RunCharts(Card):
         self.third.readout.setText(" : ".join(f"{round(value, 2):,g}" for value in values))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self._redraw()
+        if self._charts:
+            self._redraw()
 
     def leaveEvent(self, event: QEvent) -> None:
         for chart in self._charts:

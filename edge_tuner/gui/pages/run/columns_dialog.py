@@ -3,6 +3,7 @@
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QWidget
 
 from edge_tuner.gui.widgets.building_blocks import dialog_form, label
+from edge_tuner.gui.widgets.disabling import enable_unless
 from edge_tuner.gui.widgets.editors import ChoiceEditor
 from edge_tuner.schema.project.project import TUNABLES
 
@@ -53,6 +54,10 @@ class ColumnsDialog(QDialog):
     def _check(self) -> None:
         if self.fields:
             is_answered = any(self.fields[field].currentData() for field in ("input_tokens", "prompt"))
+            question = "Choose the column of the prompts, or that of their lengths."
         else:
             is_answered = self.time_unit.currentData() != "auto"
-        self._buttons.button(QDialogButtonBox.StandardButton.Ok).setEnabled(is_answered)
+            question = "Choose the unit of the times."
+        enable_unless(
+            self._buttons.button(QDialogButtonBox.StandardButton.Ok), "" if is_answered else question
+        )

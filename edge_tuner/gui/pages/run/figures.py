@@ -11,7 +11,7 @@ from edge_tuner.results.measures import MEASURES
 from edge_tuner.results.wording import PER_USER, energy, format_rtf
 from edge_tuner.schema.plan.model import TRANSCRIBE
 from edge_tuner.schema.run.records import PIPELINE, Summary
-from edge_tuner.schema.units import count_of, format_bytes, format_ms, format_token_rate
+from edge_tuner.schema.units import count_of, format_bytes, format_ms, format_token_rate, ms_formatter
 
 _TILES = 5
 _NARROW_BELOW = 136  # pixels, which "1,303 ms" needs in large type
@@ -22,7 +22,10 @@ _HELP = {
     "Voice to voice p50": "The median time from the end of the user's speech to the answer's first audio.",
     "Voice to voice p95": "Of twenty answered turns, nineteen had their first audio within this time.",
     "Completed": "The requests of all services that completed.",
-    PER_USER: "The tokens a second of the median reply. With one user, this is how speeds are published.",
+    PER_USER: (
+        "The tokens a second of the median reply. Below it is the pace of the replies that had the engines "
+        "to themselves, which is how speeds are published."
+    ),
     "Memory": "The most that the engines used of the memory that the plan is made for.",
     "Energy": "What the device drew during the run, over what it produced.",
     "RTF p95": "A request's whole time over its audio's length. Below 1 is faster than speech.",
@@ -81,9 +84,10 @@ def _figures(live: LiveRun, summary: Summary) -> list[_Figure]:
     counts = summary.requests
     targets = live.about.project.targets
     lost = {"failed": counts.failed, "rejected": counts.rejected, "cancelled": counts.cancelled}
+    format_wait = ms_formatter((summary.ttfb_ms.p50, summary.ttfb_ms.p95))
     ttfb = _Figure(
         "TTFB p95",
-        format_ms(summary.ttfb_ms.p95),
+        format_wait(summary.ttfb_ms.p95),
         f"target {format_ms(targets.ttfb_ms)}" if targets.ttfb_ms else "no target",
     )
     within = _Figure(
@@ -110,7 +114,7 @@ def _figures(live: LiveRun, summary: Summary) -> list[_Figure]:
             _cost(live, summary),
         ]
     return [
-        _Figure("TTFB p50", format_ms(summary.ttfb_ms.p50), f"{counts.completed:,} completed"),
+        _Figure("TTFB p50", format_wait(summary.ttfb_ms.p50), f"{counts.completed:,} completed"),
         ttfb,
         within,
         _per_user(summary) if MEASURES[live.about.task].counts_tokens else _word_errors(live, summary),
@@ -125,9 +129,10 @@ def _figures_of_services(live: LiveRun, summary: Summary, within: _Figure) -> li
         target_ms = live.about.project.targets.voice_to_voice_ms
         target = f"target {format_ms(target_ms)}" if target_ms else "no target"
         waits = summary.voice_to_voice_ms
+        format_wait = ms_formatter((waits.p50, waits.p95))
         figures = [
-            _Figure("Voice to voice p50", format_ms(waits.p50), f"{count_of(completed, 'turn')} answered"),
-            _Figure("Voice to voice p95", format_ms(waits.p95), target),
+            _Figure("Voice to voice p50", format_wait(waits.p50), f"{count_of(completed, 'turn')} answered"),
+            _Figure("Voice to voice p95", format_wait(waits.p95), target),
         ]
     else:
         figures = [_Figure("Completed", f"{completed:,}", f"{summary.requests_per_s:,.2f} requests/s")]
@@ -141,10 +146,9 @@ def _per_user(summary: Summary) -> _Figure:
     if not summary.requests.total:
         return _Figure(PER_USER, note="no replies yet")
     pace = summary.user_tokens_per_s
-    in_all = f"{summary.output_tokens_per_s:,.0f} tok/s in all"
-    if alone := summary.one_user_tokens_per_s:
-        in_all = f"{alone:,.0f} alone · {summary.output_tokens_per_s:,.0f} in all"
-    return _Figure(PER_USER, format_token_rate(pace) if pace else "–", in_all)
+    alone = summary.one_user_tokens_per_s
+    note = f"{format_token_rate(alone)} alone" if alone else "under this load"
+    return _Figure(PER_USER, format_token_rate(pace) if pace else "–", note)
 
 
 def _word_errors(live: LiveRun, summary: Summary) -> _Figure:

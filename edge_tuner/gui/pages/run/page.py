@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt, QTimer, QUrl
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QApplication, QSplitter, QStackedWidget, QWidget
+from PySide6.QtWidgets import QApplication, QStackedWidget, QWidget
 
 from edge_tuner.app.runs.live import LiveRun
 from edge_tuner.gui.commands.fixes import real_engine_actions
@@ -17,8 +17,10 @@ from edge_tuner.gui.pages.run.details import RunDetails
 from edge_tuner.gui.pages.run.figures import HeadlineFigures
 from edge_tuner.gui.pages.run.inflight import InflightByService
 from edge_tuner.gui.pages.run.preview import Previewer, PreviewView
-from edge_tuner.gui.widgets.building_blocks import GAP, column, row, scrolling
-from edge_tuner.gui.widgets.notices import Notice, NoticeAction, NoticeArea
+from edge_tuner.gui.pages.run.splitter import ResultsSplitter
+from edge_tuner.gui.widgets.banners import NoticeLine, with_floating
+from edge_tuner.gui.widgets.building_blocks import column, row, scrolling
+from edge_tuner.gui.widgets.notices import Notice, NoticeAction
 from edge_tuner.gui.widgets.service_tabs import WHOLE, ServiceTabs
 from edge_tuner.gui.widgets.session_card import SessionCard
 from edge_tuner.gui.widgets.stored_run_buttons import ReportButton, repeat_buttons
@@ -29,6 +31,7 @@ _REDRAW_MS = 250
 _STEP_MS = 30
 _RECORDED = "Its requests were recorded: Run again replays them."
 _RECORDED_BY_SERVICE = "Each service's requests were recorded, and its tab can save them."
+_NO_NOTICE = "These figures come from real engines, and there is no warning about them."
 _NOTABLE = ("starting", "failed")
 _REST_PER_REDRAW = 40  # a long run is redrawn less often, to leave the CPU to the engines
 
@@ -64,7 +67,7 @@ class RunPage(Page):
             self.workload.choose_columns,
             self.workload.read_as_prompts,
         )
-        self.notice_area = NoticeArea()
+        self.notice_area = NoticeLine()
         self.tabs = ServiceTabs()
         self.inflight = InflightByService()
         self.figures = HeadlineFigures()
@@ -83,6 +86,7 @@ class RunPage(Page):
             timer.timeout.connect(step)
         runner.changed.connect(self._redraw_soon)
         runner.began.connect(lambda: self.show_run(None))
+        document.replaced.connect(self._leave_stored_run)
         self._previewer.changed.connect(self._show_preview)
         self.charts.picked.connect(self._select)
         self.details.requests.selected.connect(self.charts.mark_request)
@@ -125,19 +129,12 @@ class RunPage(Page):
         self.preview.release()
 
     def _lay_out(self) -> None:
-        splitter = QSplitter(Qt.Orientation.Vertical)
-        splitter.setObjectName("run")
-        splitter.setHandleWidth(GAP)
-        splitter.setChildrenCollapsible(False)
-        splitter.addWidget(self.charts)
-        splitter.addWidget(self.details)
-        splitter.setStretchFactor(0, 3)
-        splitter.setStretchFactor(1, 1)
-        splitter.setSizes([1000, 130])
-        results = column(
-            column(self.tabs, self.figures, spacing=6), self.notice_area, splitter, self.inflight
-        )
-        results.setStretch(2, 1)
+        drawn = QWidget()
+        drawn_layout = column(ResultsSplitter(self.charts, self.details), self.inflight)
+        drawn_layout.setStretch(0, 1)
+        drawn.setLayout(drawn_layout)
+        results = column(self.tabs, self.figures, self.notice_area, spacing=8)
+        results.addLayout(with_floating(drawn, [self.notice_area.unfolded], Qt.AlignmentFlag.AlignTop), 1)
         self._results.setLayout(results)
         self._stack.addWidget(self.preview)
         self._stack.addWidget(self._results)
@@ -146,6 +143,10 @@ class RunPage(Page):
         )
         self.session.setFixedWidth(FORM_WIDTH)
         self.setLayout(row(column(settings, self.session), self._stack, spacing=0))
+
+    def _leave_stored_run(self) -> None:
+        self.show_run(None)
+        self._redraw()
 
     def _folders(self) -> list[Path]:
         ended = self.shown and self.shown.ended
@@ -213,7 +214,7 @@ class RunPage(Page):
         if (live := self.shown) and self._stack.currentWidget() is self._results:
             self.figures.show_run(self._chosen_part(live))
             self.details.show_run(self._chosen_part(live))
-            self.notice_area.show_notices(self._notices(live))
+            self.notice_area.show_notices(self._notices(live), otherwise=_NO_NOTICE)
             for run_button in self._stored_run_buttons:
                 run_button.setVisible(bool(self._folders()) and not self._runner.running)
             self._follow_phase(live)

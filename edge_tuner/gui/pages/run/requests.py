@@ -21,6 +21,7 @@ _HEADINGS = {
     SPEAK: {"Tokens in / out": "Audio", "TTFB": "First audio"},
     TRANSCRIBE: {"Tokens in / out": "Word errors", "TTFB": "First text"},
 }
+_ROW_HEIGHT = 23
 _ENGINE_COLUMN = 1
 _STATE_COLUMN = 6
 
@@ -79,6 +80,7 @@ class RequestsView(QWidget):
         self.table.setWordWrap(False)
         self.table.selectionModel().selectionChanged.connect(self._note_selection)
         style_table(self.table, "Requests")
+        self.table.verticalHeader().setDefaultSectionSize(_ROW_HEIGHT)
         self.model.modelReset.connect(self._set_widths)
         self.setLayout(column(self.timeline, self.table, spacing=4))
 

@@ -16,7 +16,8 @@ from edge_tuner.gui.dialogs import questions
 from edge_tuner.gui.pages.page import PageContext
 from edge_tuner.gui.pages.tune.search_runner import SearchRunner
 from edge_tuner.gui.state.background import Background
-from edge_tuner.gui.widgets.building_blocks import Card, button, label, row, set_tip
+from edge_tuner.gui.widgets.building_blocks import Card, button, label, row
+from edge_tuner.gui.widgets.disabling import enable_unless
 from edge_tuner.gui.widgets.notices import Notice, NoticeAction
 from edge_tuner.gui.widgets.tables import TextTable
 from edge_tuner.schema.errors import EdgeTunerError
@@ -73,9 +74,10 @@ class CalibrationCard(Card):
 
     def refresh_buttons(self) -> None:
         reason = why_not_calibrated_here(self._context.document.setup)
-        self.calibrate.setEnabled(not (reason or self._context.runner.running))
-        set_tip(self.calibrate, reason or _CALIBRATE)
-        self.export_button.setEnabled(self.calibration_status.calibration is not None)
+        runner = self._context.runner
+        enable_unless(self.calibrate, reason or (runner.why_busy if runner.running else ""))
+        is_calibrated = self.calibration_status.calibration is not None
+        enable_unless(self.export_button, "" if is_calibrated else "There is no calibration to export yet.")
 
     def _show(self, statuses: Mapping[str, CalibrationStatus]) -> None:
         """Services in the same state share a line. Export and Import are for the selected service."""

@@ -6,11 +6,11 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor
 
 from edge_tuner.gui.shell.theme import colors
-from edge_tuner.gui.widgets.building_blocks import as_tip, label, set_tip
-from edge_tuner.gui.widgets.chart import ChartWidget, legend_entry
+from edge_tuner.gui.widgets.building_blocks import ElidedLabel, as_tip, set_tip
+from edge_tuner.gui.widgets.chart import ChartWidget, legend_entry, target_entries
 from edge_tuner.schema.project.project import Project
 from edge_tuner.schema.run.trials import CURRENT, Capacity, CapacityPoint, Figures, TuningRecord
-from edge_tuner.schema.units import GIB, format_ms
+from edge_tuner.schema.units import GIB
 from edge_tuner.search.goals import holds, latency_name, latency_target_ms
 from edge_tuner.search.tuner.findings import pareto_front, title_of
 from edge_tuner.search.tuner.scores import Runs, goal_of, runs_of
@@ -27,7 +27,7 @@ class _PointChart(ChartWidget):
     """A chart of a few points and lines, which is drawn anew each time and cannot be zoomed."""
 
     def __init__(self, suffix: str) -> None:
-        self.title = label(role="title")
+        self.title = ElidedLabel("title")
         super().__init__(self.title, suffix=suffix)
         self.plot.setMouseEnabled(x=False, y=False)
         self.plot.setLimits(minXRange=1e-4)
@@ -96,6 +96,10 @@ class CandidatesChart(_PointChart):
             losing += points([run for run in runs if run and run.lost])
             in_view += points([*runs, record.candidates[index].predicted])
         self._spots(losing, theme.bad, 11, "x")
+        across = [x for x, _ in in_view + front] or [1]
+        top = _HEADROOM * max((y for _, y in in_view), default=0) or 1
+        target_ms = latency_target_ms(record.project) if height_of is _wait_ms else 0
+        target_in_view_ms = target_ms if target_ms < top else 0
         self.show_legend(
             [
                 legend_entry("•", theme.disabled, "predicted"),
@@ -103,12 +107,10 @@ class CandidatesChart(_PointChart):
                 legend_entry("●", theme.link, "simulated" if record.simulated else "measured"),
                 legend_entry("■", theme.caution, "current"),
                 *([legend_entry("✕", theme.bad, "lost requests")] if losing else []),
+                *target_entries(target_in_view_ms),
             ]
         )
-        target_ms = latency_target_ms(record.project) if height_of is _wait_ms else 0
-        across = [x for x, _ in in_view + front] or [1]
-        top = _HEADROOM * max((y for _, y in in_view), default=0) or 1
-        self.show_target(target_ms if target_ms < 0.9 * top else 0, f"target {format_ms(target_ms)}")
+        self.show_target(target_in_view_ms, "")
         self._frame(0.9 * min(across), 1.15 * max(across), top)
 
 
@@ -155,8 +157,8 @@ class CapacityChart(_PointChart):
             if found.measured
             else []
         )
-        self.show_legend([legend_entry("╌", theme.muted, "predicted"), *real])
-        self.show_target(target_ms, f"target {format_ms(target_ms)}")
+        self.show_legend([legend_entry("╌", theme.muted, "predicted"), *real, *target_entries(target_ms)])
+        self.show_target(target_ms, "")
         every = points((*found.predicted, *found.measured))
         top = 1.15 * max(target_ms, 1, *(y for _, y in every))
         self._frame(0.5, max((x for x, _ in every), default=1) + 0.5, top)

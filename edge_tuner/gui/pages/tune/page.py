@@ -1,8 +1,8 @@
 """Lays out the Tune page, and shows a tuning and a capacity sweep as they go."""
 
-from PySide6.QtCore import QTimer
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QProgressBar, QPushButton
+from PySide6.QtWidgets import QProgressBar
 
 from edge_tuner.app.project.services.setup import planned_with
 from edge_tuner.app.tuning import readiness, tuning
@@ -21,8 +21,8 @@ from edge_tuner.gui.widgets.building_blocks import (
     label,
     row,
     scrolling,
-    set_tip,
 )
+from edge_tuner.gui.widgets.disabling import enable_unless
 from edge_tuner.gui.widgets.notices import Notice, NoticeArea
 from edge_tuner.gui.widgets.tables import TextTable
 from edge_tuner.gui.widgets.tunable_form import FORM_WIDTH
@@ -32,12 +32,6 @@ from edge_tuner.schema.search_messages import TUNING
 from edge_tuner.schema.units import format_seconds
 from edge_tuner.search import wording
 
-_TIPS = {
-    "Tune": "Search for the best set-up, and confirm it by measurement.",
-    "Resume": "Go on with the tuning that was left unfinished.",
-    "Apply": "Take the selected set-up's settings into the project. It can be undone.",
-    "Find capacity": "Find how many users at once the current settings hold within the targets.",
-}
 _INVITATION = (
     "Press Tune. It simulates many set-ups, measures the few that can win against the current one, "
     "and tells you whether a change is worth making."
@@ -63,10 +57,22 @@ class TunePage(Page):
         self.hold = HoldCard(self.document)
         self.calibration = CalibrationCard(context, self.searches)
 
-        self.tune = button("Tune", "", lambda: self._tune(resume=False))
-        self.resume = button("Resume", "", lambda: self._tune(resume=True))
-        self.apply = button("Apply", "", self._apply)
-        self.sweep = button("Find capacity", "", self._sweep)
+        self.tune = button(
+            "Tune",
+            "Search for the best set-up, and confirm it by measurement.",
+            lambda: self._tune(resume=False),
+        )
+        self.resume = button(
+            "Resume", "Go on with the tuning that was left unfinished.", lambda: self._tune(resume=True)
+        )
+        self.apply = button(
+            "Apply", "Take the selected set-up's settings into the project. It can be undone.", self._apply
+        )
+        self.sweep = button(
+            "Find capacity",
+            "Find how many users at once the current settings hold within the targets.",
+            self._sweep,
+        )
         self.status = ElidedLabel()
         self.time_left = label(role="muted")
         self._bar = QProgressBar()
@@ -79,11 +85,15 @@ class TunePage(Page):
 
         self.verdict = NoticeArea()
         self.chart = CandidatesChart()
-        self.table = TextTable("Finalists", wrap=True, wide_column=1)
+        self.table = TextTable("Finalists", wide_column=1)
+        self.table.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # set-ups differ most at their ends
+        self.chosen_title = label(wrap=True)
+        self.chosen_title.hide()
         self.table.itemSelectionChanged.connect(self._show_buttons)
+        self.table.itemSelectionChanged.connect(self._show_chosen)
         self.method = label(role="small", wrap=True)
         best = Card("Best set-up", self.resume, self.apply, self.tune)
-        best.add(self.verdict, self.chart, self.table, self.method)
+        best.add(self.verdict, self.chart, self.table, self.chosen_title, self.method)
         best.body.setSpacing(8)
         self.chart.setFixedHeight(220)
         self.capacity_text = label(wrap=True)
@@ -96,7 +106,7 @@ class TunePage(Page):
         pinned = column(self._progress)
         pinned.setContentsMargins(0, 0, GAP, 0)
         controls = scrolling(column(self.goal, self.hold, self.calibration, None), FORM_WIDTH)
-        self.setLayout(row(controls, column(pinned, self._results), spacing=0))
+        self.setLayout(row(controls, column(self._results, pinned), spacing=0))
 
         self._clock = QTimer(self)
         self._clock.timeout.connect(self._show_progress)
@@ -104,6 +114,8 @@ class TunePage(Page):
         self.searches.ended.connect(self.calibration.refresh)
         self.searches.failed.connect(lambda text: context.report(Notice("bad", text)))
         self.searches.ended.connect(self.calibration.check_power_mode)
+        self.document.replaced.connect(self.searches.forget)
+        self.document.replaced.connect(self._refresh_if_shown)  # It may have a stored tuning of its own.
         context.runner.searches_mirrored.connect(self._refresh_if_shown)
         context.runner.changed.connect(self._show_buttons)
         self.restyle()
@@ -189,9 +201,9 @@ class TunePage(Page):
         searched = bool(record and record.candidates)
         for widget in (self.chart, self.table, self.method):
             widget.setVisible(searched)
+        self.table.clearSelection()
         if record and searched:
             self.chart.show_tuning(record)
-            self.table.clearSelection()
             self.table.show_rows(wording.finalist_header(record), wording.finalist_rows(record))
             self.table.fit_height()
             self.method.setText(wording.method(record))
@@ -238,19 +250,25 @@ class TunePage(Page):
     def _show_buttons(self) -> None:
         setup = self.document.whole
         record = self.record
-        busy = "Wait for the run to end, or stop it." if self._context.runner.running else ""
+        busy = self._context.runner.why_busy if self._context.runner.running else ""
         current = record if record and tuning.is_about(record, setup) else None
         self.resume.setVisible(bool(current and not current.finding and not self.searches.activity))
         can_choose = record and not self.searches.activity and tuning.measured_numbers(record)
         if record and can_choose and tuning.number_in_use(record, setup) is not None:
             self.apply.show()
-            _enable_unless(self.apply, self._why_not_applied(record))
+            enable_unless(self.apply, self._why_not_applied(record))
         else:
             self.apply.hide()
         for start_button in (self.tune, self.resume):
-            _enable_unless(start_button, busy or readiness.why_not_tuned(setup))
-        _enable_unless(self.sweep, busy or readiness.why_not_swept(setup))
+            enable_unless(start_button, busy or readiness.why_not_tuned(setup))
+        enable_unless(self.sweep, busy or readiness.why_not_swept(setup))
         self.calibration.refresh_buttons()
+
+    def _show_chosen(self) -> None:
+        """Spells out the selected set-up, which its row may have to shorten."""
+        cells = [item.text() for item in self.table.selectedItems()]
+        self.chosen_title.setText(f"Set-up {cells[0]}: {cells[1]}. {cells[-1]}".strip() if cells else "")
+        self.chosen_title.setVisible(bool(cells))
 
 
 def _what_changed(record: TuningRecord, number_in_use: int | None) -> str:
@@ -259,8 +277,3 @@ def _what_changed(record: TuningRecord, number_in_use: int | None) -> str:
     if number_in_use == tuning.winner_number(record):
         return "Applied."
     return " ".join((f"Set-up {number_in_use} is applied.", *wording.caveat_lines(record, number_in_use)))
-
-
-def _enable_unless(page_button: QPushButton, obstacle: str) -> None:
-    page_button.setEnabled(not obstacle)
-    set_tip(page_button, obstacle or _TIPS[page_button.text()])

@@ -76,6 +76,12 @@ class SearchRunner(QObject):
         work = partial(predict_capacity, setup, self._given_up)
         self._background.start(_PREDICTING, work, self._show_prediction, self._end)
 
+    def forget(self) -> None:
+        """Drops the results of searches that have ended, which were those of another project."""
+        if not self.activity:
+            self.tuning = None
+            self.capacity = None
+
     def stop(self) -> None:
         if self._background.busy(_PREDICTING):
             self._end()
