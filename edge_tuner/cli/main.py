@@ -37,6 +37,7 @@ _COMMANDS = {
     "compare": "results",
     "report": "results",
     "models": "models",
+    "quality": "quality",
     "doctor": "doctor",
     "setup": "setup",
     "connect": "connect",

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from edge_tuner.models.content import content_hash, weights_files
+from edge_tuner.models.gguf.same_model import why_not_same_model
 from edge_tuner.quality.known import KnownQuality
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.model import ModelProfile
@@ -30,6 +31,17 @@ class Quality:
                 if sum(path.stat().st_size for path in files) in sizes and (sha256 := self._hash_of(files)):
                     hashes[model.location] = sha256
         return KnownQuality(tuple(results), hashes)
+
+    def differences(self, model: ModelProfile, others: list[ModelProfile]) -> list[str]:
+        """Returns why each of the other GGUF files is not of this model, or nothing for one that is.
+
+        Where a file is not on the machine, nothing can be told, and nothing is returned for it.
+        """
+        own = weights_files(model)
+        return [
+            why_not_same_model(own[0], files[0]) if own and files else ""
+            for files in map(weights_files, others)
+        ]
 
     def _hash_of(self, files: Sequence[Path]) -> str:
         return content_hash(files) if files else ""

@@ -15,6 +15,7 @@ from edge_tuner.schema.units import MIB
 from edge_tuner.storage.files.signatures import HEAD_BYTES, refuse_known_kind
 
 MAX_HEADER_BYTES = 64 * MIB
+VOCABULARY = "tokenizer.ggml.tokens"
 USUAL_ALIGNMENT = 32
 
 _SCALARS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
@@ -86,14 +87,14 @@ class _Reader:
     def text(self) -> str:
         return self.take(self.number(_UINT64)).decode(errors="replace")
 
-    def value(self, kind: int) -> Any:
+    def value(self, kind: int, *, whole: bool = False) -> Any:
         if kind == _STRING:
             return self.text()
         if kind != _ARRAY:
             return self.number(kind)
         item_kind = self.number(_UINT32)
         length = self.count(_UINT64, MAX_HEADER_BYTES // 8)
-        if length <= _LONGEST_KEPT_ARRAY:
+        if length <= _LONGEST_KEPT_ARRAY or whole:
             return [self.value(item_kind) for _ in range(length)]
         if item_kind == _STRING:
             for _ in range(length):
@@ -109,7 +110,9 @@ class _Reader:
         return _TensorEntry(self.number(_UINT64), name, shape, type_number)
 
 
-def read_header(stream: IO[bytes], file_bytes: int, described: str) -> Header:
+def read_header(
+    stream: IO[bytes], file_bytes: int, described: str, *, with_vocabulary: bool = False
+) -> Header:
     """Reads the header of a file of this size. `described` is how an error names the file."""
     reader = _Reader(stream)
     try:
@@ -120,7 +123,10 @@ def read_header(stream: IO[bytes], file_bytes: int, described: str) -> Header:
             raise BadInputError(f"{described} is not a GGUF file of version 2 or 3.")
         tensor_count = reader.count(_UINT64, _MOST_ENTRIES)
         entry_count = reader.count(_UINT64, _MOST_ENTRIES)
-        metadata = {reader.text(): reader.value(reader.number(_UINT32)) for _ in range(entry_count)}
+        metadata = {}
+        for _ in range(entry_count):
+            key = reader.text()
+            metadata[key] = reader.value(reader.number(_UINT32), whole=with_vocabulary and key == VOCABULARY)
         entries = [reader.tensor_entry() for _ in range(tensor_count)]
         alignment = metadata.get("general.alignment", USUAL_ALIGNMENT)
         if type(alignment) is not int or alignment <= 0:

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from edge_tuner.schema.search_messages import StartCalibration, StartSweep, StartTuning
-from edge_tuner.schema.worker_messages import StartSeries, StartServing
+from edge_tuner.schema.worker_messages import StartDivergence, StartSeries, StartServing, StartWordErrors
 from edge_tuner.worker.jobs.job import Job, Workbench
 from edge_tuner.worker.jobs.series import SeriesJob
 from edge_tuner.worker.jobs.serving import ServingJob
+from edge_tuner.worker.quality.divergence import DivergenceJob
+from edge_tuner.worker.quality.word_errors import WordErrorsJob
 from edge_tuner.worker.searches.job import SearchJob
 
 JOB_KINDS: dict[type, Callable[[Any, Workbench], Job]] = {
@@ -16,4 +18,6 @@ JOB_KINDS: dict[type, Callable[[Any, Workbench], Job]] = {
     StartCalibration: SearchJob,
     StartTuning: SearchJob,
     StartSweep: SearchJob,
+    StartDivergence: DivergenceJob,
+    StartWordErrors: WordErrorsJob,
 }

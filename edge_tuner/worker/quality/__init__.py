@@ -1,0 +1,1 @@
+"""The jobs that measure quality: KL divergence for language models, and word errors for transcribers."""
