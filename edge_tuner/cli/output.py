@@ -73,7 +73,10 @@ def print_json(content: object) -> None:
     sys.stdout.buffer.flush()
 
 
-def print_table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> None:
+def print_table(
+    rows: Iterable[Sequence[str]], header: Sequence[str] = (), *, whole_first_column: bool = False
+) -> None:
+    """A word that is too long for its column goes on in the next line, since its end may be what matters."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -81,6 +84,10 @@ def print_table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> No
     table = Table(*header, box=None, show_header=bool(header), pad_edge=False)
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
+    for column in table.columns:
+        column.overflow = "fold"
+    if whole_first_column:
+        table.columns[0].no_wrap = True
     console = Console(width=None if sys.stdout.isatty() else 120)
     with console.capture() as captured:
         console.print(table)

@@ -35,7 +35,7 @@ from edge_tuner.cli.service_options import (
 from edge_tuner.kinds.settings import find_tunable
 from edge_tuner.kinds.table import ENGINE_LABELS, check_image, require_engine_name
 from edge_tuner.results.folder import runs_folder
-from edge_tuner.results.stored import find_run, is_run
+from edge_tuner.results.stored import find_run, is_run, runs_named
 from edge_tuner.schema.errors import BadInputError, suggest
 from edge_tuner.schema.plan.model import CHAT, ModelProfile
 from edge_tuner.schema.project.assistant import with_turn_defaults
@@ -240,7 +240,9 @@ def project_file(options: PlanOptions) -> Path | None:
 
 
 def _names_a_run(path: Path) -> bool:
-    return is_run(path) or (not os.path.lexists(path) and is_run(runs_folder() / path.name))
+    if os.path.lexists(path):
+        return is_run(path)
+    return is_run(path) or is_run(runs_folder() / path.name) or bool(runs_named(str(path)))
 
 
 def _read_project_or_run(path: Path) -> Project:

@@ -2,6 +2,7 @@
 
 import io
 import queue
+import re
 import sys
 import threading
 from collections.abc import Mapping
@@ -25,11 +26,29 @@ RUN_FILE = "run.json"
 REQUESTS_FILE = "requests.jsonl"
 SAMPLES_FILE = "samples.jsonl"
 WORKLOAD_FILE = "workload.jsonl.gz"
+LABEL_FILE = "label.json"
+MIRROR_FILE = "mirror.json"  # marks a run's folder as the copy of another machine's
 SERVICES_FOLDER = "services"
+
+_NAMED_FILES = (
+    RUN_FILE,
+    REQUESTS_FILE,
+    SAMPLES_FILE,
+    WORKLOAD_FILE,
+    LABEL_FILE,
+    MIRROR_FILE,
+    speak.AUDIO_FILE,
+)
+_ENGINE_FILE = re.compile(r"engine-\d+\.\w+")
 
 
 def runs_folder() -> Path:
     return data_folder() / "runs"
+
+
+def is_run_file(name: str) -> bool:
+    """Tells whether a file of this name in a run's folder is the run's own."""
+    return name in _NAMED_FILES or bool(_ENGINE_FILE.fullmatch(name))
 
 
 def log_file(engine: int) -> str:
@@ -47,7 +66,7 @@ def claim_folder(chosen: str, started: datetime, among: Path | None = None) -> P
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if chosen:
-            ours = (RUN_FILE, REQUESTS_FILE, SAMPLES_FILE, WORKLOAD_FILE, speak.AUDIO_FILE, "engine-*")
+            ours = (*_NAMED_FILES, "engine-*")
             if taken := next((path for name in ours for path in folder.glob(name)), None):
                 raise BadInputError(
                     f"{taken} is there already, and a run would overwrite it. Choose another folder."

@@ -13,6 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from edge_tuner.results.folder import REQUESTS_FILE, RUN_FILE, SAMPLES_FILE, runs_folder, service_folder
+from edge_tuner.results.labels import RunLabel, label_or_problem
 from edge_tuner.results.summaries.services import tally_for, task_of_services, with_services
 from edge_tuner.results.summaries.tally import Tally
 from edge_tuner.schema.errors import BadInputError
@@ -39,10 +40,16 @@ _FIRST_OUTPUTS = 8000
 
 
 class ListedRun(NamedTuple):
-    """What a folder's `run.json` says. Reading it is quick, however long the run was."""
+    """What a folder's `run.json` and its label say. Reading them is quick, however long the run was."""
 
     folder: Path
     info: RunInfo
+    label: RunLabel = RunLabel()
+    label_problem: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.label.name or self.folder.name
 
     @property
     def started(self) -> datetime:
@@ -59,10 +66,12 @@ class StoredRun:
     tally: Tally
     records: list[RequestRecord]  # in order of ending
     services: "Mapping[str, StoredRun]" = field(default_factory=dict)
+    label: RunLabel = field(default_factory=RunLabel)
 
     @property
     def name(self) -> str:
-        return self.folder.name
+        """The name that the user gave it, or else its folder's."""
+        return self.label.name or self.folder.name
 
     @property
     def started(self) -> datetime:
@@ -79,12 +88,24 @@ def is_run(path: Path) -> bool:
 
 
 def find_run(reference: str) -> Path:
-    """Returns the folder of a path, or of a name among the user's runs."""
+    """Returns the folder of a path, or of one of the user's runs by its folder's name or its own."""
     for path in (Path(reference), runs_folder() / reference):
         with suppress(OSError, ValueError):
             if reference and is_run(path):
                 return (path.parent if path.name == RUN_FILE else path).resolve()
-    raise BadInputError(f"{reference} is not a run: it has no {RUN_FILE}. `edge-tuner runs` lists yours.")
+    named = runs_named(reference)
+    if len(named) > 1:
+        folders = ", ".join(folder.name for folder in named)
+        raise BadInputError(f"{len(named)} runs are named {reference}. Give one of their folders: {folders}.")
+    if not named:
+        raise BadInputError(f"{reference} is not a run: it has no {RUN_FILE}. `edge-tuner runs` lists yours.")
+    return named[0].resolve()
+
+
+def runs_named(name: str) -> list[Path]:
+    """Returns the folders of the user's runs that were given this name."""
+    folders = sorted(path.parent for path in runs_folder().glob(f"*/{RUN_FILE}"))
+    return [folder for folder in folders if name and label_or_problem(folder)[0].name == name]
 
 
 def read_listed_run(folder: Path, encoding: str = "") -> ListedRun:
@@ -108,7 +129,7 @@ def read_listed_run(folder: Path, encoding: str = "") -> ListedRun:
             raise document.error(("task",), f"this version has no task {one_model.task!r}.")
         if not one_model.engine_count:
             raise document.error((), "the run has no engines.")
-    return ListedRun(folder, info)
+    return ListedRun(folder, info, *label_or_problem(folder))
 
 
 def list_runs() -> tuple[list[ListedRun], list[str]]:
@@ -120,13 +141,14 @@ def list_runs() -> tuple[list[ListedRun], list[str]]:
             runs.append(read_listed_run(path.parent))
         except BadInputError as error:
             problems.append(str(error))
+    problems += [run.label_problem for run in runs if run.label_problem]
     return sorted(runs, key=lambda run: run.started, reverse=True), problems
 
 
 def open_run(folder: Path, encoding: str = "") -> StoredRun:
     """A run that was cut off is summed up from what it had written, and is partial."""
-    info = read_listed_run(folder, encoding).info
-    damage: list[str] = []
+    _, info, label, label_problem = read_listed_run(folder, encoding)
+    damage = [label_problem] if label_problem else []
     tally = tally_for(info.project, info.engine_count)
     engines = 1 if info.task == PIPELINE else info.engine_count  # A turn has none, and counts as the first's.
     records = []
@@ -144,7 +166,7 @@ def open_run(folder: Path, encoding: str = "") -> StoredRun:
     is_any_service_cut = any(service.info.state == "running" for service in services.values())
     if info.summary and info.summary.requests == found and not is_any_service_cut:
         summary = replace(info.summary, warnings=(*info.summary.warnings, *damage), services=summaries)
-        return StoredRun(folder, info, summary, tally, records, services)
+        return StoredRun(folder, info, summary, tally, records, services, label)
     if not info.summary:
         cuts = ["The run was cut off, or is still going on. Requests that were open then are missing."]
     elif info.summary.requests != found and info.task != SIDE_BY_SIDE:
@@ -154,7 +176,7 @@ def open_run(folder: Path, encoding: str = "") -> StoredRun:
     summary = with_services(tally.summary((*cuts, *damage, *info.notes)), summaries, info.task)
     infos = {name: service.info for name, service in services.items()}
     info = replace(info, state="running", summary=summary, services=infos)
-    return StoredRun(folder, info, summary, tally, records, services)
+    return StoredRun(folder, info, summary, tally, records, services, label)
 
 
 def traffic_of(info: RunInfo, folder: Path) -> Traffic:

@@ -1,7 +1,7 @@
 """Runs and comparisons as rows of text and as JSON, for the window, the commands and the report alike."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -12,14 +12,16 @@ from edge_tuner.results.comparisons.figures import Figure, figure_of
 from edge_tuner.results.comparisons.machines import far_host, machine_name
 from edge_tuner.results.comparisons.noise import Difference
 from edge_tuner.results.comparisons.settings import setup_title, workload_title
+from edge_tuner.results.comparisons.shortening import without_folders
 from edge_tuner.results.folder import service_folder
+from edge_tuner.results.labels import RunLabel
 from edge_tuner.results.measures import MEASURES
 from edge_tuner.results.stored import ListedRun
 from edge_tuner.results.summaries.turns import where_time_goes
 from edge_tuner.schema.plan.plan import Plan
 from edge_tuner.schema.project.project import TUNABLES
 from edge_tuner.schema.run.records import PIPELINE, QueueState, RunInfo, Summary
-from edge_tuner.schema.units import count_of, format_bytes, format_ms, format_token_rate
+from edge_tuner.schema.units import count_of, format_bytes, format_ms, format_token_rate, ms_formatter
 from edge_tuner.tasks.table import TASKS
 
 Row = tuple[str, ...]
@@ -28,7 +30,6 @@ SIMULATED = "Simulated at estimated speeds: these figures are not measurements."
 PER_USER = "Per user"
 ONE_USER = "One user alone"
 OF_THIS_LOAD = "in all, at this load"  # A light load's throughput says nothing of the device's speed.
-LISTING_HEADER = ("Run", "Set-up", "Workload", "Completed", "p95", "State")
 TIMING_HEADER = ("", "p50", "p95", "p99")
 DIFFERENCE_HEADER = ("Change", "95% interval", "Verdict")
 TIMING_LABELS = {
@@ -44,6 +45,8 @@ TIMING_LABELS = {
 }
 SERVICE_HEADER = ("Service", "Completed", "TTFB p50", "TTFB p95", "Pace", "Memory")
 
+_LISTING_HEADER = ("Run", "Set-up", "Workload", "Completed", "p95", "State")
+_LISTED_NOTE_CHARS = 40
 # The fields of `Summary` that a run of one model leaves out of its JSON.
 _OF_SERVICES = ("voice_to_voice_ms", "pipeline_overhead_ms", "phases", "services")
 
@@ -90,12 +93,8 @@ def timing_rows(info: RunOrPrediction, summary: Summary) -> list[Row]:
     rows: list[Row] = []
     for name in MEASURES[info.task].timings:
         values = msgspec.structs.astuple(getattr(summary, name))
-        rows.append(
-            (
-                MEASURES[info.task].worded(TIMING_LABELS[name], in_full=True),
-                *(format_timing(name, value) for value in values),
-            )
-        )
+        show = ms_formatter(values) if name.endswith("_ms") else format_rtf
+        rows.append((MEASURES[info.task].worded(TIMING_LABELS[name], in_full=True), *map(show, values)))
     return rows
 
 
@@ -186,17 +185,19 @@ def _facts_of_services(info: RunOrPrediction, summary: Summary) -> list[Row]:
 
 def service_rows(summary: Summary) -> list[Row]:
     """Returns a row under `SERVICE_HEADER` for each service."""
-    return [
-        (
-            name,
-            f"{own.requests.completed:,} of {own.requests.total:,}",
-            format_ms(own.ttfb_ms.p50),
-            format_ms(own.ttfb_ms.p95),
-            _pace(own),
-            format_bytes(own.peak_memory_bytes) if own.peak_memory_bytes else "–",
+    rows: list[Row] = []
+    for name, own in summary.services.items():
+        waits_ms = own.ttfb_ms.p50, own.ttfb_ms.p95
+        rows.append(
+            (
+                name,
+                f"{own.requests.completed:,} of {own.requests.total:,}",
+                *map(ms_formatter(waits_ms), waits_ms),
+                _pace(own),
+                format_bytes(own.peak_memory_bytes) if own.peak_memory_bytes else "–",
+            )
         )
-        for name, own in summary.services.items()
-    ]
+    return rows
 
 
 def _pace(summary: Summary) -> str:
@@ -219,6 +220,31 @@ def placed_title(info: RunInfo) -> str:
     return " · ".join(filter(None, (far_host(info), setup_title(info))))
 
 
+def run_heading(folder: Path, label: RunLabel) -> str:
+    """Returns a run's name with that of its folder, which no other run has."""
+    return f"{label.name} ({folder.name})" if label.name else folder.name
+
+
+def listing(runs: Sequence[ListedRun]) -> tuple[Row, list[Row]]:
+    """Returns a table's header and a row for each run. Names and notes get a column where there are any."""
+    header = (_LISTING_HEADER[0], "Name", *_LISTING_HEADER[1:], "Note")
+    rows = []
+    for run in runs:
+        folder_name, *figures = listing_row(run)
+        rows.append((folder_name, run.label.name, *figures, _beginning(run.label.note)))
+    kept = [
+        place
+        for place, title in enumerate(header)
+        if title in _LISTING_HEADER or any(row[place] for row in rows)
+    ]
+    return tuple(header[place] for place in kept), [tuple(row[place] for place in kept) for row in rows]
+
+
+def _beginning(note: str) -> str:
+    line = " ".join(note.split())
+    return line if len(line) <= _LISTED_NOTE_CHARS else f"{line[:_LISTED_NOTE_CHARS].rstrip()}…"
+
+
 def listing_row(run: ListedRun) -> Row:
     info = run.info
     summary = info.summary
@@ -237,13 +263,14 @@ def _headline(task: str, summary: Summary) -> str:
 
 
 def side_title(side: Side) -> str:
-    info = side.runs[0].info
-    return f"{side.letter}, {count_of(len(side.runs), 'run')}: {side.trait or placed_title(info)}"
+    """What sets the side apart comes first, so that a title which is cut short keeps it."""
+    told_by = " · ".join(filter(None, (side.name, side.trait))) or placed_title(side.runs[0].info)
+    return f"{side.letter}, {count_of(len(side.runs), 'run')}: {told_by}"
 
 
 def differing_rows(values: Mapping[str, tuple[str, str]]) -> list[Row]:
     """Returns a contrast's settings or hardware as rows of a name, the baseline's value and the other's."""
-    return [(name, *both) for name, both in values.items()]
+    return [(name, *without_folders(both)) for name, both in values.items()]
 
 
 def difference_rows(contrast: Contrast) -> list[Row]:
@@ -252,7 +279,7 @@ def difference_rows(contrast: Contrast) -> list[Row]:
     for key, found in contrast.differences.items():
         service = key.rpartition(".")[0]
         measures = MEASURES[info.services.get(service, info).task]
-        figure = figure_of(key)
+        figure = figure_of(key).in_unit_of(found.baseline, found.value)
         if figure.is_in_tokens and not measures.counts_tokens:
             continue
         rows.append(
@@ -287,10 +314,10 @@ def summary_json(summary: Summary) -> dict[str, object]:
     return {**fields, "where_time_goes": where_time_goes(summary.phases), "services": services}
 
 
-def run_json(info: RunInfo, summary: Summary | None, folder: str) -> dict[str, object]:
+def run_json(info: RunInfo, summary: Summary | None, folder: str, label: RunLabel) -> dict[str, object]:
     summaries = summary.services if summary else {}
     services = {
-        name: run_json(own, summaries.get(name), str(service_folder(Path(folder), name)))
+        name: run_json(own, summaries.get(name), str(service_folder(Path(folder), name)), label)
         for name, own in info.services.items()
     }
     return {
@@ -298,6 +325,8 @@ def run_json(info: RunInfo, summary: Summary | None, folder: str) -> dict[str, o
         "engine": info.engine,
         "partial": info.partial,
         "folder": folder,
+        "name": label.name,
+        "note": label.note,
         "started": info.started,
         "state": info.state,
         "reshaping": info.reshaping,
@@ -312,7 +341,12 @@ def run_json(info: RunInfo, summary: Summary | None, folder: str) -> dict[str, o
 
 def comparison_json(comparison: Comparison) -> dict[str, object]:
     def side_json(side: Side) -> dict[str, object]:
-        return {"label": side.letter, "machine": side.machine, "runs": [str(run.folder) for run in side.runs]}
+        return {
+            "label": side.letter,
+            "machine": side.machine,
+            "runs": [str(run.folder) for run in side.runs],
+            "names": [run.label.name for run in side.runs],
+        }
 
     def differing_json(values: Mapping[str, tuple[str, str]]) -> dict[str, object]:
         return {key: {"baseline": ours, "value": theirs} for key, (ours, theirs) in values.items()}

@@ -7,11 +7,13 @@ from types import SimpleNamespace
 import pytest
 
 from edge_tuner.app.runs import mirror
+from edge_tuner.app.runs.housekeeping import delete_run
 from edge_tuner.app.runs.mirror import mirror_new_runs, mirror_run, mirrored_names
 from edge_tuner.machine.local import LOCAL
 from edge_tuner.machine.parts.runs import Runs, ended_run_in
 from edge_tuner.machine.ssh.failures import LinkDownError
 from edge_tuner.results.folder import runs_folder
+from edge_tuner.results.labels import RunLabel, change_label, read_label
 from edge_tuner.schema.errors import EdgeTunerError
 from tests.support.builders import write_tree
 from tests.support.far_jobs import contents
@@ -97,3 +99,23 @@ def test_what_is_hidden_in_a_run_stays_on_the_device(machine, original):
     write_tree(original, {".lock": "", ".ipynb_checkpoints/notes.ipynb": ""})
     [copy], _ = mirror_new_runs(machine)
     assert contents(copy) == shown
+
+
+def test_a_deleted_copy_is_not_made_again_when_its_job_is_followed_again(machine, original):
+    [copy], _ = mirror_new_runs(machine)
+    delete_run(copy)
+    mirror_run(machine, ended_run_in(original))
+    assert (mirror_new_runs(machine), (copy / "run.json").exists()) == (([], []), False)
+    assert (original / "run.json").exists()
+
+
+def test_a_label_follows_from_the_device_and_never_replaces_one_given_here(machine, original):
+    change_label(original, name="there", note="first")
+    [copy], _ = mirror_new_runs(machine)
+    assert read_label(copy) == RunLabel("there", "first")
+    change_label(copy, name="here")
+    for note in ("second", "third"):
+        change_label(original, name=f"there, {note}", note=note)
+        mirror_new_runs(machine)
+        mirror_run(machine, ended_run_in(original))
+        assert read_label(copy) == RunLabel("here", note)

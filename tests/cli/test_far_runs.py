@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from edge_tuner.results.labels import change_label
 from edge_tuner.results.stored import read_listed_run
 from edge_tuner.storage.settings import change_settings
 from tests.support.far_jobs import contents, engines, requests_on, runs_on
@@ -92,6 +93,16 @@ def test_any_command_fetches_a_run_that_was_made_on_the_device_itself(fake_ssh, 
     assert "Fetched 1 run from board" in cli("probe", *there).stderr
     (mirror,) = cli_json("runs")["runs"]
     assert read_listed_run(Path(mirror["folder"])).info.project.device == fake_ssh.address
+
+
+def test_a_name_comes_from_the_device_and_a_deleted_mirror_leaves_the_original(fake_ssh, there):
+    cli("run", *there, *LOAD, "--requests", 1)
+    (original,) = runs_on(fake_ssh)
+    change_label(original, name="named there")
+    assert cli_json("runs", "named there", *there, "--note", "noted here")["name"] == "named there"
+    assert cli_json("runs", "named there", *there)["note"] == "noted here"
+    assert "The original stays on board" in cli("runs", "named there", "--delete", input="y\n").stderr
+    assert (cli_json("runs", *there), runs_on(fake_ssh)) == ({"runs": []}, [original])
 
 
 def test_jobs_needs_a_device():

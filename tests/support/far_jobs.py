@@ -7,7 +7,7 @@ from edge_tuner.app.runs.controller import RunController
 from edge_tuner.app.runs.executor import SynchronousExecutor
 from edge_tuner.app.runs.listener import RunListener
 from edge_tuner.app.runs.live import LiveRun
-from edge_tuner.machine.parts.runs import MIRROR_FILE
+from edge_tuner.results.folder import MIRROR_FILE
 from edge_tuner.schema.project.load import Load
 from edge_tuner.schema.project.project import Project
 from tests.support.processes import named, wait_for

@@ -10,6 +10,7 @@ from edge_tuner.results.stored import open_run
 from edge_tuner.results.summaries.tally import Tally
 from edge_tuner.schema.project.project import Project, Targets
 from edge_tuner.schema.run.records import RequestRecord, RunInfo
+from tests.support.builders import cpu_device, plan_for
 
 # As the first release wrote it. Every later one must open it.
 RELEASED = Path(__file__).parents[1] / "data/run-format-1"
@@ -67,3 +68,14 @@ def write_run(parent, minute, ttfbs_ms, *, error="It broke.", values=None, **fie
     (folder / "requests.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(records))
     (folder / "samples.jsonl").touch()
     return open_run(folder)
+
+
+def write_runs_of_two_files(parent):
+    """Their models' long paths differ only near the end."""
+    plan = plan_for(cpu_device())
+    runs = []
+    for minute, quantization in enumerate(("F16", "Q8_0")):
+        name = f"A-Model-With-A-Long-Name-30B-A3B-Instruct-2507-{quantization}"
+        model = replace(plan.model, name=name, folder="/home/someone/models/of/mine", file=f"{name}.gguf")
+        runs.append(write_run(parent, minute, [5, 6], engine="vllm", plan=replace(plan, model=model)))
+    return runs

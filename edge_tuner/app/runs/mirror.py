@@ -1,6 +1,7 @@
 """Copies a far machine's runs to this one, where they are runs like any other.
 
 A copy appears whole or not at all. Each run is copied once, so one that the user deletes stays deleted.
+A name or a note that is given on the machine later follows, unless the copy has been given its own.
 """
 
 import hashlib
@@ -15,8 +16,9 @@ from pathlib import Path, PurePosixPath
 import msgspec
 
 from edge_tuner.machine.machine import Machine
-from edge_tuner.machine.parts.runs import MIRROR_FILE, EndedRun, FilePiece, ended_run_in
-from edge_tuner.results.folder import RUN_FILE, runs_folder
+from edge_tuner.machine.parts.runs import EndedRun, FilePiece, ended_run_in
+from edge_tuner.results.folder import MIRROR_FILE, RUN_FILE, runs_folder
+from edge_tuner.results.labels import change_label, read_label
 from edge_tuner.schema.errors import EdgeTunerError, UnreachableError
 from edge_tuner.schema.project.project import THIS_MACHINE
 from edge_tuner.schema.units import format_bytes
@@ -43,11 +45,16 @@ def mirrored_names(address: str) -> set[str]:
     """Returns the names, as they are on a machine, of its runs whose copies are still here."""
     names = set()
     for path in _receipts_folder().glob("*.json"):
-        with suppress(OSError, msgspec.DecodeError):
-            receipt = msgspec.json.decode(path.read_bytes(), type=_Receipt)
-            if receipt.machine == address and _holds(Path(receipt.copy), receipt.run):
-                names.add(PurePosixPath(receipt.run.folder).name)
+        receipt = _read_receipt(path)
+        if receipt and receipt.machine == address and _holds(Path(receipt.copy), receipt.run):
+            names.add(PurePosixPath(receipt.run.folder).name)
     return names
+
+
+def _read_receipt(path: Path) -> _Receipt | None:
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(path.read_bytes(), type=_Receipt)
+    return None
 
 
 def mirror_new_runs(machine: Machine) -> tuple[list[Path], list[str]]:
@@ -58,6 +65,8 @@ def mirror_new_runs(machine: Machine) -> tuple[list[Path], list[str]]:
         try:
             if not _receipt(run).exists():
                 folders.append(mirror_run(machine, run))
+            else:
+                _follow_label(run)
         except UnreachableError:
             raise
         except EdgeTunerError as error:
@@ -65,15 +74,35 @@ def mirror_new_runs(machine: Machine) -> tuple[list[Path], list[str]]:
     return folders, problems
 
 
+def _follow_label(run: EndedRun) -> None:
+    """The receipt has the label as it last was on the machine, which shows who has changed what since."""
+    receipt = _read_receipt(_receipt(run))
+    if not receipt or receipt.run.label == run.label or not _holds(Path(receipt.copy), run):
+        return
+    before = receipt.run.label
+    here = read_label(Path(receipt.copy))
+    change_label(
+        Path(receipt.copy),
+        name=run.label.name if here.name == before.name else None,
+        note=run.label.note if here.note == before.note else None,
+    )
+    write_files({_receipt(run): to_json(msgspec.structs.replace(receipt, run=run))})
+
+
 def not_copied(machine: Machine, folder: str, error: EdgeTunerError) -> str:
     return f"The run in {folder} on {machine.label} could not be copied to this machine. {error}"
 
 
 def mirror_run(machine: Machine, run: EndedRun, chosen: Path | None = None) -> Path:
-    """Returns the folder here that holds the run: the chosen one, or else one among the user's runs."""
+    """Returns the folder here that got the run: the chosen one, or else one among the user's runs.
+
+    A job that is followed again tells of its runs again. One that was deleted meanwhile is not copied anew.
+    """
     receipt = _receipt(run)
     refusal = "Another copy of Edge Tuner is still fetching it."
     with locked(receipt.with_name("lock"), refusal, wait_s=_OTHER_COPY_WAIT_S), writing():
+        if not chosen and (earlier := _read_receipt(receipt)):
+            return Path(earlier.copy)
         folder = chosen or _place_among_runs(run)
         if not _holds(folder, run):
             # One level down, an unfinished copy is not listed as a run.

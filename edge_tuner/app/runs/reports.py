@@ -83,7 +83,7 @@ def as_json(runs: Sequence[StoredRun], comparison: Comparison | None) -> str:
     content = {
         "format": FORMAT,
         "runs": [
-            {**run_json(run.info, run.summary, str(run.folder)), "settings": settings_of(run.info)}
+            {**run_json(run.info, run.summary, str(run.folder), run.label), "settings": settings_of(run.info)}
             for run in runs
         ],
         "comparison": comparison and comparison_json(comparison),

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import msgspec
 
-from edge_tuner.results.folder import RUN_FILE, is_being_written, runs_folder
+from edge_tuner.results.folder import MIRROR_FILE, RUN_FILE, is_being_written, runs_folder
+from edge_tuner.results.labels import RunLabel, label_or_problem
 from edge_tuner.schema.errors import EdgeTunerError
-
-MIRROR_FILE = "mirror.json"  # marks a run's folder as the copy of another machine's
 
 
 class EndedRun(msgspec.Struct, frozen=True):
     folder: str
     started: str  # to the millisecond. With the folder's name, it tells this run from any other
+    label: RunLabel = RunLabel()
 
 
 class FilePiece(msgspec.Struct, frozen=True, array_like=True):
@@ -33,7 +33,8 @@ def ended_run_in(folder: Path) -> EndedRun | None:
     with suppress(OSError, msgspec.DecodeError, UnicodeError):
         started = msgspec.json.decode((folder / RUN_FILE).read_bytes(), type=_Beginning).started
         str(folder).encode()  # A name that is not UTF-8 could not travel.
-        return None if is_being_written(folder) else EndedRun(str(folder), started)
+        if not is_being_written(folder):
+            return EndedRun(str(folder), started, label_or_problem(folder)[0])
     return None
 
 

@@ -10,6 +10,7 @@ from edge_tuner.results.comparisons.figures import DISTRIBUTIONS, figure_keys, f
 from edge_tuner.results.comparisons.machines import differing_hardware, machine_name
 from edge_tuner.results.comparisons.noise import LEAST_PAIRS, Difference, difference
 from edge_tuner.results.comparisons.settings import MAKING_KEYS, identity_of, settings_of
+from edge_tuner.results.comparisons.shortening import differing_parts, without_folders
 from edge_tuner.results.measures import MEASURES
 from edge_tuner.results.stored import StoredRun
 from edge_tuner.schema.errors import BadInputError
@@ -22,7 +23,8 @@ class Side:
 
     letter: str
     runs: Sequence[StoredRun]
-    trait: str = ""  # what sets it apart from the other sides
+    trait: str = ""  # the settings that set it apart from the other sides
+    name: str = ""  # that the user gave its runs, if that sets it apart too
 
     @property
     def machine(self) -> str:
@@ -65,7 +67,7 @@ def compare(runs: Sequence[StoredRun]) -> Comparison:
         raise BadInputError(
             f"These are {len(groups)} set-ups. At most {len(ascii_uppercase)} can be compared."
         )
-    baseline, *others = map(Side, ascii_uppercase, groups, _traits(groups))
+    baseline, *others = map(Side, ascii_uppercase, groups, _traits(groups), _names(groups))
     return Comparison(baseline, [_contrast(baseline, side) for side in others])
 
 
@@ -101,10 +103,29 @@ def _by_setup(runs: Sequence[StoredRun]) -> list[list[StoredRun]]:
 
 
 def _traits(groups: Sequence[Sequence[StoredRun]]) -> list[str]:
+    """Returns for each set-up its values of a few settings, which are enough to tell all of them apart."""
     setups = [dict(identity_of(runs[0].info)) for runs in groups]
-    varying = [key for key in setups[0] if len({setup.get(key) for setup in setups}) > 1]
-    varying = [key for key in varying if not key.startswith("planned")] or varying
-    return [", ".join(f"{key} {setup.get(key) or '–'}" for key in varying[:2]) for setup in setups]
+    keys = dict.fromkeys(key for setup in setups for key in setup)
+    columns = {key: [setup.get(key) or "–" for setup in setups] for key in keys}
+    varying = [key for key in keys if len(set(columns[key])) > 1]
+
+    def told_apart(by: Sequence[str]) -> int:
+        return len({tuple(columns[key][place] for key in by) for place in range(len(setups))})
+
+    chosen = [key for key in varying if not key.startswith("planned")][:2] or varying[:1]
+    for key in sorted(varying, key=lambda key: key.startswith("planned")):
+        if told_apart([*chosen, key]) > told_apart(chosen):
+            chosen.append(key)
+    shown = {key: differing_parts(without_folders(columns[key])) for key in chosen}
+    return [", ".join(f"{key} {shown[key][place]}" for key in chosen) for place in range(len(setups))]
+
+
+def _names(groups: Sequence[Sequence[StoredRun]]) -> list[str]:
+    """A set-up takes the name of its first run that has one. A name that two of them have is no help."""
+    names = [next(filter(None, (run.label.name for run in runs)), "") for runs in groups]
+    telling = [name for name in names if name and names.count(name) == 1]
+    shortened = dict(zip(telling, differing_parts(telling), strict=True))
+    return [shortened.get(name, "") for name in names]
 
 
 def _differing(ours: RunInfo, theirs: RunInfo) -> dict[str, tuple[str, str]]:
@@ -118,7 +139,7 @@ def _differing(ours: RunInfo, theirs: RunInfo) -> dict[str, tuple[str, str]]:
 
 
 def _in_time(runs: Iterable[StoredRun]) -> list[StoredRun]:
-    return sorted(runs, key=lambda run: (run.started, run.name))
+    return sorted(runs, key=lambda run: (run.started, run.folder.name))
 
 
 def _pairs(baseline: Side, side: Side) -> list[tuple[StoredRun, StoredRun]]:
@@ -218,8 +239,8 @@ def _conclusion(
         reason = f", which makes {name} infinite"
         name = "The share not completed"
         key = "lost"
-    figure = figure_of(key)
     found = differences[key]
+    figure = figure_of(key).in_unit_of(found.baseline, found.value)
     fact = (
         f"{name} is {figure.show(found.value)} for {letter} and {figure.show(found.baseline)} for A{reason}"
     )

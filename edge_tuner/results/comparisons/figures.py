@@ -8,7 +8,13 @@ from edge_tuner.results.measures import MEASURES, VOICE_TO_VOICE
 from edge_tuner.results.stored import StoredRun
 from edge_tuner.results.summaries.percentiles import percentile
 from edge_tuner.schema.run.records import PIPELINE
-from edge_tuner.schema.units import format_bytes, format_ms
+from edge_tuner.schema.units import bytes_formatter, format_bytes, format_ms, ms_formatter
+
+# The formats that choose a unit for each value, and what chooses one unit for several in their place.
+_IN_ONE_UNIT: dict[object, Callable[[list[float]], Callable[[float], str]]] = {
+    format_ms: ms_formatter,
+    format_bytes: bytes_formatter,
+}
 
 
 class Figure(NamedTuple):
@@ -20,6 +26,11 @@ class Figure(NamedTuple):
     lower_is_better: bool = True
     is_a_share: bool = False
     is_in_tokens: bool = False  # so that only JSON has it for a task which does not count tokens
+
+    def in_unit_of(self, *values: float) -> "Figure":
+        """Returns the figure with one unit, which suits these values, for all that it shows."""
+        formatter = _IN_ONE_UNIT.get(self.format)
+        return self._replace(format=formatter(list(values))) if formatter else self
 
     def show(self, value: float) -> str:
         return "∞" if math.isinf(value) else self.format(value)

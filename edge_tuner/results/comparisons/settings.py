@@ -11,7 +11,7 @@ from edge_tuner.schema.project.load import HOW_SENT, MADE_UP, Load
 from edge_tuner.schema.project.project import CONSTANTS, SECTIONS, TUNABLES, Project, value_of
 from edge_tuner.schema.project.tunables import PATH, tunables_of
 from edge_tuner.schema.run.records import RunInfo
-from edge_tuner.schema.units import count_of, format_bytes, format_cpus
+from edge_tuner.schema.units import MIB, count_of, format_cpus
 from edge_tuner.tasks.table import TASKS
 
 MAKING_KEYS = tunables_of(Load).keys() - {*HOW_SENT, "duration_s"}
@@ -146,6 +146,7 @@ def _planned(plan: Plan) -> dict[str, str]:
         found["cpu_expert_layers"] = str(stages[0].cpu_expert_layers)
     found["GPU back end"] = plan.device.gpu_backend or "–"
     is_unsized = plan.cache_basis == "left to engine"
-    found["KV cache"] = plan.cache_basis if is_unsized else format_bytes(stages[0].kv_cache_memory_bytes or 0)
+    cache_mib = (stages[0].kv_cache_memory_bytes or 0) / MIB  # Two runs' sizes are read side by side.
+    found["KV cache"] = plan.cache_basis if is_unsized else f"{cache_mib:,.0f} MiB"
     found["cores"] = " / ".join(format_cpus(engine.cpus) for engine in plan.engines)
     return {f"planned {key}": value for key, value in found.items()}

@@ -22,7 +22,9 @@ from edge_tuner.results.series import (
 from edge_tuner.results.stored import StoredRun
 from edge_tuner.schema.run.records import RequestRecord
 
-_COLUMNS, _MOST_DOTS = 800, 2000
+_COLUMNS = 800
+_MOST_DOTS = 2000
+_LEGEND_CHARS = 18  # Four entries share a row.
 
 
 class Trace(NamedTuple):
@@ -38,6 +40,7 @@ class Chart(NamedTuple):
     traces: Sequence[Trace]
     end: float | None = None  # of the time axis, which all of a run's charts share
     moments: Sequence[float] = ()  # at which something happened to an engine
+    top: float | None = None  # of the upright axis, where that has a natural end
 
 
 def run_charts(run: StoredRun) -> dict[str, Chart]:
@@ -139,6 +142,12 @@ def _marked(label: str, run: StoredRun) -> str:
     return f"{label} (simulated)" if run.info.simulated else label
 
 
+def _legend_of(side: Side) -> str:
+    """A name that has no room is left out whole, since its end may be what sets it apart."""
+    has_room = 0 < len(side.name) <= _LEGEND_CHARS
+    return _marked(f"{side.letter}: {side.name}" if has_room else side.letter, side.runs[0])
+
+
 def distribution_name(figure: str) -> str:
     return f"{figure.removesuffix('_ms').replace('_', '-')}-distribution"
 
@@ -147,13 +156,8 @@ def distribution_charts(sides: Sequence[Side]) -> dict[str, Chart]:
     charts = {}
     for name, across in distributions_of(sides).items():
         traces = [
-            Trace(
-                _marked(side.letter, side.runs[0]),
-                distribution(side.runs, name),
-                index,
-            )
-            for index, side in enumerate(sides)
+            Trace(_legend_of(side), distribution(side.runs, name), index) for index, side in enumerate(sides)
         ]
         if traces := [trace for trace in traces if len(trace.curve.x)]:
-            charts[distribution_name(name)] = Chart("Requests at or below (%)", across, traces)
+            charts[distribution_name(name)] = Chart("Requests at or below (%)", across, traces, top=100)
     return charts

@@ -63,7 +63,7 @@ def as_svg(chart: Chart) -> str:
     legend_rows = [traces[start:][:_LEGEND_COLUMNS] for start in range(0, len(traces), _LEGEND_COLUMNS)]
     height = _HEIGHT + _ROW_PX * (len(legend_rows) - 1)
     heights = np.concatenate([trace.curve.y for trace in traces])
-    top = _end_above(heights)
+    top = chart.top or _end_above(heights)
     y_ticks = ticks(top, 6, whole=bool((heights % 1 == 0).all()))
     left_px = 14 + _DIGIT_PX * max(map(len, y_ticks.values()))
     end = chart.end or _end_above(np.concatenate([trace.curve.x for trace in traces]))

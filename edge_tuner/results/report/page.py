@@ -7,6 +7,7 @@ from edge_tuner import __version__
 from edge_tuner.results import wording
 from edge_tuner.results.comparisons.compare import Comparison, Side
 from edge_tuner.results.comparisons.settings import settings_of, workload_title
+from edge_tuner.results.comparisons.shortening import without_folders
 from edge_tuner.results.report.charts import Chart, distribution_charts, run_charts
 from edge_tuner.results.report.drawing import as_svg
 from edge_tuner.results.stored import ListedRun, StoredRun
@@ -79,11 +80,12 @@ def _comparison(comparison: Comparison) -> _Markup:
 
 def _contents(runs: Sequence[StoredRun]) -> _Markup:
     """Returns a row for each run, whose name leads to its section."""
-    rows = []
-    for number, run in enumerate(runs):
-        name, *cells = wording.listing_row(ListedRun(run.folder, run.info))
-        rows.append([_Markup(f'<a href="#run-{number}">{html.escape(name)}</a>'), *cells])
-    return _tag("section", _tag("h2", "Runs"), _table(rows, wording.LISTING_HEADER))
+    header, listed = wording.listing([ListedRun(run.folder, run.info, run.label) for run in runs])
+    rows = [
+        [_Markup(f'<a href="#run-{number}">{html.escape(name)}</a>'), *cells]
+        for number, (name, *cells) in enumerate(listed)
+    ]
+    return _tag("section", _tag("h2", "Runs"), _table(rows, header))
 
 
 def _where_time_goes(run: StoredRun) -> list[_Markup]:
@@ -114,10 +116,11 @@ def _run(run: StoredRun, *, alone: bool) -> _Markup:
         charts |= distribution_charts([Side("completed", [run])])
     shown = [chart for name, chart in charts.items() if alone or name in _MAIN_CHARTS]
     timings = wording.timing_rows(info, summary)
-    settings = [(key, value) for key, value in settings_of(info).items() if value]
+    settings = [(key, *without_folders([value])) for key, value in settings_of(info).items() if value]
     return _tag(
         "section",
-        _tag("h2", f"{run.name}: {wording.placed_title(info)}"),
+        _tag("h2", f"{wording.run_heading(run.folder, run.label)}: {wording.placed_title(info)}"),
+        _tag("p", run.label.note, role="note") if run.label.note else "",
         _tag(
             "p", f"{run.started:%Y-%m-%d %H:%M}, {workload_title(info)}. {wording.outcomes(info, summary)}."
         ),

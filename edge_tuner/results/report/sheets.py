@@ -33,11 +33,14 @@ def _sheet(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
 def requests_csv(runs: Sequence[StoredRun]) -> str:
     """A run of several services has a row for each turn, and one for each request to a service."""
     has_services = any(run.services for run in runs)
+    has_names = any(run.label.name for run in runs)
     columns = _REQUEST_COLUMNS.split()
 
     def row(run: StoredRun, service: str, record: RequestRecord) -> list[object]:
-        cells = [run.name, run.info.simulated, *(getattr(record, column) for column in columns)]
-        return [*cells, service, record.id if record.steps else record.turn] if has_services else cells
+        cells = [run.folder.name, run.info.simulated, *(getattr(record, column) for column in columns)]
+        if has_services:
+            cells += [service, record.id if record.steps else record.turn]
+        return [*cells, run.label.name] if has_names else cells
 
     rows = (
         row(run, service, record)
@@ -45,7 +48,8 @@ def requests_csv(runs: Sequence[StoredRun]) -> str:
         for service, part in {"": run, **run.services}.items()
         for record in sorted(part.records, key=lambda record: record.id)
     )
-    return _sheet(["run", "simulated", *columns, *(("service", "turn") if has_services else ())], rows)
+    further = [*(("service", "turn") if has_services else ()), *(("name",) if has_names else ())]
+    return _sheet(["run", "simulated", *columns, *further], rows)
 
 
 def _flat(values: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
@@ -62,10 +66,10 @@ def _flat(values: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str,
 def runs_csv(runs: Sequence[StoredRun]) -> str:
     rows = [
         {
-            "run": run.name,
+            "run": run.folder.name,
             "setup": setup_title(run.info),
             "workload": workload_title(run.info),
-            **dict(_flat(run_json(run.info, run.summary, str(run.folder)))),
+            **dict(_flat(run_json(run.info, run.summary, str(run.folder), run.label))),
         }
         for run in runs
     ]

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from edge_tuner.deploy.folder import DEPLOYMENT_FILE, PLAN_FILE, SERVICES_FOLDER
-from edge_tuner.results.folder import REQUESTS_FILE, RUN_FILE, SAMPLES_FILE, WORKLOAD_FILE
+from edge_tuner.results.folder import RUN_FILE, is_run_file
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.project.project import Project
 from edge_tuner.storage.files.atomic import checking_targets
@@ -22,7 +22,6 @@ from edge_tuner.storage.places import bundled
 from edge_tuner.storage.projects import PROJECT_SUFFIXES
 from edge_tuner.storage.settings import settings_path
 from edge_tuner.storage.tunings import RECORD_FILE
-from edge_tuner.tasks.speak import AUDIO_FILE
 from edge_tuner.workloads.files import stored
 from edge_tuner.workloads.files.layouts import LAYOUTS, PROMPTS
 from edge_tuner.workloads.files.rows import rows_of
@@ -40,7 +39,6 @@ Content = Literal[
 ]
 
 _LONGEST_PARSED_CHARS = 64 * 1024
-_RUN_FILES = (REQUESTS_FILE, SAMPLES_FILE, WORKLOAD_FILE, AUDIO_FILE)
 _WEIGHTS_SUFFIXES = (".gguf", ".safetensors", ".onnx", ".onnx.json")
 _BESIDE_WEIGHTS = re.compile(r"config\.|token|vocab|merges|template|\.index\.|\.bin$|\.model$")
 _TOP_LEVEL_KEY = re.compile(r"""^["']?(\w[\w -]*)["']? *:(?:\s|$)""", re.MULTILINE)
@@ -99,7 +97,7 @@ def _has_beside(path: Path, *names: str) -> bool:
 
 
 def _belongs_to_run(path: Path) -> bool:
-    is_named_so = path.name in _RUN_FILES or path.name.startswith("engine-")
+    is_named_so = is_run_file(path.name) or path.name.startswith("engine-")
     return path.name in (RUN_FILE, RECORD_FILE) or (is_named_so and _has_beside(path, RUN_FILE))
 
 
