@@ -1,14 +1,19 @@
 import shutil
 import threading
+from pathlib import Path
 
 import pytest
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QDesktopServices, QPainter, QPicture
+from PySide6.QtTest import QTest
 
 from edge_tuner.app.runs import reports
+from edge_tuner.gui.dialogs.labelling import LabelDialog
 from edge_tuner.gui.dialogs.reporting import ReportProgress
+from edge_tuner.results.labels import RunLabel, read_label
 from edge_tuner.results.stored import open_run
 from tests.support.builders import write_trace
-from tests.support.runs import RELEASED, write_run
+from tests.support.runs import RELEASED, write_run, write_runs_of_two_files
 from tests.support.window import PATIENCE_MS, click, click_text, run_to_the_end, said
 
 OTHER = {"policy": "round_robin"}
@@ -140,3 +145,83 @@ def test_a_long_report_shows_its_progress_and_can_be_cancelled(qtbot, window, an
     may_read.set()
     qtbot.waitUntil(lambda: "r.html was not written" in said(window.notice_area))
     assert not (tmp_path / "r.html").exists()
+
+
+def name_it(window, name, note=""):
+    dialog = window.findChild(LabelDialog)
+    dialog.name.setText(name)
+    dialog.note.setPlainText(note)
+    click_text(dialog, "Save")
+    return dialog
+
+
+def test_a_run_is_named_and_annotated(qtbot, window, page, home):
+    write_run(home / "runs", 0, [5])
+    newest = write_run(home / "runs", 1, [6], values=OTHER).folder
+    show(qtbot, window, 2)
+    click_text(page, "Name and note…")
+    assert "at most 80 characters" in said(name_it(window, "n" * 81).notice_area)
+    name_it(window, "<b>R&D", "Fan <i>on")
+    qtbot.waitUntil(lambda: page.other.currentText() == "B, 1 run: <b>R&D · policy Round robin")
+    item = page.runs.list.item(0)
+    assert (item.text().splitlines()[0], item.text().splitlines()[-1]) == ("<b>R&D", "Fan <i>on")
+    assert "Fan &lt;i&gt;on" in item.toolTip()
+    assert read_label(newest) == RunLabel("<b>R&D", "Fan <i>on")
+
+
+def test_a_run_is_deleted_after_a_question_and_leaves_the_comparison(qtbot, window, page, answers, home):
+    folders = [write_run(home / "runs", minute, [5]).folder for minute in range(3)]
+    show(qtbot, window, 3)
+    page.runs.list.setCurrentRow(1)
+    answers.extend([None, "Delete"])
+    click_text(page, "Delete…")
+    assert folders[1].exists()
+    page.runs.list.setFocus()
+    QTest.keyClick(page.runs.list, Qt.Key.Key_Delete)
+    assert [folder.exists() for folder in folders] == [True, False, True]
+    assert (page.runs.ticked, page.comparison, page.runs.list.currentRow()) == ([folders[2]], None, 1)
+
+
+def test_the_run_that_is_going_on_cannot_be_deleted(qtbot, window, page, home):
+    window.document.edit(engines=1, requests=999, rate=5.0, output_tokens=2)
+    click(window.top_bar.run)
+    qtbot.waitUntil(lambda: bool(window.runner.live and window.runner.live.replay), timeout=PATIENCE_MS)
+    show(qtbot, window, 1)
+    click_text(page, "Delete…")
+    assert "still going on" in said(window.notice_area)
+
+
+def test_labels_keep_the_part_that_differs_and_show_no_folder(qtbot, window, page, home):
+    window.resize(1280, 720)
+    write_runs_of_two_files(home / "runs")
+    show(qtbot, window, 2)
+    for editor, end in ((page.baseline, "F16.gguf"), (page.other, "Q8_0.gguf")):
+        assert editor.currentText().endswith(end)
+        assert editor.fontMetrics().horizontalAdvance(editor.currentText()) < editor.width() - 30
+    assert "/" not in "".join(cells(page.view.settings)["model"])
+    view = page.runs.list
+    setup, _ = view.itemDelegate().lines_of(view.model().index(0, 0))[1]
+    assert (setup.text().endswith("Q8_0"), setup.lineCount() > 1) == (True, True)
+    assert setup.boundingRect().width() < view.viewport().width()
+
+
+def test_the_percent_axis_ends_at_100(qtbot, window, page, home):
+    window.resize(1280, 1400)
+    for minute in range(2):
+        write_run(home / "runs", minute, [5, 6])
+    show(qtbot, window, 2)
+    with QPainter(picture := QPicture()) as painter:
+        *_, texts = page.view.chart.plot.getAxis("left").generateDrawSpecs(painter)
+    del picture
+    assert [text for *_, text in texts] == ["0%", "25%", "50%", "75%", "100%"]
+
+
+def test_a_written_report_can_be_opened(qtbot, window, answers, tmp_path, monkeypatch):
+    opened = []
+    monkeypatch.setattr(QDesktopServices, "openUrl", lambda url: opened.append(Path(url.toLocalFile())))
+    answers.append(tmp_path / "a #1.csv")
+    window.stored.report([RELEASED], "requests.csv")
+    qtbot.waitUntil(lambda: "Wrote" in said(window.notice_area), timeout=PATIENCE_MS)
+    click_text(window.notice_area, "Open")
+    assert opened == [tmp_path / "a #1.csv"]
+    assert "no program that opens" in said(window.notice_area)

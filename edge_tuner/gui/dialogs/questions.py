@@ -9,6 +9,8 @@ from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 from edge_tuner.app.faults.alerts import has_terminal
 from edge_tuner.storage.window_state import last_folder, note_folder
 
+DELETE = "Delete"  # an answer that Return alone does not give
+
 _SIMILAR_SUFFIXES = ((".yaml", ".yml", ".json", ".sh"), (".png", ".svg"))
 _WRITING = "Writing: "  # nothing is offered for saving among the models and traces that were read
 
@@ -88,6 +90,8 @@ def ask(parent: QWidget, question: str, *answers: str) -> str | None:
     )
     box.setTextFormat(Qt.TextFormat.PlainText)
     buttons = {box.addButton(answer, QMessageBox.ButtonRole.AcceptRole): answer for answer in answers}
+    if DELETE in answers:
+        box.setDefaultButton(QMessageBox.StandardButton.Cancel)
     box.exec()
     box.deleteLater()
     return next((answer for pressed, answer in buttons.items() if pressed is box.clickedButton()), None)

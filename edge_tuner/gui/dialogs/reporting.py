@@ -5,14 +5,32 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from PySide6.QtCore import QUrl
+from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QProgressBar, QProgressDialog, QWidget
 
 from edge_tuner.gui.state.background import Background
-from edge_tuner.gui.widgets.notices import Notice
+from edge_tuner.gui.widgets.notices import Notice, NoticeAction
 from edge_tuner.schema.errors import EdgeTunerError
 
 _DELAY_MS = 400  # a quicker report shows no dialog
 _STEPS = 1000
+
+
+def written_notice(target: Path, notify: Callable[[Notice], object]) -> Notice:
+    """Returns the news of a report, with buttons that hand it or its folder to the system."""
+
+    def open_path(path: Path) -> None:
+        if not path.exists():
+            notify(Notice("bad", f"{path} is no longer there."))
+        elif not QDesktopServices.openUrl(QUrl.fromLocalFile(path.absolute())):
+            notify(Notice("caution", f"This system has no program that opens {path}."))
+
+    actions = [
+        NoticeAction("Open", partial(open_path, target)),
+        NoticeAction("Show its folder", partial(open_path, target.parent)),
+    ]
+    return Notice("good", f"Wrote {target}", actions)
 
 
 class ReportProgress(QProgressDialog):
@@ -46,7 +64,7 @@ class ReportProgress(QProgressDialog):
         self._background.start(
             "report",
             partial(self._write, folders, chart),
-            lambda _: self._end(Notice("good", f"Wrote {target}")),
+            lambda _: self._end(written_notice(target, notify)),
             lambda problem: self._end(Notice("plain" if self._cancelled.is_set() else "bad", problem)),
         )
 

@@ -9,22 +9,25 @@ from PySide6.QtWidgets import QWidget
 
 from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.project.user_files.protection import protecting
+from edge_tuner.app.runs.housekeeping import delete_run, deletion_outcome, deletion_question
 from edge_tuner.app.runs.live import LiveRun
 from edge_tuner.app.runs.repeats import ModelElsewhereError, restored, restored_in_turn
 from edge_tuner.gui.dialogs import questions
+from edge_tuner.gui.dialogs.labelling import LabelDialog
 from edge_tuner.gui.dialogs.reporting import ReportProgress
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.state.runner import Runner
 from edge_tuner.gui.widgets.notices import Notice, NoticeAction
 from edge_tuner.results.comparisons.noise import LEAST_PAIRS
 from edge_tuner.results.folder import WORKLOAD_FILE
+from edge_tuner.results.labels import label_or_problem
 from edge_tuner.results.stored import open_run, read_listed_run
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.storage.files.atomic import write_files
 
 
 class StoredRuns(QObject):
-    """Opens, restores, repeats and reports stored runs.
+    """Opens, names, restores, repeats, reports and deletes stored runs.
 
     The main window makes it for the Run and Compare pages, and acts on its signals.
     """
@@ -32,6 +35,8 @@ class StoredRuns(QObject):
     opened = Signal(object)  # a run to show
     run_wanted = Signal()  # of the project as it now is
     notified = Signal(object)  # a notice for the window to show
+    labelled = Signal(object)  # the folder of a run whose name or note may have changed
+    deleted = Signal(object)  # the folder that a run was in
 
     def __init__(self, document: ProjectDocument, runner: Runner, parent: QWidget) -> None:
         super().__init__(parent)
@@ -42,8 +47,30 @@ class StoredRuns(QObject):
     def open(self, folder: Path) -> None:
         self._document.read(folder.name, lambda: LiveRun.of_stored(open_run(folder)), self.opened.emit)
 
+    def edit_label(self, folder: Path) -> None:
+        label, problem = label_or_problem(folder)
+        if problem:
+            self.notified.emit(Notice("bad", problem))
+            return
+        dialog = LabelDialog(self._window, folder, label)
+        dialog.accepted.connect(partial(self.labelled.emit, folder))
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()
+
+    def delete(self, folder: Path) -> None:
+        try:
+            if not questions.ask(self._window, deletion_question(folder), questions.DELETE):
+                return
+            kept = delete_run(folder)
+        except EdgeTunerError as error:
+            self.notified.emit(Notice("bad", str(error)))
+            return
+        self.deleted.emit(folder)
+        self.notified.emit(Notice("caution" if kept else "good", deletion_outcome(folder, kept)))
+
     def restore(self, folder: Path) -> None:
-        done = Notice("good", f"The project now has the settings of {folder.name}. Undo brings back its own.")
+        name = label_or_problem(folder)[0].name or folder.name
+        done = Notice("good", f"The project now has the settings of {name}. Undo brings back its own.")
         self._restore(folder, partial(self.notified.emit, done))
 
     def run_again(self, folder: Path) -> None:

@@ -14,6 +14,20 @@ from edge_tuner.results.series import distribution
 from edge_tuner.schema.run.records import PIPELINE
 
 _MOST_ROWS = 11  # More would leave the chart no room in a small window.
+_MARGIN_PX = 9  # for the labels at the two ends of the axis
+
+
+class _ShareChart(ChartWidget):
+    """Its upright axis runs from 0 to 100%, whatever is drawn."""
+
+    def __init__(self, title: QWidget) -> None:
+        super().__init__(title, suffix="")
+        self.plot.getAxis("left").setTicks([[(share, f"{share}%") for share in range(0, 101, 25)]])
+        self.plot.setMouseEnabled(x=False)
+
+    def fit_height(self) -> None:
+        margin = 100 * _MARGIN_PX / max(40, self.plot.getViewBox().height())
+        self.plot.setYRange(-margin, 100 + margin, padding=0)
 
 
 class ContrastView(QWidget):
@@ -27,8 +41,7 @@ class ContrastView(QWidget):
         self.choice = ChoiceEditor({}, lambda _: self._draw(), "title")
         self.choice.setAccessibleName("Distribution shown")
         set_tip(self.choice, "Which figure's distribution is drawn. Further left is faster.")
-        self.chart = ChartWidget(self.choice, suffix="", least_top=90)
-        self.chart.plot.setMouseEnabled(x=False)
+        self.chart = _ShareChart(self.choice)
         self.chart.restyle()
         self._comparison: Comparison | None = None
         figures = Card()
@@ -69,7 +82,7 @@ class ContrastView(QWidget):
         drawn = [name for name in titles if len(distribution(runs, name).x)] or ["ttfb_ms"]
         of_turns = DISTRIBUTIONS if all(run.info.task == PIPELINE for run in runs) else ()
         self.choice.set_choices(
-            {name: f"{'Turns' if name in of_turns else 'Requests'} (%) by {titles[name]}" for name in drawn}
+            {name: f"{'Turns' if name in of_turns else 'Requests'} by {titles[name]}" for name in drawn}
         )
         self._draw()
 

@@ -2,11 +2,15 @@
 
 from pathlib import Path
 
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QSizePolicy
+
 from edge_tuner.gui.pages.compare.contrast import ContrastView
 from edge_tuner.gui.pages.compare.run_list import RunList
 from edge_tuner.gui.pages.page import Page, PageContext
 from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.widgets.building_blocks import GAP, button, column, label, row, set_tip
+from edge_tuner.gui.widgets.disabling import enable_unless
 from edge_tuner.gui.widgets.editors import ChoiceEditor
 from edge_tuner.gui.widgets.notices import Notice, NoticeArea
 from edge_tuner.gui.widgets.stored_run_buttons import ReportButton
@@ -17,6 +21,8 @@ from edge_tuner.results.stored import open_run
 from edge_tuner.results.wording import side_title
 
 _TOPIC = "comparing"
+_COMPARING = "The runs are being compared."
+_TWO_MACHINES = "These two ran on different machines. Run each of them again on its own."
 _INVITATION = "Tick two or more runs to compare them. Run once, change a setting, and run again."
 
 
@@ -40,7 +46,8 @@ class ComparePage(Page):
         self.other = ChoiceEditor({}, lambda _: self._show_contrast())
         for editor, name in ((self.baseline, "Baseline"), (self.other, "Compared with it")):
             editor.setAccessibleName(name)
-            editor.setMinimumSize(120, 26)
+            editor.setMinimumSize(120, 28)
+            editor.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
             set_tip(editor, f"{name}. Runs with the same settings count as one set-up.")
         self.repeat = button(
             "Repeat in turn",
@@ -50,7 +57,18 @@ class ComparePage(Page):
         self.report = ReportButton(stored, self._folders, self._chart_titles)
         words = label("Baseline", "muted"), label("against", "muted")
         self._heading = words[0], self.baseline, words[1], self.other, self.repeat, self.report
-        results = column(row(*self._heading[:4], None, *self._heading[4:]), self.notice_area, self.view, None)
+        sides = row(*self._heading[:4], spacing=8)
+        conclusion = row(self.notice_area, self.repeat, self.report, spacing=8)
+        for stretched, layout in (
+            (self.baseline, sides),
+            (self.other, sides),
+            (self.notice_area, conclusion),
+        ):
+            layout.setStretchFactor(stretched, 1)
+        for action in (self.repeat, self.report):
+            action.setFixedHeight(34)
+            conclusion.setAlignment(action, Qt.AlignmentFlag.AlignTop)
+        results = column(sides, conclusion, self.view, None)
         results.setStretch(2, 1000)
         self.setLayout(row(self.runs, results, spacing=GAP))
         self.runs.ticks_changed.connect(self._compare)
@@ -98,7 +116,7 @@ class ComparePage(Page):
         if folders != self._compared:
             self.notice_area.show_notices([Notice("plain", "Comparing…")])
             for widget in (self.repeat, self.report, self.view):
-                widget.setEnabled(False)
+                enable_unless(widget, _COMPARING)
         self._compared = folders
         self._background.start(
             _TOPIC,
@@ -113,7 +131,7 @@ class ComparePage(Page):
         self.baseline.set_choices({str(side.runs[0].folder): side_title(side) for side in sides})
         self.baseline.show_value(str(sides[0].runs[0].folder))
         self.other.set_choices({side.letter: side_title(side) for side in sides[1:]})
-        self.runs.show_letters({run.folder: side.letter for side in sides for run in side.runs})
+        self.runs.show_sides({run.folder: place for place, side in enumerate(sides) for run in side.runs})
         self._show_contrast()
 
     def _show_contrast(self) -> None:
@@ -123,13 +141,14 @@ class ComparePage(Page):
             self.notice_area.show_notices([Notice("plain", contrast.conclusion), *flags])
             for widget in (*self._heading, self.view):
                 widget.show()
-                widget.setEnabled(True)
-            self.repeat.setVisible(contrast.side.machine == self.comparison.baseline.machine)
+                enable_unless(widget, "")
+            is_one_machine = contrast.side.machine == self.comparison.baseline.machine
+            enable_unless(self.repeat, "" if is_one_machine else _TWO_MACHINES)
             self.view.show_contrast(self.comparison, contrast)
 
     def _show_notice(self, notice: Notice) -> None:
         self.comparison = None
-        self.runs.show_letters({})
+        self.runs.show_sides({})
         self.notice_area.show_notices([notice])
         for widget in (*self._heading, self.view):
             widget.hide()
