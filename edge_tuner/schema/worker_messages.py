@@ -323,12 +323,15 @@ class Released(Struct, frozen=True, tag=True):
 
 
 class Replied(Struct, frozen=True, kw_only=True, tag=True):
-    """One prompt's reply so far. Its text holds only whole characters."""
+    """One prompt's reply so far. Its text holds only whole characters, and any reasoning in <think> tags."""
 
     index: int
     record: RequestRecord
     text: str
     wav: bytes
+    model: str = ""  # the name of the model that answers
+    left_out: int = 0  # how many of a chat's oldest exchanges the context had no room for
+    context_tokens: int | None = None  # None where the engine does not say
 
 
 class TurnReplied(Struct, frozen=True, kw_only=True, tag=True):
@@ -336,6 +339,7 @@ class TurnReplied(Struct, frozen=True, kw_only=True, tag=True):
 
     record: RequestRecord
     wav: bytes = b""  # the whole spoken answer, once the turn has ended
+    left_out: int = 0  # how many of the oldest exchanges the language model's context had no room for
 
 
 class AskEnded(Struct, frozen=True, kw_only=True, tag=True):

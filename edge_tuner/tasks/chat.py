@@ -61,6 +61,7 @@ class Chat(Task):
     sections = ("playground",)
     forces_length = True
     shares_prefixes = True
+    continues_chats = True
 
     def shape(self, source: Workload, load: Load) -> Workload:
         return reshape(replace(source, recordings={}), load)

@@ -76,6 +76,7 @@ class Task(ABC):
     )  # the fields of `Load` that have no effect
     forces_length: ClassVar[bool] = False  # whether a request says how long its reply must be
     shares_prefixes: ClassVar[bool] = False  # whether its prompts can be served from a prefix cache
+    continues_chats: ClassVar[bool] = False  # whether a message is sent with a system prompt and a history
     takes_audio: ClassVar[bool] = False
     replies_with_audio: ClassVar[bool] = False
 

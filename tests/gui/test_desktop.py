@@ -169,8 +169,8 @@ def test_every_control_has_an_accessible_name(qtbot, window):
     run_to_the_end(qtbot, window)
     for title in PAGES:
         window.go_to(title)
-    window.playground_page.text.setPlainText("Hello")
-    window.playground_page.send.click()
+    window.playground_page.view.composer.text.setPlainText("Hello")
+    window.playground_page.view.composer.send.click()
     ServeDialog(window, window.document)
     AttachDialog(window, window.document)
     ProfileDialog(window, window.document.setup.host.device)

@@ -74,10 +74,10 @@ def test_every_page_works_on_the_device_and_then_with_the_device_off(qtbot, far,
     far.stored.restore(list_runs()[0][0].folder)
     wait(qtbot, lambda: "now has the settings" in said(far.notice_area))
     far.go_to("Playground")
-    far.playground_page.text.setPlainText("Hello")
+    far.playground_page.view.composer.text.setPlainText("Hello")
     with qtbot.waitSignal(far.runner.answered):
-        click(far.playground_page.send)
-    assert "token" in far.playground_page.cards[0].text.toPlainText()
+        click(far.playground_page.view.composer.send)
+    assert "token" in far.playground_page.view.transcript.turns[0].answer.toPlainText()
     answers.append(tmp_path / "far.edgetuner")
     far.files.save()
 

@@ -59,12 +59,12 @@ def test_a_recording_from_here_gets_its_answer_there_and_the_gateway_is_forwarde
 ):
     window = far_assistant
     window.go_to("Playground")
-    talk = window.playground_page.conversation
+    talk = window.playground_page.view
     answers.append(write_tone(tmp_path / "take.wav"))
     with qtbot.waitSignal(window.runner.answered, timeout=PATIENCE_MS):
-        click(talk.picker.choose)
-    (card,) = talk.cards
-    assert (card.said.text(), card.play.wav[:4]) == ("turn on the lights", b"RIFF")
+        click(talk.composer.picker)
+    (turn,) = talk.transcript.turns
+    assert (turn.said.text.toPlainText(), turn.audio.wav[:4]) == ("turn on the lights", b"RIFF")
 
     window.go_to("Run")
     click(window.run_page.session.serve)

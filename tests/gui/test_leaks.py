@@ -104,8 +104,9 @@ def test_a_run_and_a_prompt_leave_nothing(qtbot, window):
     def run_and_ask():
         run_to_the_end(qtbot, window)
         window.go_to("Playground")
-        window.playground_page.text.setPlainText("Hello")
+        window.playground_page.view.composer.text.setPlainText("Hello")
         with qtbot.waitSignal(window.runner.answered, timeout=PATIENCE_MS):
-            click(window.playground_page.send)
+            click(window.playground_page.view.composer.send)
+        click(window.playground_page.view.composer.new_chat)
 
     assert_repeating_leaves_nothing(window, run_and_ask)

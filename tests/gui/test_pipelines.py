@@ -3,15 +3,13 @@
 import os
 
 import pytest
-from PySide6.QtCore import Qt
-from PySide6.QtTest import QTest
 
 from edge_tuner.gui.shell.theme import colors
 from edge_tuner.gui.state import player
 from edge_tuner.results.stored import read_listed_run
 from tests.support.audio import write_recordings, write_tone
 from tests.support.pipelines import scripted_assistant
-from tests.support.window import PATIENCE_MS, click, click_text, run_to_the_end, said, select, type_into
+from tests.support.window import PATIENCE_MS, click, click_text, run_to_the_end, said, say, select, type_into
 
 TASKS = {"stt": "transcribe", "llm": "chat", "tts": "speak"}
 
@@ -98,8 +96,8 @@ def test_failed_turns_name_their_cause_and_stored_runs_are_compared_opened_and_r
     compare = window.compare_page
     qtbot.waitUntil(lambda: compare.comparison is not None, timeout=PATIENCE_MS)
     assert compare.view.figures.item(0, 0).text() == "Voice to voice p50"
-    assert compare.view.choice.currentText() == "Turns (%) by Voice to voice (ms)"
-    select(compare.view.choice, "Requests (%) by llm: TTFB (ms)")
+    assert compare.view.choice.currentText() == "Turns by Voice to voice (ms)"
+    select(compare.view.choice, "Requests by llm: TTFB (ms)")
     assert [curve.y.max(initial=0) for curve in compare.view.chart.curves] == [100, 0]
     servers.stt.transcript = "turn on the lights"  # A run in which every turn fails would end the repeats.
     compare.runs.list.setCurrentRow(1)
@@ -133,14 +131,6 @@ def test_one_model_shows_nothing_of_services(open_app):
         assert (page.tabs.isVisible(), page.assistant.isVisible()) == (False, False)
 
 
-def say(qtbot, window, text):
-    talk = window.playground_page.conversation
-    QTest.keyClicks(talk.text, text)
-    with qtbot.waitSignal(window.runner.answered, timeout=PATIENCE_MS):
-        QTest.keyClick(talk.text, Qt.Key.Key_Return)
-    return talk.cards[-1]
-
-
 def test_a_conversation_keeps_its_history_and_a_service_can_be_tried_alone(
     qtbot, window, servers, answers, tmp_path
 ):
@@ -151,45 +141,50 @@ def test_a_conversation_keeps_its_history_and_a_service_can_be_tried_alone(
     page = window.playground_page
     answers.append(write_tone(tmp_path / "take.wav"))
     with qtbot.waitSignal(window.runner.answered, timeout=PATIENCE_MS):
-        click(page.conversation.picker.choose)
-    (card,) = page.conversation.cards
-    assert (card.said.text(), card.answer.text()) == ("turn on the lights", "It is **done**. Anything else?")
-    assert all(part in card.parts.text() for part in ("transcript", "first token", "first audio"))
+        click(page.view.composer.picker)
+    (turn,) = page.view.transcript.turns
+    exchange = ["turn on the lights", "It is **done**. Anything else?"]
+    assert [turn.said.text.toPlainText(), turn.answer.toPlainText()] == exchange
+    assert all(part in turn.parts.text() for part in ("transcript", "first token", "first audio"))
     say(qtbot, window, "And the fan?")
-    assert sent()[1:] == [card.said.text(), card.answer.text(), "And the fan?"]
-    click(page.conversation.forget)
+    assert sent()[1:] == [*exchange, "And the fan?"]
+    click_text(page, "New chat")
     say(qtbot, window, "Hello")
     assert sent()[1:] == ["Hello"]
 
     click_text(page.tabs, "tts")
-    page.text.setPlainText("Only this.")
-    with qtbot.waitSignal(window.runner.answered, timeout=PATIENCE_MS):
-        click(page.send)
-    assert (servers.tts.data_of("synthesize")[-1]["text"], page.cards[0].play.isVisible()) == (
-        "Only this.",
-        True,
-    )
+    spoken = say(qtbot, window, "Only this.")
+    assert (servers.tts.data_of("synthesize")[-1]["text"], spoken.audio.isVisible()) == ("Only this.", True)
+    click_text(page.tabs, "Pipeline")
+    assert [exchange.said for exchange in page.view.exchanges] == ["Hello"]
+
+
+def test_a_conversation_that_outgrows_the_context_says_so(qtbot, window, servers):
+    window.go_to("Playground")
+    first, second = (say(qtbot, window, word * 150) for word in ("one ", "two "))
+    assert len(servers.llm.bodies[-1]["messages"]) == 2
+    assert (first.caution.text(), "no longer sees the first exchange" in second.caution.text()) == ("", True)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows plays sound without another program.")
 def test_play_takes_the_first_player_that_works_and_says_why_none_did(qtbot, window, monkeypatch, tmp_path):
     def press(*players):
         monkeypatch.setattr(player, "PLAYERS", players)
-        click(card.play)
+        click(audio.play)
 
     window.go_to("Playground")
-    notices = window.playground_page.conversation.notice_area
-    card = say(qtbot, window, "Hello")
+    notices = window.playground_page.view.notice_area
+    audio = say(qtbot, window, "Hello").audio
     heard = tmp_path / "heard.wav"
-    failing = ("sh", "-c", "echo no sound card >&2; exit 1")
+    failing = ("sh", "-c", "echo no sound audio >&2; exit 1")
     press(("absent-player",), failing, ("sh", "-c", 'cp "$1" "$0"', str(heard)))
-    qtbot.waitUntil(lambda: card.play.text() == "Play")
-    assert (heard.read_bytes(), said(notices)) == (card.play.wav, "")
+    qtbot.waitUntil(lambda: audio.play.text() == "Play")
+    assert (heard.read_bytes(), said(notices)) == (audio.wav, "")
     press(("tail", "-f"))
-    assert card.play.text() == "Stop"
-    click(card.play)
-    assert (card.play.text(), said(notices)) == ("Play", "")
+    assert audio.play.text() == "Stop"
+    click(audio.play)
+    assert (audio.play.text(), said(notices)) == ("Play", "")
     press(failing)
-    qtbot.waitUntil(lambda: "cannot be played here (sh: no sound card)" in said(notices))
+    qtbot.waitUntil(lambda: "cannot be played here (sh: no sound audio)" in said(notices))
     press()
     assert "No audio player was found" in said(notices)

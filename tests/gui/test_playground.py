@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import subprocess
 import sys
 import wave
@@ -10,6 +11,8 @@ from urllib.request import Request, urlopen
 import psutil
 import pytest
 from msgspec.structs import replace
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
 
 from edge_tuner.app.project.consent import Consent
 from edge_tuner.gui.dialogs.serving import ServeDialog
@@ -17,8 +20,18 @@ from edge_tuner.results.stored import open_run
 from edge_tuner.workloads.files.reader import read_workload
 from tests.support.builders import SPEECH
 from tests.support.processes import alive, descendants, json_lines, named, wait_for
-from tests.support.servers import DONE
-from tests.support.window import PATIENCE_MS, click, click_text, run_to_the_end, said, select, type_into
+from tests.support.servers import DONE, WORD, event, prompt_of
+from tests.support.window import (
+    PATIENCE_MS,
+    click,
+    click_text,
+    enter,
+    run_to_the_end,
+    said,
+    say,
+    select,
+    type_into,
+)
 
 
 @pytest.fixture
@@ -36,28 +49,133 @@ def attached(window, server):
 
 
 def press(qtbot, window, button, text):
-    window.playground_page.text.setPlainText(text)
+    window.playground_page.view.composer.text.setPlainText(text)
     with qtbot.waitSignal(window.runner.answered, timeout=PATIENCE_MS):
         click(button)
 
 
-def test_a_batch_starts_the_engines_and_each_reply_says_how_it_was_served(qtbot, window, page):
-    select(page.mode, "A batch, one a line")
-    press(qtbot, window, page.send, "One\n\nTwo words\n")
-    assert [card.text.toPlainText() for card in page.cards] == [" token" * 4] * 2
-    assert [card.facts.text()[:16] for card in page.cards] == ["engine 0 · TTFB ", "engine 1 · TTFB "]
-    assert (
-        page.cards[0].facts.text().endswith("tok/s · 4 tokens"),
-        "simulated" in said(page.notice_area),
-    ) == (
-        True,
-        True,
-    )
-    press(qtbot, window, page.count, "One\nTwo words")
-    assert (page.counted.text(), window.runner.live) == ("3 tokens (1, 2)", None)
+def sent(server):
+    return [(message["role"], message["content"]) for message in server.bodies[-1]["messages"]]
 
 
-def test_sampling_settings_and_a_conversation_reach_the_engine(qtbot, window, page, attached):
+def in_capitals(handler, body):
+    """Thinks, and then answers with the last message in capitals."""
+    deltas = {"reasoning_content": "hm"}, {"content": body["messages"][-1]["content"].upper()}
+    usage = event({"choices": [], "usage": {"prompt_tokens": 30, "completion_tokens": 2}})
+    handler.reply(200, b"".join(event({"choices": [{"delta": delta}]}) for delta in deltas) + usage + DONE)
+
+
+def test_a_chat_keeps_its_replies_and_sends_them_as_history(qtbot, window, page, attached):
+    attached.script = in_capitals
+    assert page.view.transcript.invitation.isVisible()
+    first = say(qtbot, window, "<b>one")
+    page.system_prompt.setPlainText("Be brief.")
+    say(qtbot, window, "user: two")
+    assert sent(attached) == [
+        ("system", "Be brief."),
+        ("user", "<b>one"),
+        ("assistant", "<B>ONE"),
+        ("user", "user: two"),
+    ]
+    window.go_to("Plan")
+    window.go_to("Playground")
+    shown = [
+        text.toPlainText() for text in (first.said.text, first.thoughts, first.answer) if text.isVisible()
+    ]
+    assert shown == ["<b>one", "hm", "<B>ONE"]
+    assert re.fullmatch(r"TTFB .* ms( · .* tok/s)? · 2 tokens · engine 0 · scripted", first.facts.text())
+    assert page.view.composer.status.text() == "Context: 32 of 512 tokens"
+    click_text(page, "New chat")
+    say(qtbot, window, "three")
+    assert (sent(attached)[1:], len(page.view.transcript.turns)) == ([("user", "three")], 1)
+
+
+def test_a_reply_says_its_pace_and_that_it_met_the_limit(qtbot, window, page):
+    turn = say(qtbot, window, "Hello")
+    assert re.match(r"TTFB .* ms · [\d.,]+ tok/s · 4 tokens", turn.facts.text())
+    assert "Cut off at 4 tokens" in turn.caution.text()
+    assert "simulated" in said(page.view.notice_area)
+
+
+def test_shift_and_return_begin_a_line_and_an_empty_message_is_not_sent(qtbot, window, page, attached):
+    text = page.view.composer.text
+    QTest.keyClick(text, Qt.Key.Key_Return)
+    assert (page.view.transcript.turns, said(page.view.notice_area)) == ([], "Type a message first.")
+    QTest.keyClicks(text, "a")
+    QTest.keyClick(text, Qt.Key.Key_Return, Qt.KeyboardModifier.ShiftModifier)
+    say(qtbot, window, "b")
+    assert (sent(attached), text.toPlainText()) == ([("user", "a\nb")], "")
+
+
+def test_a_reply_streams_and_what_had_come_when_it_was_stopped_stays(qtbot, window, page, attached):
+    attached.script = lambda handler, _: (handler.reply(200, WORD), attached.closing.wait())
+    composer = page.view.composer
+    enter(composer.text, "Go")
+    (turn,) = page.view.transcript.turns
+    qtbot.waitUntil(lambda: turn.answer.toPlainText() == "word", timeout=PATIENCE_MS)
+    enter(composer.text, "More")
+    assert (composer.send.text(), composer.text.toPlainText()) == ("Stop", "More")
+    with qtbot.waitSignal(window.runner.answered, timeout=PATIENCE_MS):
+        QTest.keyClick(composer.text, Qt.Key.Key_Escape)
+    assert ("stopped" in turn.facts.text(), turn.problem.isVisible()) == (True, False)
+    attached.script = attached.stream
+    say(qtbot, window, "")
+    assert [content for _, content in sent(attached)] == ["Go", "word", "More"]
+
+
+def test_a_failed_turn_is_no_part_of_the_history(qtbot, window, page, attached):
+    attached.script = lambda handler, _: handler.reply(400, {"error": "no"})
+    assert say(qtbot, window, "one").problem.text() == "HTTP 400: no"
+    attached.script = attached.stream
+    say(qtbot, window, "two")
+    assert sent(attached) == [("user", "two")]
+
+
+def test_a_chat_that_outgrows_the_context_says_what_the_model_no_longer_sees(qtbot, window, page, attached):
+    attached.script = in_capitals
+    attached.count_tokens = lambda body: len(prompt_of(body))
+    turns = [say(qtbot, window, letter * 110) for letter in "abc"]
+    assert [content[0] for _, content in sent(attached)] == ["b", "B", "c"]
+    assert [turn.caution.isVisible() for turn in turns] == [False, False, True]
+    assert "context of 512 tokens, so the model no longer sees the first exchange" in turns[2].caution.text()
+    press(qtbot, window, page.view.composer.send, "d" * 600)
+    assert "600 tokens, and the context holds 512" in said(page.view.notice_area)
+    assert page.view.composer.text.toPlainText() == "d" * 600
+
+
+def test_the_transcript_follows_its_end_unless_it_was_scrolled_back(qtbot, window, page, attached):
+    attached.script = in_capitals
+    bar = page.view.transcript.bar
+    width = window.width()
+    page.view.composer.text.setPlainText("line\n" * 40 + "x" * 400)
+    turn = say(qtbot, window, "")
+    qtbot.waitUntil(lambda: bar.value() == bar.maximum() > 0)
+    assert (window.width(), turn.answer.horizontalScrollBar().maximum()) == (width, 0)
+    bar.setValue(10)
+    end = bar.maximum()
+    turn.answer.show_text("line\n" * 80)
+    qtbot.waitUntil(lambda: bar.maximum() > end)
+    assert bar.value() == 10
+
+
+def test_a_new_project_begins_with_no_chat(qtbot, window, page):
+    say(qtbot, window, "Hello")
+    with qtbot.waitSignal(window.document.replaced, timeout=PATIENCE_MS):
+        window.document.new()
+    assert page.view.transcript.turns == []
+
+
+def test_a_batch_is_kept_too_but_is_no_part_of_the_history(qtbot, window, page):
+    view = page.view
+    select(view.mode, "A batch, side by side")
+    press(qtbot, window, view.composer.send, "One\n\nTwo words\n")
+    (batch,) = view.transcript.turns
+    assert [turn.answer.toPlainText() for turn in batch.turns] == ["token token token token"] * 2
+    assert [turn.facts.text()[-8:] for turn in batch.turns] == ["engine 0", "engine 1"]
+    assert (view.exchanges, window.runner.live) == ([], None)
+
+
+def test_sampling_settings_reach_the_engine_and_the_count_is_of_the_whole_chat(qtbot, window, page, attached):
     attached.count_tokens = lambda body: 10 * len(body.get("messages", ""))
     values = {
         "temperature": 0,
@@ -70,15 +188,10 @@ def test_sampling_settings_and_a_conversation_reach_the_engine(qtbot, window, pa
     }
     for key, value in values.items():
         type_into(page.form.rows[key], value)
-    select(page.mode, "A conversation")
-    press(qtbot, window, page.count, text := "System: Be brief.\nuser: Two\nlines")
-    assert page.counted.text() == "20 tokens"
-    press(qtbot, window, page.send, text)
+    say(qtbot, window, "One")
     assert attached.bodies[0].items() >= values.items()
-    assert attached.bodies[0]["messages"] == [
-        {"role": "system", "content": "Be brief."},
-        {"role": "user", "content": "Two\nlines"},
-    ]
+    press(qtbot, window, page.view.count, "Two")
+    assert page.view.composer.status.text() == "30 tokens to send"
 
 
 def test_a_split_character_appears_whole_and_one_failure_leaves_the_others(qtbot, window, page, attached):
@@ -92,51 +205,53 @@ def test_a_split_character_appears_whole_and_one_failure_leaves_the_others(qtbot
         return handler.wfile.write(b'data: {"choices": [{"text": "\\ude42"}]}\n\n' + DONE)
 
     attached.script = answer
-    window.runner.replied.connect(lambda _: shown.append(page.cards[1].text.toPlainText()))
-    select(page.mode, "A batch, one a line")
-    press(qtbot, window, page.send, "bad\ngood")
-    assert (page.cards[0].problem.text(), set(shown) - {""}) == ("HTTP 400: <b>no</b>", {"a", "a🙂"})
+    entries = page.view.transcript.turns
+    window.runner.replied.connect(lambda _: shown.append(entries[0].turns[1].answer.toPlainText()))
+    select(page.view.mode, "A batch, side by side")
+    press(qtbot, window, page.view.composer.send, "bad\ngood")
+    assert (entries[0].turns[0].problem.text(), set(shown) - {""}) == ("HTTP 400: <b>no</b>", {"a", "a🙂"})
 
 
 def test_collected_replies_wait_for_those_before_them_and_stop_ends_them(qtbot, window, page, attached):
     attached.script = lambda handler, body: (
         attached.hang if body["messages"][0]["content"] == "slow" else attached.stream
     )(handler, body)
-    select(page.mode, "A batch, one a line"), select(page.order, "Collected in order")
-    page.text.setPlainText("slow\nquick")
+    composer = page.view.composer
+    select(page.view.mode, "A batch, in order")
+    composer.text.setPlainText("slow\nquick")
     with qtbot.waitSignal(
         window.runner.replied,
         check_params_cb=lambda replied: replied.record.state == "completed",
         timeout=PATIENCE_MS,
     ):
-        click(page.send)
-    assert (page.cards[1].text.toPlainText(), page.send.text()) == ("", "Stop")
-    press(qtbot, window, page.send, "slow\nquick")
-    assert (page.cards[0].problem.text(), page.cards[1].text.toPlainText()) == (
-        "It was stopped.",
-        " word" * 4,
-    )
+        click(composer.send)
+    slow, quick = page.view.transcript.turns[0].turns
+    assert (quick.answer.toPlainText(), composer.send.text()) == ("", "Stop")
+    press(qtbot, window, composer.send, "")
+    assert ("stopped" in slow.facts.text(), quick.answer.toPlainText()) == (True, "word word word word")
 
 
 def test_run_takes_over_from_a_prompt_that_has_not_left_yet(qtbot, window, page):
     window.document.edit(requests=1)
-    page.text.setPlainText("Hello")
-    click(page.send)
+    enter(page.view.composer.text, "Hello")
     run_to_the_end(qtbot, window)
-    assert (window.runner.can_be_asked, page.cards[0].facts.text()) == (True, "Not answered")
+    assert (window.runner.can_be_asked, page.view.transcript.turns[0].facts.text()) == (True, "Not answered")
 
 
-def test_speech_is_drawn_and_saved(qtbot, window, page, answers, tmp_path):
+def test_speech_is_drawn_saved_and_kept_apart_from_the_chat(qtbot, window, page, answers, tmp_path):
+    chat = page.view
     with qtbot.waitSignal(window.document.changed):
         window.document.choose("", model=SPEECH, device="nvidia-laptop-8gb")
     window.document.edit(engines=1)
-    press(qtbot, window, page.send, "Good day.")
-    (card,) = page.cards
+    turn = say(qtbot, window, "Good day.")
+    say(qtbot, window, "Good night.")
     answers.append(tmp_path / "a.wav")
-    click(card.save)
+    click(turn.audio.save)
+    levels = turn.audio.waveform.levels
     with wave.open(str(tmp_path / "a.wav")) as audio:
-        assert (audio.getframerate(), audio.getnframes()) == (24_000, len(card.waveform.levels))
-    assert (card.waveform.levels.max() > 0, "0.6 s · RTF" in card.facts.text()) == (True, True)
+        assert (audio.getframerate(), audio.getnframes()) == (24_000, len(levels))
+    assert (levels.max() > 0, "0.6 s · RTF" in turn.facts.text()) == (True, True)
+    assert (len(page.view.transcript.turns), chat.transcript.turns) == (2, [])
 
 
 def serve(qtbot, window, *, text=False, port=0):
@@ -170,7 +285,7 @@ def test_an_applications_requests_are_drawn_and_recorded(
         assert listing.headers["Access-Control-Allow-Origin"] == "http://kiosk:3000"
     post(url, "a secret plan", 5)
     click_text(window.side_bar, "Playground")
-    press(qtbot, window, page.send, "Hello")
+    say(qtbot, window, "Hello")
     click_text(window.side_bar, "Run")
     qtbot.waitUntil(lambda: sum(len(curve.x) for curve in window.run_page.charts.ttfb.curves) == 2)
     run_to_the_end(qtbot, window)
@@ -194,7 +309,7 @@ def test_the_run_page_names_the_limit_that_holds_requests_back(qtbot, window, at
     qtbot.waitUntil(lambda: queue.text().startswith("3 queued (peak 3)"), timeout=PATIENCE_MS)
     assert queue.text().endswith("held by awaiting output 1")
     click_text(window.side_bar, "Playground")
-    assert not window.playground_page.send.isEnabled()
+    assert not window.playground_page.view.composer.send.isEnabled()
 
 
 def test_the_chart_marks_an_engines_death(qtbot, window):

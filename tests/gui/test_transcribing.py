@@ -29,19 +29,22 @@ def test_a_folder_of_recordings_is_run_and_shown_by_its_own_figures(qtbot, windo
     assert page.charts.choice.currentText() == "Throughput (requests/s)"
 
 
-def test_the_playground_transcribes_a_chosen_recording(qtbot, window, answers, tmp_path):
+def test_the_playground_transcribes_a_chosen_recording_and_keeps_the_transcripts(
+    qtbot, window, answers, tmp_path
+):
     window.go_to("Playground")
-    page = window.playground_page
-    click(page.send)
-    assert "Choose a recording" in said(page.notice_area)
+    view = window.playground_page.view
+    picker = view.composer.picker
+    click(view.composer.send)
+    assert "Choose a recording" in said(view.notice_area)
     answers.extend([write_tone(tmp_path / "quiet.wav", level=0), write_tone(tmp_path / "take.flac")])
-    with qtbot.waitSignal(page.picker.failed, timeout=PATIENCE_MS):
-        click(page.picker.choose)
-    assert "it is silent" in said(page.notice_area)
-    with qtbot.waitSignal(page.picker.chosen, timeout=PATIENCE_MS):
-        click(page.picker.choose)
-    with qtbot.waitSignal(window.runner.answered, timeout=PATIENCE_MS):
-        click(page.send)
-    (card,) = page.cards
-    assert card.text.toPlainText() == "turn on the lights"
-    assert "Audio to text" in card.facts.text()
+    with qtbot.waitSignal(picker.failed, timeout=PATIENCE_MS):
+        click(picker)
+    assert "it is silent" in said(view.notice_area)
+    for sender in (picker, view.composer.send):
+        with qtbot.waitSignal(window.runner.answered, timeout=PATIENCE_MS):
+            click(sender)
+    first, again = view.transcript.turns
+    assert [turn.answer.toPlainText() for turn in (first, again)] == ["turn on the lights"] * 2
+    assert first.said.text.toPlainText().startswith("take.flac")
+    assert "Audio to text" in first.facts.text()

@@ -75,7 +75,7 @@ def write_runs_of_two_files(parent):
     plan = plan_for(cpu_device())
     runs = []
     for minute, quantization in enumerate(("F16", "Q8_0")):
-        name = f"A-Model-With-A-Long-Name-30B-A3B-Instruct-2507-{quantization}"
+        name = f"Model-With-A-Long-Name-Instruct-2507-{quantization}"
         model = replace(plan.model, name=name, folder="/home/someone/models/of/mine", file=f"{name}.gguf")
         runs.append(write_run(parent, minute, [5, 6], engine="vllm", plan=replace(plan, model=model)))
     return runs

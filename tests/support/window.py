@@ -171,6 +171,22 @@ def type_into(field, text):
     QTest.keyClick(field.editor, Qt.Key.Key_Return)
 
 
+def enter(field, text):
+    """Types at the end of what a field holds, and presses Return."""
+    assert field.isVisible()
+    QTest.keyClick(field, Qt.Key.Key_End, Qt.KeyboardModifier.ControlModifier)
+    QTest.keyClicks(field, text)
+    QTest.keyClick(field, Qt.Key.Key_Return)
+
+
+def say(qtbot, window, text):
+    """Sends a message in the Playground, and returns its turn once that has been answered."""
+    view = window.playground_page.view
+    with qtbot.waitSignal(window.runner.answered, timeout=PATIENCE_MS):
+        enter(view.composer.text, text)
+    return view.transcript.turns[-1]
+
+
 def select(combo, text):
     assert combo.findText(text) >= 0
     combo.setCurrentIndex(combo.findText(text))

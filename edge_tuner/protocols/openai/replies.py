@@ -269,9 +269,13 @@ class TextReader:
         return bool(self._events and self._events.done)
 
     def shown_text(self) -> str:
-        """Returns the reasoning and the text so far, without a character that has not come whole yet."""
-        texts = (_joined(pieces, whole_only=True) for pieces in (self._reasoning, self._pieces))
-        return "\n\n".join(filter(None, texts))
+        """Returns the reasoning and the text so far, without a character that has not come whole yet.
+
+        The reasoning stands in <think> tags, as it does in the text of an engine that does not set it apart.
+        """
+        reasoning = _joined(self._reasoning, whole_only=True)
+        text = _joined(self._pieces, whole_only=True)
+        return f"<think>{reasoning}</think>{text}" if reasoning else text
 
     def as_wav(self) -> bytes:
         return b""

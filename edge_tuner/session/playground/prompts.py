@@ -10,11 +10,14 @@ from edge_tuner.routing.prefixes import prefix_keys_of_messages
 from edge_tuner.routing.router import NO_ENGINE
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.run.records import RequestRecord
+from edge_tuner.schema.run.running import Running
 from edge_tuner.schema.run.workload import estimate_tokens
 from edge_tuner.schema.worker_messages import Ask, Event, Replied
 from edge_tuner.session.engines.sessions import Sessions
 from edge_tuner.session.live_service import LiveService
 from edge_tuner.session.playground.asking import STOPPED, TELL_EVERY_S, Asking
+from edge_tuner.session.playground.context import fit_chat
+from edge_tuner.tasks.chat import ChatRequest
 from edge_tuner.tasks.reply import Reply, ReplyContent, Watch
 from edge_tuner.tasks.table import TASKS
 from edge_tuner.tasks.task import TaskRequest
@@ -35,11 +38,14 @@ class PromptAsking(Asking):
         super().__init__(ask, sessions, announce, serving)
         self._ask = ask
         service = self._live_service(ask.session, ask.routing)
+        self._service = service
         self._session = service.session
         self._traffic = service.traffic
         self._open: dict[int, int] = {}  # the id of each prompt's request, until it ends
         self._contents: dict[int, ReplyContent] = {}
         self._whole_texts: dict[int, str] = {}  # for protocols that show nothing before a reply's end
+        self._left_out = 0
+        self._context_tokens: int | None = None
 
     async def _go(self) -> None:
         ask = self._ask
@@ -49,8 +55,14 @@ class PromptAsking(Asking):
         requests = await TASKS[ask.session.plan.model.task].playground_requests(ask, client)
         if ask.count_as:
             self._counts = tuple([await client.count_tokens(request) for request in requests])
-        else:
-            await self._send_all(requests)
+            return
+        # An attached server that does not tell its context may have any, whatever the plan says.
+        if client.context_tokens or ask.session.running is not Running.ATTACHED:
+            self._context_tokens = self._service.context_tokens
+        if self._context_tokens and len(requests) == 1 and isinstance(requests[0], ChatRequest):
+            fitted, self._left_out = await fit_chat(requests[0], client, self._context_tokens)
+            requests = [fitted]
+        await self._send_all(requests)
 
     async def _send_all(self, requests: Sequence[TaskRequest]) -> None:
         announced: dict[int, str] = {}
@@ -73,7 +85,7 @@ class PromptAsking(Asking):
             del self._open[index]
             self._announce(self._replied(index, record))
 
-        messages = self._ask.prompts[index]
+        messages = request.messages if isinstance(request, ChatRequest) else self._ask.prompts[index]
         record = self._traffic.new_record(sum(estimate_tokens(message.content) for message in messages))
         self._open[index] = record.id
         self._traffic.submit(
@@ -105,4 +117,7 @@ class PromptAsking(Asking):
             record=replace(record, gaps_us=()),
             text=content.shown_text() if content else self._whole_texts.get(index, ""),
             wav=content.as_wav() if content and record.ended_s is not None else b"",
+            model="" if record.engine is None else self._session.engines[record.engine].served_model,
+            left_out=self._left_out,
+            context_tokens=self._context_tokens,
         )

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 
+from edge_tuner.pipeline.history import History
 from edge_tuner.schema.run.audio import AudioFormat
 from edge_tuner.schema.run.records import RequestRecord
 from edge_tuner.schema.worker_messages import AskTurn, Event, TurnReplied
@@ -31,6 +32,7 @@ class TurnAsking(Asking):
         self._samples = bytearray()
         self._format: AudioFormat | None = None
         self._has_ended = False
+        self._history: History | None = None
 
     async def _go(self) -> None:
         ask = self._ask
@@ -39,8 +41,9 @@ class TurnAsking(Asking):
         }
         pipeline = PipelineTraffic(ask.project, services, self._note_change, self._keep_audio)
         await pipeline.learn_api()
+        self._history = pipeline.turns.history_of(_CONVERSATION)
         for said_before, reply in ask.earlier:
-            pipeline.turns.history_of(_CONVERSATION).note(said_before, reply)
+            self._history.note(said_before, reply)
         said = ask.said
         language = ask.project.workload.spoken_language
         record = RequestRecord(
@@ -59,7 +62,7 @@ class TurnAsking(Asking):
             while not self._has_ended:
                 if (so_far := pipeline.turns.record_so_far(_TURN)) != announced:
                     announced = so_far
-                    self._announce(TurnReplied(record=so_far))
+                    self._tell(so_far)
                 await asyncio.sleep(TELL_EVERY_S)
         finally:
             pipeline.turns.end_all("cancelled", pipeline.clock(), STOPPED)
@@ -72,4 +75,8 @@ class TurnAsking(Asking):
         if record.ended_s is not None:
             self._has_ended = True
             wav = self._format.as_wav(self._samples) if self._format else b""
-            self._announce(TurnReplied(record=record, wav=wav))
+            self._tell(record, wav)
+
+    def _tell(self, record: RequestRecord, wav: bytes = b"") -> None:
+        left_out = self._history.left_out if self._history else 0
+        self._announce(TurnReplied(record=record, wav=wav, left_out=left_out))

@@ -1,17 +1,17 @@
 """Turns what is typed or chosen in the playground into prompts."""
 
-import re
+from collections.abc import Sequence
 from pathlib import Path
 
+from edge_tuner.app.runs.playground.replies import Exchange
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.run.audio import Recording
 from edge_tuner.schema.run.workload import Message
 from edge_tuner.workloads.recordings.decoding import read_audio
 
 MOST_PROMPTS = 32
-MODES = {"one": "One prompt", "batch": "A batch, one a line", "conversation": "A conversation"}
 
-_SPEAKER = re.compile(r"^[ \t]*(system|user|assistant)[ \t]*:", re.IGNORECASE | re.MULTILINE)
+Prompt = tuple[Message, ...]
 
 
 def read_recording(path: Path) -> Recording:
@@ -19,24 +19,19 @@ def read_recording(path: Path) -> Recording:
     return Recording(read_audio(path))
 
 
-def prompts_in(text: str, mode: str) -> tuple[tuple[Message, ...], ...]:
-    if not text.strip():
-        raise BadInputError("Type a prompt first.")
-    if mode == "conversation":
-        before, *parts = _SPEAKER.split(text)
-        if before.strip():
-            raise BadInputError("In a conversation, each message begins with system:, user: or assistant:.")
-        return (
-            tuple(
-                Message(role.lower(), said.strip())
-                for role, said in zip(parts[::2], parts[1::2], strict=True)
-            ),
-        )
-    texts = (
-        [line.strip() for line in text.splitlines() if line.strip()] if mode == "batch" else [text.strip()]
-    )
-    if len(texts) > MOST_PROMPTS:
+def prompt_of(said: str, system_prompt: str = "", earlier: Sequence[Exchange] = ()) -> Prompt:
+    """Returns the messages of a chat's next turn. With only `said`, they are a prompt that stands alone."""
+    messages = [Message("system", system_prompt.strip())] if system_prompt.strip() else []
+    for exchange in earlier:
+        messages += [Message("user", exchange.said), Message("assistant", exchange.answer)]
+    return (*messages, Message("user", said))
+
+
+def batch_in(text: str) -> list[str]:
+    """Returns each line that is not empty."""
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    if len(lines) > MOST_PROMPTS:
         raise BadInputError(
-            f"A batch has up to {MOST_PROMPTS} prompts, not {len(texts):,}. The Run page replays more."
+            f"A batch has up to {MOST_PROMPTS} prompts, not {len(lines):,}. The Run page replays more."
         )
-    return tuple((Message("user", prompt),) for prompt in texts)
+    return lines
