@@ -15,7 +15,9 @@ from edge_tuner.storage.files.atomic import write_files
 from edge_tuner.storage.places import data_folder
 
 
-def reported_layers(installation: Installation, model_path: Path) -> tuple[LayerGroup, ...]:
+def reported_layers(
+    installation: Installation, model_path: Path, *, may_ask: bool = True
+) -> tuple[LayerGroup, ...]:
     """Returns what the engine says of this file, or nothing. The first time takes a few seconds."""
     program = _layer_program(installation)
     if not program:
@@ -26,6 +28,8 @@ def reported_layers(installation: Installation, model_path: Path) -> tuple[Layer
         return ()
     with suppress(OSError, ValueError, msgspec.DecodeError):  # it is only a cache
         return msgspec.json.decode(kept_path.read_bytes(), type=tuple[LayerGroup, ...])
+    if not may_ask:
+        return ()
     kind = installation.kind
     layers = kind.ask_for_layers(program_runner(program, kind.inspection_environment), model_path.absolute())
     if layers:  # a failure is not kept, since a lack of memory may have caused it

@@ -61,15 +61,17 @@ def attached_model(reference: str, task: str) -> ModelProfile:
     )
 
 
-def with_reported_layers(model: ModelProfile) -> ModelProfile:
+def with_reported_layers(model: ModelProfile, *, may_ask: bool = True) -> ModelProfile:
     """Returns the model unchanged unless its cache is unknown, its file is here and an engine describes it.
 
     Layers are facts of the model, so the answer also holds for another device and another kind of engine.
+    Asking takes seconds, so a list of many models takes only the answers that are kept, with `may_ask` off.
     """
     path = local_path(model) if model.unknown_cache and model.location else None
     if path is None:
         return model
     for kind in kinds_serving(model):
-        if layers := reported_layers(find_installation(kind, read_settings(), any_image=False), path):
+        installation = find_installation(kind, read_settings(), any_image=False)
+        if layers := reported_layers(installation, path, may_ask=may_ask):
             return replace(model, layers=layers, unknown_cache="", layers_told_by=kind.label)
     return model

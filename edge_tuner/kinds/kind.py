@@ -97,6 +97,7 @@ class StoredModel(NamedTuple):
     reference: str  # what `--model` takes
     name: str
     size_bytes: int
+    files: tuple[str, ...] = ()  # all that it is read from; it has not changed unless one of them has
 
 
 class Kind(ABC):

@@ -3,7 +3,7 @@
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, BinaryIO
 
 import msgspec
 
@@ -11,7 +11,7 @@ from edge_tuner.models.checkpoint import read_checkpoint
 from edge_tuner.models.tensors import Tensor
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.model import ModelProfile
-from edge_tuner.storage.files.signatures import refuse_file_of_known_kind
+from edge_tuner.storage.files.signatures import HEAD_BYTES, refuse_known_kind
 from edge_tuner.storage.files.text import read_text
 
 _MAX_HEADER_BYTES = 100_000_000  # the safetensors format's own limit
@@ -54,29 +54,31 @@ class FolderCheckpoint:
         path = self._folder / name
         try:
             with path.open("rb") as file:
-                length = int.from_bytes(file.read(8), "little")
-                header = file.read(length) if length <= _MAX_HEADER_BYTES else b""
-            raw = msgspec.json.decode(header, type=dict[str, msgspec.Raw])
-            entries = {
-                key: msgspec.json.decode(raw[key], type=_Entry) for key in raw if key != "__metadata__"
-            }
-        except (ValueError, msgspec.DecodeError, RecursionError):
-            refuse_file_of_known_kind(path)
-            raise BadInputError(f"{path} is not a safetensors file: its header is damaged.") from None
+                return read_safetensors_header(file, self.files[name], str(path))
         except OSError as error:
             raise BadInputError(f"{path}: cannot be read ({error.strerror}).") from None
-        if (
-            8 + length + max((entry.data_offsets[1] for entry in entries.values()), default=0)
-            > self.files[name]
-        ):
-            raise BadInputError(f"{path} is shorter than its header says. Download it again.")
-        return [
-            (
-                Tensor(entry.dtype, entry.shape, entry.data_offsets[1] - entry.data_offsets[0], key),
-                8 + length + entry.data_offsets[0],
-            )
-            for key, entry in entries.items()
-        ]
+
+
+def read_safetensors_header(stream: BinaryIO, file_bytes: int, described: str) -> list[tuple[Tensor, int]]:
+    """Returns each tensor, and where its values begin. `described` is how an error names the file."""
+    try:
+        length = int.from_bytes(stream.read(8), "little")
+        header = stream.read(length) if length <= _MAX_HEADER_BYTES else b""
+        raw = msgspec.json.decode(header, type=dict[str, msgspec.Raw])
+        entries = {key: msgspec.json.decode(raw[key], type=_Entry) for key in raw if key != "__metadata__"}
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        stream.seek(0)
+        refuse_known_kind(stream.read(HEAD_BYTES), described)
+        raise BadInputError(f"{described} is not a safetensors file: its header is damaged.") from None
+    if 8 + length + max((entry.data_offsets[1] for entry in entries.values()), default=0) > file_bytes:
+        raise BadInputError(f"{described} is shorter than its header says. Download it again.")
+    return [
+        (
+            Tensor(entry.dtype, entry.shape, entry.data_offsets[1] - entry.data_offsets[0], key),
+            8 + length + entry.data_offsets[0],
+        )
+        for key, entry in entries.items()
+    ]
 
 
 def read_folder(folder: Path) -> ModelProfile:

@@ -1,5 +1,6 @@
 """Finds the starter models that `setup` has installed, so that naming one downloads nothing."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,10 +24,14 @@ def note_starter(installation: Path, model_path: Path, hub_id: str, file: str) -
     write_files({installation / ORIGIN_FILE: msgspec.json.encode(origin)})
 
 
-def installed_starter(hub_id: str, file: str = "") -> Path | None:
+def installed_starters() -> Iterator[tuple[str, str, Path]]:
+    """Yields each starter's repository, its file there, and its path here."""
     for path in data_folder().glob(f"engines/*/{ORIGIN_FILE}"):
         with suppress(OSError, ValueError, msgspec.DecodeError):
             origin = msgspec.json.decode(path.read_bytes(), type=_Origin)
-            if (origin.hub_id, origin.file) == (hub_id, file) and (path.parent / origin.place).exists():
-                return path.parent / origin.place
-    return None
+            if (path.parent / origin.place).exists():
+                yield origin.hub_id, origin.file, path.parent / origin.place
+
+
+def installed_starter(hub_id: str, file: str = "") -> Path | None:
+    return next((path for *origin, path in installed_starters() if origin == [hub_id, file]), None)

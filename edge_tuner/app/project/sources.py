@@ -126,7 +126,7 @@ def is_attached(project: Project) -> bool:
 
 def resolve_project(project: Project, machine: Machine) -> ResolvedProject:
     """`machine` is that of the project's host."""
-    found = _find_model(project, machine)
+    found = find_model(project, machine)
     device, warnings = read_other_device(project.device)
     return ResolvedProject(
         device,
@@ -146,7 +146,8 @@ def read_other_device(device: str) -> tuple[DeviceProfile | None, tuple[str, ...
     return read_device_with_warnings(find_device(device))
 
 
-def _find_model(project: Project, machine: Machine) -> FoundModel:
+def find_model(project: Project, machine: Machine) -> FoundModel:
+    """Reads the project's model. A far machine that is off gives its last answer."""
     if project.task not in (AUTO, *TASKS):
         raise BadInputError(f"There is no task {project.task!r}. {suggest(project.task, TASKS)}")
     if not (is_attached(project) or project.model.strip()):

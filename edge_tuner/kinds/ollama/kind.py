@@ -223,7 +223,7 @@ class Ollama(Kind):
 
     def stored_models(self) -> list[StoredModel]:
         return [
-            StoredModel(f"{self.name}:{entry.name}", entry.name, entry.weights.size)
+            StoredModel(f"{self.name}:{entry.name}", entry.name, entry.weights.size, entry.files)
             for entry in store_entries()
         ]
 

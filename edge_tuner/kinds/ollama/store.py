@@ -54,6 +54,10 @@ class StoreEntry(NamedTuple):
     manifest: _Manifest
     weights: _Layer
 
+    @property
+    def files(self) -> tuple[str, ...]:
+        return tuple(str(self.path_of(layer)) for layer in (self.manifest.config, *self.manifest.layers))
+
     def path_of(self, layer: _Layer) -> Path:
         return self.store / "blobs" / layer.digest.replace(":", "-")
 

@@ -9,6 +9,7 @@ from edge_tuner.machine.parts.hardware import Hardware
 from edge_tuner.machine.parts.installs import Installs
 from edge_tuner.machine.parts.logs import Logs
 from edge_tuner.machine.parts.models import Models
+from edge_tuner.machine.parts.offers import ModelOffers
 from edge_tuner.machine.parts.quality import Quality
 from edge_tuner.machine.parts.runs import Runs
 from edge_tuner.machine.parts.searches import Searches
@@ -21,6 +22,7 @@ class Parts:
     hardware: Hardware
     engines: Engines
     models: Models
+    offers: ModelOffers
     files: Files
     installs: Installs
     exports: Exports

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import IO, Any, NamedTuple
 
 from edge_tuner.models.gguf.tensor_types import TENSOR_TYPES
+from edge_tuner.models.gguf.vocabularies import RememberedVocabularies, Vocabulary
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.units import MIB
 from edge_tuner.storage.files.signatures import HEAD_BYTES, refuse_known_kind
@@ -27,6 +28,7 @@ _LONGEST_KEPT_ARRAY = 1024  # one value for each layer; anything longer is a voc
 _MOST_DIMENSIONS = 8
 _MOST_ENTRIES = 200_000  # of metadata or of tensors; the largest models have a few thousand
 _MOST_VALUES_PER_BYTE = 16  # no type packs values more tightly
+_OPENING_BYTES = 2048  # of a vocabulary, by which it is recognised
 
 
 class Tensor(NamedTuple):
@@ -74,6 +76,17 @@ class _Reader:
             raise ValueError
         return data
 
+    def peek(self, size: int, distance: int = 0) -> bytes:
+        """Returns the bytes that lie this far ahead, and stays where it is."""
+        self._stream.seek(self.position + distance)
+        data = self._stream.read(size)
+        self._stream.seek(self.position)
+        return data
+
+    def skip(self, size: int) -> None:
+        self.position += size
+        self._stream.seek(self.position)
+
     def number(self, kind: int) -> Any:
         layout = f"<{_SCALARS[kind]}"
         return struct.unpack(layout, self.take(struct.calcsize(layout)))[0]
@@ -111,9 +124,18 @@ class _Reader:
 
 
 def read_header(
-    stream: IO[bytes], file_bytes: int, described: str, *, with_vocabulary: bool = False
+    stream: IO[bytes],
+    file_bytes: int,
+    described: str,
+    vocabularies: RememberedVocabularies | None = None,
+    *,
+    with_vocabulary: bool = False,
 ) -> Header:
-    """Reads the header of a file of this size. `described` is how an error names the file."""
+    """Reads the header of a file of this size. `described` is how an error names the file.
+
+    `with_vocabulary` keeps the tokens themselves. Otherwise, given `vocabularies` and a stream that can seek,
+    a known vocabulary is stepped over unread.
+    """
     reader = _Reader(stream)
     try:
         magic = reader.take(4)
@@ -123,10 +145,7 @@ def read_header(
             raise BadInputError(f"{described} is not a GGUF file of version 2 or 3.")
         tensor_count = reader.count(_UINT64, _MOST_ENTRIES)
         entry_count = reader.count(_UINT64, _MOST_ENTRIES)
-        metadata = {}
-        for _ in range(entry_count):
-            key = reader.text()
-            metadata[key] = reader.value(reader.number(_UINT32), whole=with_vocabulary and key == VOCABULARY)
+        metadata = _metadata(reader, entry_count, vocabularies, keeps_tokens=with_vocabulary)
         entries = [reader.tensor_entry() for _ in range(tensor_count)]
         alignment = metadata.get("general.alignment", USUAL_ALIGNMENT)
         if type(alignment) is not int or alignment <= 0:
@@ -135,6 +154,45 @@ def read_header(
         return Header(metadata, _tensors(entries, file_bytes - header_bytes), file_bytes)
     except (ValueError, KeyError, RecursionError):
         raise BadInputError(f"{described} is damaged or cut off. Download it again.") from None
+
+
+def _metadata(
+    reader: _Reader, count: int, vocabularies: RememberedVocabularies | None, *, keeps_tokens: bool
+) -> dict[str, Any]:
+    entries: list[tuple[str, Any]] = []
+    while len(entries) < count:
+        key = reader.text()
+        if key == VOCABULARY and keeps_tokens:
+            entries.append((key, reader.value(reader.number(_UINT32), whole=True)))
+        elif key == VOCABULARY and vocabularies:
+            entries += _vocabulary_entries(reader, count - len(entries), vocabularies)
+        else:
+            entries.append((key, reader.value(reader.number(_UINT32))))
+    return dict(entries)
+
+
+def _vocabulary_entries(
+    reader: _Reader, entries_left: int, vocabularies: RememberedVocabularies
+) -> list[tuple[str, Any]]:
+    """Reads the tokens, the long lists that follow them, and the one entry after those."""
+    start = reader.position
+    opening = reader.peek(_OPENING_BYTES)
+    for known in vocabularies.with_opening(opening):
+        next_key = known.next_key.encode()
+        landmark = len(next_key).to_bytes(8, "little") + next_key
+        if len(known.lengths) < entries_left and reader.peek(len(landmark), known.size_bytes) == landmark:
+            reader.skip(known.size_bytes)
+            return [(key, range(length)) for key, length in known.lengths.items()]
+    entries = [(VOCABULARY, reader.value(reader.number(_UINT32)))]
+    size_bytes = 0
+    while isinstance(entries[-1][1], range) and len(entries) < entries_left:
+        size_bytes = reader.position - start
+        entries.append((reader.text(), reader.value(reader.number(_UINT32))))
+    if size_bytes:
+        *long_lists, (key_after, _) = entries
+        lengths = {key: len(values) for key, values in long_lists}
+        vocabularies.add(opening, Vocabulary(size_bytes, lengths, key_after))
+    return entries
 
 
 def _tensors(entries: list[_TensorEntry], data_bytes: int) -> list[Tensor]:

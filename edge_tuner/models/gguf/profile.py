@@ -12,6 +12,7 @@ from edge_tuner.models.gguf.header import Header, read_header
 from edge_tuner.models.gguf.layers import can_generate, read_layers
 from edge_tuner.models.gguf.quantization import name_quantization, quantization_in
 from edge_tuner.models.gguf.roles import EMBEDDINGS, named_sizes, tensor_groups, weight_roles
+from edge_tuner.models.gguf.vocabularies import RememberedVocabularies
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.model import GGUF, Geometry, ModelProfile
 from edge_tuner.schema.plan.weights import TensorGroup, WeightRoles, Weights
@@ -30,6 +31,11 @@ def parts_of(name: str) -> list[str]:
         if split
         else [name]
     )
+
+
+def model_stem(name: str) -> str:
+    """Returns a file's name without its folder, its number among the parts and its suffix."""
+    return _PART.sub("", PurePosixPath(name).name).removesuffix(".gguf")
 
 
 def models_among(files: Mapping[str, int]) -> dict[str, int]:
@@ -113,7 +119,7 @@ def _title(name: str, header: Header) -> str:
     own_title = header.metadata.get("general.name")
     if own_title and isinstance(own_title, str) and not name.endswith(".gguf"):
         return own_title
-    return _PART.sub("", PurePosixPath(name).name).removesuffix(".gguf")
+    return model_stem(name)
 
 
 def _geometry(header: Header) -> Geometry | None:
@@ -150,22 +156,24 @@ def is_gguf_file(path: Path) -> bool:
         return False
 
 
-def read_gguf_file(path: Path, known_as: str = "") -> ModelProfile:
+def read_gguf_file(
+    path: Path, known_as: str = "", vocabularies: RememberedVocabularies | None = None
+) -> ModelProfile:
     """Describes the model that this file is, or is a part of."""
     first = parts_of(path.name)[0]
-    return replace(gguf_profile(first, read_headers(path), known_as), folder=str(path.parent))
+    return replace(gguf_profile(first, read_headers(path, vocabularies), known_as), folder=str(path.parent))
 
 
-def read_headers(path: Path) -> list[Header]:
+def read_headers(path: Path, vocabularies: RememberedVocabularies | None = None) -> list[Header]:
     """Reads the header of this file, or of each part of the split model that it belongs to."""
-    return [_read_file_header(path.with_name(part)) for part in parts_of(path.name)]
+    return [_read_file_header(path.with_name(part), vocabularies) for part in parts_of(path.name)]
 
 
-def _read_file_header(path: Path) -> Header:
+def _read_file_header(path: Path, vocabularies: RememberedVocabularies | None) -> Header:
     try:
         if path.exists() and not path.is_file():  # opening a pipe would wait for ever
             raise BadInputError(f"{path} is not a GGUF file.")
         with path.open("rb") as stream:
-            return read_header(stream, path.stat().st_size, str(path))
+            return read_header(stream, path.stat().st_size, str(path), vocabularies)
     except OSError as error:
         raise BadInputError(f"{path}: cannot be read ({error.strerror}).") from None

@@ -50,6 +50,8 @@ _QUANTIZED = re.compile(
     r"(?<![A-Z0-9])(UD[-_])?([IT]?Q\d(?:_(?:\d|NL|X{0,2}[KSMLPT]{1,3}|R\d))+|MXFP4|NVFP4)(?![A-Z0-9])"
 )
 _FLOAT = re.compile(r"(?<![A-Z0-9])(BF16|FP?16|FP?32)(?![A-Z0-9])")
+_BITS = re.compile(r"(?<![A-Z0-9])I?Q[1-8]_?(?![A-Z0-9])")  # as people shorten it, or have typed it so far
+_ANY_MENTION = re.compile("|".join(form.pattern for form in (_QUANTIZED, _FLOAT, _BITS)), re.IGNORECASE)
 
 
 def quantization_in(name: str) -> str:
@@ -61,6 +63,15 @@ def quantization_in(name: str) -> str:
         if floats := _FLOAT.findall(part):
             return str(floats[-1]).replace("FP", "F")
     return ""
+
+
+def quantization_typed(text: str) -> str:
+    """Returns the quantization among a search's words, or how it begins, such as Q4. It may be empty."""
+    return quantization_in(text) or next(iter(_BITS.findall(text.upper())), "")
+
+
+def without_quantization(name: str) -> str:
+    return _ANY_MENTION.sub("", name)
 
 
 def name_quantization(name: str, file_type: object) -> str:

@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from edge_tuner.models.checkpoint import CONFIG, generates, weight_files
 from edge_tuner.models.folder import FolderCheckpoint
@@ -16,6 +17,12 @@ from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.model import CTRANSLATE2, PIPER_VOICE, ModelProfile
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json")
+
+
+class CachedFile(NamedTuple):
+    hub_id: str
+    commit: str
+    name: str  # from the snapshot; empty for the snapshot itself
 
 
 def cache_folder() -> Path:
@@ -35,6 +42,38 @@ def snapshot_of(hub_id: str, revision: str = "") -> Path | None:
         return repository / "snapshots" / (revision or (repository / "refs/main").read_text().strip())
     except (OSError, ValueError):
         return None
+
+
+def snapshots_of(hub_id: str) -> list[Path]:
+    """Returns the snapshot of every commit in the cache, that of the main branch first."""
+    latest = snapshot_of(hub_id)
+    try:
+        snapshots = list((repository_folder(hub_id) / "snapshots").iterdir())
+    except OSError:
+        return []
+    return sorted(snapshots, key=lambda snapshot: (snapshot != latest, snapshot.name))
+
+
+def cached_file_at(path: str) -> CachedFile | None:
+    """Says what a path stands for, if it is in a snapshot. The path need not exist."""
+    whole = Path(os.path.normpath(path))
+    parts = whole.relative_to(cache_folder()).parts if whole.is_relative_to(cache_folder()) else ()
+    if len(parts) < 3 or not parts[0].startswith("models--") or parts[1] != "snapshots":
+        return None
+    return CachedFile(_hub_id_of(parts[0]), parts[2], "/".join(parts[3:]))
+
+
+def blob_of(link: Path) -> Path | None:
+    """Returns the blob that a snapshot's file is a link to. A plain file, or a link elsewhere, has none."""
+    if not link.is_symlink():
+        return None
+    target = Path(os.path.normpath(link.parent / link.readlink()))
+    return target if target.parent.name == "blobs" and link.is_relative_to(target.parent.parent) else None
+
+
+def library_lock(hub_id: str, blob: str) -> Path:
+    """Returns the file that the Hub's library locks while it downloads a blob."""
+    return cache_folder() / ".locks" / repository_folder(hub_id).name / f"{blob}.lock"
 
 
 def cached_snapshot(hub_id: str, subfolder: str = "", revision: str = "") -> Path | None:
@@ -82,14 +121,18 @@ def _cached_voices(hub_id: str) -> list[str]:
     return sorted(voices)
 
 
-def _cached_hub_ids() -> list[str]:
+def cached_hub_ids() -> list[str]:
     repositories = sorted(cache_folder().glob("models--*--*"))
-    return [repository.name.removeprefix("models--").replace("--", "/", 1) for repository in repositories]
+    return [_hub_id_of(repository.name) for repository in repositories]
+
+
+def _hub_id_of(folder_name: str) -> str:
+    return folder_name.removeprefix("models--").replace("--", "/", 1)
 
 
 def cached_gguf_files() -> list[Path]:
     found: list[Path] = []
-    for hub_id in _cached_hub_ids():
+    for hub_id in cached_hub_ids():
         with suppress(OSError, BadInputError):
             found += (path for path, _ in cached_ggufs(hub_id).values())
     return found
@@ -98,7 +141,7 @@ def cached_gguf_files() -> list[Path]:
 def cached_models() -> dict[str, int]:
     """The size of every model here that an engine could serve, by the name that `--model` takes."""
     found: dict[str, int] = {}
-    for hub_id in _cached_hub_ids():
+    for hub_id in cached_hub_ids():
         with suppress(OSError, BadInputError):
             found |= {f"{hub_id}:{name}": size for name, (_, size) in cached_ggufs(hub_id).items()}
             for name in _cached_voices(hub_id):

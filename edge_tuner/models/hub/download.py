@@ -12,8 +12,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from edge_tuner.models.hub.cache import cache_folder, repository_folder
-from edge_tuner.models.hub.repository import HubCheckpoint, hub_errors
+from edge_tuner.models.hub.cache import cache_folder, library_lock, repository_folder
+from edge_tuner.models.hub.partials import forget_download, note_blobs
+from edge_tuner.models.hub.repository import HubCheckpoint, hub_errors, is_support_file
 from edge_tuner.schema.child_messages import OnProgress, Progress
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.units import MIB, format_bytes
@@ -92,6 +93,7 @@ def download_to_cache(hub_id: str, subfolder: str, file: str, revision: str, on_
         missing = _missing_from_cache(hub_id, sizes, revision)
         total_bytes = sum(missing.values())
         _require_room(hub_id, total_bytes)
+        note_blobs(hub_id, subfolder, file, _blobs_of_weights(checkpoint, file))
         counter = ByteCounter(f"Downloading {hub_id}", total_bytes, on_progress)
         for name, size in missing.items():
             _cache_file(hub_id, name, size, revision or None, counter.report_current_file)
@@ -99,6 +101,12 @@ def download_to_cache(hub_id: str, subfolder: str, file: str, revision: str, on_
         # A download moves the cache's main branch on, away from the files that an older commit had there.
         for name, size in _missing_from_cache(hub_id, sizes, revision).items():
             _cache_file(hub_id, name, size, revision or None, counter.report_current_file)
+    forget_download(hub_id, subfolder, file)
+
+
+def _blobs_of_weights(checkpoint: HubCheckpoint, file: str) -> dict[str, str]:
+    weights = (name for name in checkpoint.files_to_serve(file) if not is_support_file(name))
+    return {checkpoint.prefix + name: checkpoint.digest(name).partition(":")[2] for name in weights}
 
 
 def _missing_from_cache(hub_id: str, sizes: dict[str, int], revision: str) -> dict[str, int]:
@@ -144,11 +152,10 @@ def _fetch_blob(hub_id: str, name: str, revision: str | None, on_bytes: _OnBytes
     metadata = get_hf_file_metadata(url)
     if not (metadata.size and metadata.etag and re.fullmatch(r"[0-9a-f]{64}", metadata.etag)):
         return None
-    repository = repository_folder(hub_id)
-    blob = repository / "blobs" / metadata.etag
-    library_lock = cache_folder() / ".locks" / repository.name / f"{metadata.etag}.lock"
-    library_lock.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(library_lock):
+    blob = repository_folder(hub_id) / "blobs" / metadata.etag
+    lock = library_lock(hub_id, metadata.etag)
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(lock):
         if blob.exists():
             return None
         partial = blob.with_suffix(".incomplete")

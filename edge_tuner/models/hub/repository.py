@@ -41,6 +41,11 @@ _USUAL_QUANTIZATION = "Q4_K_M"  # llama.cpp's own default
 _SUPPORT_FILES = {".json", ".txt", ".model", ".jinja", ".tiktoken", ".py"}
 
 
+def is_support_file(name: str) -> bool:
+    """Says whether a file is one of the small ones beside the weights, such as a config or a tokenizer."""
+    return PurePosixPath(name).suffix in _SUPPORT_FILES
+
+
 @contextmanager
 def hub_errors(hub_id: str) -> Iterator[None]:
     """Turns whatever the Hub's library raises into an error that tells the user what to do."""
@@ -121,9 +126,7 @@ class HubCheckpoint:
             raise EdgeTunerError(f"{self._hub_id} has no safetensors weights.")
         folders = {PurePosixPath(file).parent for file in weights}
         support = [
-            file
-            for file in self.files
-            if PurePosixPath(file).suffix in _SUPPORT_FILES and PurePosixPath(file).parent in folders
+            file for file in self.files if is_support_file(file) and PurePosixPath(file).parent in folders
         ]
         return [*support, *weights]  # weights come last, so that a snapshot which has them is whole
 

@@ -14,10 +14,15 @@ def converted_folder(source: Path) -> Path:
     return data_folder() / "converted" / f"{_digest(os.path.realpath(source))}-{_digest(states)}"
 
 
+def conversions_of(source: Path) -> list[Path]:
+    """Returns what was made of this folder, in any of its states."""
+    return list((data_folder() / "converted").glob(f"{_digest(os.path.realpath(source))}-*"))
+
+
 def earlier_conversions(source: Path) -> list[Path]:
     """Returns what was made of other states of the same folder, and what any conversion left unfinished."""
     parent = converted_folder(source).parent
-    return list({*parent.glob(f"{_digest(os.path.realpath(source))}-*"), *parent.glob("*.partial")})
+    return list({*conversions_of(source), *parent.glob("*.partial")})
 
 
 def _files_of(source: Path) -> list[tuple[str, int]]:

@@ -10,6 +10,7 @@ LM_STUDIO = "LM Studio"
 OWN_FILES = "Your files"
 SENT = "Sent from this computer"
 STARTERS = "Installed with an engine"
+CONVERTED = "Converted from its original"
 
 
 class ModelOffer(Struct, frozen=True, kw_only=True):
@@ -23,7 +24,7 @@ class ModelOffer(Struct, frozen=True, kw_only=True):
     arrived_bytes: int = 0  # of a download that has not ended
     sha256: str = ""  # of a model that is one file, where that is known without reading it
     gated: bool = False  # Hugging Face gives it only to those who have accepted its licence
-    is_derived: bool = False  # its size was worked out, not read from a header or a listing
+    is_derived: bool = False  # its tensors were worked out from a config, not read from a header
     is_named: bool = False  # the user asked for this very model
 
     @property
@@ -62,3 +63,17 @@ class Offers(Struct, frozen=True):
     offers: tuple[ModelOffer, ...] = ()
     skipped: tuple[Skipped, ...] = ()
     note: str = ""  # why the list may lack models, such as a device that is off
+
+
+class PartialDownload(Struct, frozen=True):
+    location: str  # of the model, as `ModelProfile.location` has it
+    arrived_bytes: int
+    offer: ModelOffer | None = None  # where the download began from one
+
+
+class DeviceOffers(Struct, frozen=True):
+    """What a machine says of the models on its disks."""
+
+    offers: tuple[ModelOffer, ...] = ()
+    skipped: tuple[Skipped, ...] = ()
+    partial_downloads: tuple[PartialDownload, ...] = ()

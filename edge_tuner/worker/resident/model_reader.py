@@ -11,19 +11,25 @@ from msgspec import Raw, Struct
 
 from edge_tuner.engines.children.jobs import run_job, serve_job
 from edge_tuner.machine.far.messages import decode, encode
-from edge_tuner.machine.far.signatures import signature_of
+from edge_tuner.machine.far.signatures import CANCELLED, signature_of
 from edge_tuner.machine.parts.models import FoundModel, Models
+from edge_tuner.machine.parts.offers import ModelOffers
+from edge_tuner.machine.parts.table import PARTS
 from edge_tuner.schema.child_messages import OnProgress
+from edge_tuner.schema.models.hub_search import HubQuery, HubResult
+from edge_tuner.schema.models.offer import DeviceOffers, ModelOffer
 from edge_tuner.schema.plan.extra_file import NamedFiles
 from edge_tuner.schema.plan.model import ModelProfile
 from edge_tuner.schema.plan.variant import Variant
 from edge_tuner.schema.project.project import AUTO
 from edge_tuner.storage.profiles import bundled_model_names
+from edge_tuner.worker.resident.yielding import TimedJob, giving_way
 
 _NAME = "model reader"
 
 
 class _Question(Struct, frozen=True, tag=True):
+    part: str
     method: str
     arguments: dict[str, bytes]
 
@@ -42,7 +48,9 @@ class ModelsApart(Models):
         is_a_path = reference.startswith(("/", "~", "."))
         if not self._has_job() and (is_a_path or reference in bundled_model_names()):
             return super().find(reference, engine, from_home=from_home)
-        found: FoundModel = _ask_child("find", reference=reference, engine=engine, from_home=from_home)
+        found: FoundModel = _ask_child(
+            "models", "find", reference=reference, engine=engine, from_home=from_home
+        )
         return found
 
     def read_named(
@@ -51,25 +59,62 @@ class ModelsApart(Models):
         if not self._has_job():
             return super().read_named(ggufs, checkpoints, model, from_home=from_home)
         files: NamedFiles = _ask_child(
-            "read_named", ggufs=ggufs, checkpoints=checkpoints, model=model, from_home=from_home
+            "models", "read_named", ggufs=ggufs, checkpoints=checkpoints, model=model, from_home=from_home
         )
         return files
 
     def variants(self, reference: str) -> list[Variant]:
-        variants: list[Variant] = _ask_child("variants", reference=reference)
+        variants: list[Variant] = _ask_child("models", "variants", reference=reference)
         return variants
 
 
-def _ask_child(method: str, **arguments: object) -> Any:
-    question = _Question(method, {name: encode(value) for name, value in arguments.items()})
-    answer = run_job(__name__, _NAME, question, _Answer, cancelled=lambda: False)
-    return decode(answer.result, signature_of(Models, method).result_type)
+class OffersApart(ModelOffers):
+    """The resident's `offers` part. A download gives way to a job that measures, and can go on after it."""
+
+    def __init__(self, has_job: Callable[[], bool], timed_job: TimedJob) -> None:
+        self._has_job = has_job
+        self._timed_job = timed_job
+
+    def on_device(self) -> DeviceOffers:
+        offers: DeviceOffers = _ask_child("offers", "on_device") if self._has_job() else super().on_device()
+        return offers
+
+    def in_folder(self, folder: str) -> list[ModelOffer]:
+        if not self._has_job():
+            return super().in_folder(folder)
+        offers: list[ModelOffer] = _ask_child("offers", "in_folder", folder=folder)
+        return offers
+
+    def search(self, query: HubQuery, *, cancelled: Callable[[], bool]) -> HubResult:
+        result: HubResult = _ask_child("offers", "search", cancelled, query=query)
+        return result
+
+    def why_hub_withholds(self, model: ModelProfile) -> str:
+        return str(_ask_child("offers", "why_hub_withholds", model=model))
+
+    def download(self, offer: ModelOffer, *, on_progress: OnProgress, cancelled: Callable[[], bool]) -> None:
+        is_cancelled = giving_way(self._timed_job, "Downloading", cancelled)
+        super().download(offer, on_progress=on_progress, cancelled=is_cancelled)
+
+    def delete(self, location: str, subfolder: str = "", sha256: str = "") -> int:
+        return int(_ask_child("offers", "delete", location=location, subfolder=subfolder, sha256=sha256))
+
+
+def _ask_child(
+    part: str, method: str, cancelled: Callable[[], bool] = lambda: False, **arguments: object
+) -> Any:
+    question = _Question(part, method, {name: encode(value) for name, value in arguments.items()})
+    answer = run_job(__name__, _NAME, question, _Answer, cancelled=cancelled)
+    return decode(answer.result, signature_of(PARTS[part], method).result_type)
 
 
 def _serve(question: _Question, _on_progress: OnProgress) -> _Answer:
-    encoded = {name: Raw(value) for name, value in question.arguments.items()}
-    arguments = signature_of(Models, question.method).decode_arguments(encoded)
-    return _Answer(encode(getattr(Models(), question.method)(**arguments)))
+    part = PARTS[question.part]
+    signature = signature_of(part, question.method)
+    arguments = signature.decode_arguments({name: Raw(value) for name, value in question.arguments.items()})
+    if signature.takes(CANCELLED):
+        arguments[CANCELLED] = lambda: False  # The parent ends this process instead.
+    return _Answer(encode(getattr(part(), question.method)(**arguments)))
 
 
 if __name__ == "__main__":

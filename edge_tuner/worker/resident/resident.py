@@ -24,7 +24,7 @@ from edge_tuner.storage.fingerprint import fingerprint
 from edge_tuner.worker.events.feed import Feed
 from edge_tuner.worker.events.journal import JournalStore
 from edge_tuner.worker.resident import door
-from edge_tuner.worker.resident.model_reader import ModelsApart
+from edge_tuner.worker.resident.model_reader import ModelsApart, OffersApart
 from edge_tuner.worker.resident.yielding import YieldingFiles, YieldingInstalls, YieldingQuality, YieldingRuns
 from edge_tuner.worker.worker import Worker
 
@@ -46,7 +46,8 @@ class Resident:
         self._loop = asyncio.get_running_loop()
         self._worker = Worker(JournalStore(door.resident_folder() / "jobs"))
         self._machine = LocalMachine()
-        self._machine.models = ModelsApart(has_job=lambda: self._worker.open_job is not None)
+        self._machine.models = ModelsApart(self._has_job)
+        self._machine.offers = OffersApart(self._has_job, self._timed_job)
         self._machine.files = YieldingFiles(self._timed_job)
         self._machine.installs = YieldingInstalls(self._timed_job)
         self._machine.quality = YieldingQuality(self._timed_job)
@@ -64,6 +65,9 @@ class Resident:
         finally:
             watching.cancel()
             hang_up(self._listener)
+
+    def _has_job(self) -> bool:
+        return self._worker.open_job is not None
 
     def _timed_job(self) -> OpenJob | None:
         """Serving does not count, since it may go on for days."""

@@ -36,10 +36,7 @@ class YieldingFiles(Files):
     def finish_receiving(
         self, source: str, digests: dict[str, str], *, on_progress: OnProgress, cancelled: Callable[[], bool]
     ) -> list[str]:
-        def is_cancelled() -> bool:
-            _refuse_beside(self._timed_job(), "Sending")
-            return cancelled()
-
+        is_cancelled = giving_way(self._timed_job, "Sending", cancelled)
         return super().finish_receiving(source, digests, on_progress=on_progress, cancelled=is_cancelled)
 
 
@@ -79,6 +76,16 @@ class YieldingQuality(Quality):
 
     def _hash_of(self, files: Sequence[Path]) -> str:
         return remembered_hash(files) if self._timed_job() else super()._hash_of(files)
+
+
+def giving_way(timed_job: TimedJob, work: str, cancelled: Callable[[], bool]) -> Callable[[], bool]:
+    """Returns a check for cancelling that also ends the work, with the reason, once a job is measuring."""
+
+    def is_cancelled() -> bool:
+        _refuse_beside(timed_job(), work)
+        return cancelled()
+
+    return is_cancelled
 
 
 def _refuse_beside(job: OpenJob | None, work: str) -> None:

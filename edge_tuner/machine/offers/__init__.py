@@ -1,0 +1,1 @@
+"""The models that a machine has or could get, as offers."""

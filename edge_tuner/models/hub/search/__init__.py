@@ -1,0 +1,1 @@
+"""Searches Hugging Face for models, and reads their headers."""

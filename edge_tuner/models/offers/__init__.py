@@ -1,0 +1,1 @@
+"""Makes offers of the models on this machine's disks."""
