@@ -86,8 +86,10 @@ class MenuBar(QMenuBar):
         self._add(menu, "&Quit", window.close, "Ctrl+Q").setMenuRole(QAction.MenuRole.QuitRole)
 
         def refresh() -> None:
-            for name, action in export_actions.items():
-                action.setShortcut("Ctrl+E" if name == usual_format(window.document.whole) else "")
+            usual = export_actions[usual_format(window.document.whole)]
+            if usual.shortcut().isEmpty():
+                for action in export_actions.values():
+                    action.setShortcut("Ctrl+E" if action is usual else "")
 
         window.document.changed.connect(refresh)
         refresh()

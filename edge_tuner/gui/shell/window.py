@@ -262,7 +262,8 @@ class MainWindow(QMainWindow):
 
     def _refresh(self) -> None:
         self.setWindowTitle(f"{self.document.name.replace('[*]', '[*][*]')}[*] – Edge Tuner")
-        self.setWindowModified(self.document.modified)
+        if self.isWindowModified() != self.document.modified:  # Each call is a message to the desktop.
+            self.setWindowModified(self.document.modified)
         if self._theme != (theme := self.document.setup.host.settings.theme):
             self._theme = theme
             self._restyle()

@@ -139,9 +139,10 @@ class ChoiceEditor(QComboBox):
             self.updateGeometry()
 
     def show_value(self, value: Value) -> None:
-        with QSignalBlocker(self):
-            self.setCurrentIndex(self.findData(value))
-        self.updateGeometry()
+        if (index := self.findData(value)) != self.currentIndex():  # or its whole column is laid out again
+            with QSignalBlocker(self):
+                self.setCurrentIndex(index)
+            self.updateGeometry()
 
     def sizeHint(self) -> QSize:
         """Shrinks an editor that has a role to its text: it has no box, so its arrow must follow the text."""

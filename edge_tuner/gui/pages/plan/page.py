@@ -105,10 +105,10 @@ class PlanPage(Page):
         setup = self.document.setup
         plan = setup.plan
         services = self.document.services
+        self.prediction.refresh()  # First, since it stops a thread that would slow down the rest.
         for controls in self._controls:
             controls.refresh()
         self.memory.refresh()
-        self.prediction.refresh()
         self._show_cores(setup)
         self.notice_area.show_notices(self._services_notices(services) if services else self._notices(setup))
         self._shares_card.setVisible(services is not None)
