@@ -8,7 +8,7 @@ from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.storage.chips import current_mode, discrete_gpu_of, power_modes, processor_of
 
 # Without AVX2, and the F16C that comes with it, each 16-bit value of the cache is converted in software.
-# This was measured with llama.cpp on one Xeon. The other constants of this module are assumed.
+# This was measured with llama.cpp on one AMD EPYC. The other constants of this module are assumed.
 _SOFTWARE_HALVES_SLOWDOWN = 6
 _UNKNOWN_X86 = Chip(name="", bandwidth_gb_s=64, gpu_tflops=2.5, cpu_mhz=3500)
 _UNKNOWN_ARM = Chip(name="", bandwidth_gb_s=25, gpu_tflops=1, cpu_mhz=2400)
