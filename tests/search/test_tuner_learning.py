@@ -11,6 +11,7 @@ from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.project.search import Search
 from edge_tuner.schema.run.trials import CURRENT
 from edge_tuner.search.goals import figures_of, holds
+from edge_tuner.search.tuner.measuring.runner import BUSY_TRIALS
 from edge_tuner.search.tuner.scores import runs_of
 from edge_tuner.search.tuner.standings import Standings, disagreements
 from edge_tuner.search.wording import finalist_header, tuning_json, verdict_lines
@@ -39,6 +40,19 @@ def verdict_of(record):
 
 def winner_of(record):
     return record.candidates[record.finding.winner].changes
+
+
+@pytest.mark.parametrize("is_busy", [False, True])
+def test_the_verdict_says_once_that_trials_ran_on_a_busy_machine(is_busy):
+    rig = rig_for()
+    measure = rig.measure
+
+    def measure_beside_other_programs(arrangement):
+        measured = measure(arrangement)
+        return measured._replace(summary=replace(measured.summary, busy_machine=is_busy))
+
+    rig.measure = measure_beside_other_programs
+    assert verdict_lines(rig.tune()).count(BUSY_TRIALS) == is_busy
 
 
 def test_a_wide_gap_is_told_and_the_budget_goes_to_measuring():

@@ -14,6 +14,11 @@ from edge_tuner.search.tuner.predicting.predictor import Predictor
 from edge_tuner.search.tuner.progress import Progress
 from edge_tuner.search.tuner.standings import Standings
 
+BUSY_TRIALS = (
+    "Other programs were busy during at least one trial, which can change which set-up is best. "
+    "Tune again on a quiet device."
+)
+
 _TIME_MARGIN = 1.15
 
 
@@ -61,6 +66,8 @@ class TrialRunner:
             error=measured.error,
         )
         progress.update(trials=(*progress.record.trials, trial))
+        if summary and summary.busy_machine and BUSY_TRIALS not in progress.record.remarks:
+            progress.update(remarks=(*progress.record.remarks, BUSY_TRIALS))
         if predicted:
             self._predictor.learn(arrangement, measured)
         if _passes_chunks_between_stages(arrangement) and index == Standings(progress.record).best:
