@@ -11,6 +11,7 @@ from edge_tuner.results.comparisons.compare import Comparison, Contrast, Side
 from edge_tuner.results.comparisons.figures import Figure, figure_of
 from edge_tuner.results.comparisons.machines import far_host, machine_name
 from edge_tuner.results.comparisons.noise import Difference
+from edge_tuner.results.comparisons.quality import quality_rows
 from edge_tuner.results.comparisons.settings import setup_title, workload_title
 from edge_tuner.results.comparisons.shortening import without_folders
 from edge_tuner.results.folder import service_folder
@@ -292,7 +293,7 @@ def difference_rows(contrast: Contrast) -> list[Row]:
                 found.verdict,
             )
         )
-    return rows
+    return [*rows, *quality_rows(contrast.quality)]
 
 
 def _change_in_words(figure: Figure, found: Difference) -> str:
@@ -359,6 +360,10 @@ def comparison_json(comparison: Comparison) -> dict[str, object]:
             "pairs": contrast.pairs,
             "settings": differing_json(contrast.settings),
             "hardware": differing_json(contrast.hardware),
+            "quality": [
+                {"service": service, **msgspec.to_builtins(pair._asdict())}
+                for service, pair in contrast.quality.items()
+            ],
             "figures": {
                 key: {**found._asdict(), "change": found.change}
                 for key, found in contrast.differences.items()

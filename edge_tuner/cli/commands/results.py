@@ -20,6 +20,7 @@ from edge_tuner.machine.local import LOCAL
 from edge_tuner.results import wording
 from edge_tuner.results.comparisons.compare import Comparison
 from edge_tuner.results.comparisons.compare import compare as compare_runs
+from edge_tuner.results.comparisons.quality import quality_notes
 from edge_tuner.results.folder import runs_folder
 from edge_tuner.results.labels import RunLabel
 from edge_tuner.results.stored import find_run, list_runs, open_run
@@ -197,6 +198,8 @@ def _print_comparison(comparison: Comparison) -> None:
                 say()
         print_table(wording.difference_rows(contrast), ("", "A", letter, *wording.DIFFERENCE_HEADER))
         say()
+        for note in quality_notes(contrast.quality, letter):
+            say(note)
         for flag in contrast.flags:
             say(f"Warning: {flag}")
         say(contrast.conclusion)

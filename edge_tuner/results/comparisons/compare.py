@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from operator import attrgetter
 from string import ascii_uppercase
 
+from edge_tuner.quality.known import KnownQuality
 from edge_tuner.results.comparisons.figures import DISTRIBUTIONS, figure_keys, figure_of, p95_key
 from edge_tuner.results.comparisons.machines import differing_hardware, machine_name
 from edge_tuner.results.comparisons.noise import LEAST_PAIRS, Difference, difference
+from edge_tuner.results.comparisons.quality import QualityPair, quality_pairs
 from edge_tuner.results.comparisons.settings import MAKING_KEYS, identity_of, settings_of
 from edge_tuner.results.comparisons.shortening import differing_parts, without_folders
 from edge_tuner.results.measures import MEASURES
 from edge_tuner.results.stored import StoredRun
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.run.records import RunInfo
+from edge_tuner.storage.quality import stored_results
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,7 @@ class Contrast:
     pairs: int  # of runs that were made in turn, or on two machines
     flags: tuple[str, ...]  # why the two may not be comparable
     conclusion: str
+    quality: dict[str, QualityPair]  # of the two sides' files, by service
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,8 @@ def compare(runs: Sequence[StoredRun]) -> Comparison:
             f"These are {len(groups)} set-ups. At most {len(ascii_uppercase)} can be compared."
         )
     baseline, *others = map(Side, ascii_uppercase, groups, _traits(groups), _names(groups))
-    return Comparison(baseline, [_contrast(baseline, side) for side in others])
+    known = KnownQuality(tuple(stored_results()))
+    return Comparison(baseline, [_contrast(baseline, side, known) for side in others])
 
 
 def distributions_of(sides: Sequence[Side]) -> dict[str, str]:
@@ -157,7 +162,7 @@ def _pairs(baseline: Side, side: Side) -> list[tuple[StoredRun, StoredRun]]:
     return pairs
 
 
-def _contrast(baseline: Side, side: Side) -> Contrast:
+def _contrast(baseline: Side, side: Side, known: KnownQuality) -> Contrast:
     settings = _differing(baseline.runs[0].info, side.runs[0].info)
     pairs = _pairs(baseline, side)
     paired = len(pairs) >= LEAST_PAIRS
@@ -187,7 +192,8 @@ def _contrast(baseline: Side, side: Side) -> Contrast:
             conclusion += f" Its word error rate is {wer.value:.1%}, and A's is {wer.baseline:.1%}."
     hardware = differing_hardware(baseline.runs[0].info, side.runs[0].info)
     flags = (*mismatches, *_warnings([*used[0], *used[1]]))
-    return Contrast(side, settings, hardware, differences, len(pairs), flags, conclusion)
+    quality = quality_pairs(baseline.runs[0].info, side.runs[0].info, known)
+    return Contrast(side, settings, hardware, differences, len(pairs), flags, conclusion, quality)
 
 
 def _mismatches(ours: Sequence[StoredRun], theirs: Sequence[StoredRun]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from edge_tuner import __version__
 from edge_tuner.results import wording
 from edge_tuner.results.comparisons.compare import Comparison, Side
+from edge_tuner.results.comparisons.quality import quality_notes
 from edge_tuner.results.comparisons.settings import settings_of, workload_title
 from edge_tuner.results.comparisons.shortening import without_folders
 from edge_tuner.results.report.charts import Chart, distribution_charts, run_charts
@@ -74,6 +75,7 @@ def _comparison(comparison: Comparison) -> _Markup:
                 _table(hardware, ("Hardware", "A", letter)) if hardware else "",
                 role="tables",
             ),
+            *(_tag("p", note) for note in quality_notes(contrast.quality, letter)),
         ]
     return _tag("section", *parts, _pictures(distribution_charts(comparison.sides).values()))
 
