@@ -1,5 +1,6 @@
 """Prints what a search found, for the command that started it and for one that only followed it."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +16,7 @@ from edge_tuner.quality.wording import method_lines, result_table, results_json
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.speeds import Calibration
 from edge_tuner.schema.run.quality import QualityResult
-from edge_tuner.schema.run.trials import Capacity, Changes
+from edge_tuner.schema.run.trials import MODEL_KEY, Capacity, Changes
 from edge_tuner.schema.search_messages import CALIBRATION
 from edge_tuner.schema.units import format_seconds
 from edge_tuner.schema.worker_messages import ONLY_SERVICE
@@ -73,7 +74,14 @@ def _print_tuning(tuning: StoredTuning, *, as_json: bool, applying: bool, stoppe
 
 
 def _tell_how_to_take(changes: Changes) -> None:
-    tell("To take it: " + " ".join(f"--set {key}={value}" for key, value in changes.items()))
+    words = []
+    for key, value in changes.items():
+        service, _, own_key = key.rpartition(".")
+        if own_key != MODEL_KEY:
+            words += ["--set", f"{key}={value}"]
+        else:
+            words += ["--service", f"{service}={value}"] if service else ["--model", str(value)]
+    tell(f"To take it: {shlex.join(words)}")
 
 
 def tell_of_fetched_searches(machine: Machine, folders: Sequence[Path], problems: Sequence[str]) -> None:

@@ -23,6 +23,7 @@ from edge_tuner.schema.units import count_of, format_bytes, format_ms, format_se
 from edge_tuner.search.goals import WITHIN_TARGETS, hears_worse, holds, latency_name, latency_target_ms
 from edge_tuner.search.tuner.caveats import caveats_of
 from edge_tuner.search.tuner.findings import title_of
+from edge_tuner.search.tuner.model_files import file_caveats, files_json, floor_lines
 from edge_tuner.search.tuner.scores import current_wer, goal_of, mean_of, runs_of
 from edge_tuner.search.tuner.standings import chosen_by, disagreements, misses_targets, prediction_for
 
@@ -138,9 +139,8 @@ def verdict_lines(record: TuningRecord) -> list[str]:
     finding = record.finding
     lines = [UNFINISHED]
     if finding:
-        caveats = caveats_of(record.candidates[finding.winner].changes)
-        lines = [finding.text, *caveats, *_shortfall_lines(record, finding)]
-    lines += (*disagreement_lines(record), *record.remarks)
+        lines = [finding.text, *_caveats(record, finding.winner), *_shortfall_lines(record, finding)]
+    lines += (*disagreement_lines(record), *record.remarks, *floor_lines(record))
     if not record.finding and record.candidates:
         trial_s = mean_of([record.candidates[CURRENT].predicted], "duration_s")
         lines.append(f"A trial takes about {format_seconds(trial_s)}, and a gain needs at least eight.")
@@ -156,7 +156,12 @@ def verdict_lines(record: TuningRecord) -> list[str]:
 
 def caveat_lines(record: TuningRecord, number: int) -> list[str]:
     """Returns what anyone who applies this set-up must be told."""
-    return list(caveats_of(record.candidates[listed_candidates(record)[number]].changes))
+    return _caveats(record, listed_candidates(record)[number])
+
+
+def _caveats(record: TuningRecord, index: int) -> list[str]:
+    changes = record.candidates[index].changes
+    return [*file_caveats(record, changes), *caveats_of(changes)]
 
 
 def falls_short(record: TuningRecord) -> bool:
@@ -234,6 +239,7 @@ def tuning_json(record: TuningRecord) -> dict[str, object]:
         "chunks": record.chunks.changes if record.chunks else None,
         "spent_s": round(record.spent_s, 1),
         "searched": len(record.candidates),
+        "model_files": files_json(record),
         "candidates": [_candidate_json(record, index) for index in listed_candidates(record)],
     }
 

@@ -35,11 +35,13 @@ def speeds_of(step_s=0.03, token_s=0.001, contention=0.25, serial=0.5):
 
 
 class VirtualRig(WorkerRig):
-    def __init__(self, setup, speeds, noise=0.0, seed=0):
+    def __init__(self, setup, speeds, noise=0.0, seed=0, model_files=()):
         self.stop = StopFlag()
         self.told = []
         self.measured = []
-        super().__init__(setup, SearchContext(None, self.told.append, self.stop), Path())
+        super().__init__(
+            setup, SearchContext(None, self.told.append, self.stop), Path(), model_files=model_files
+        )
         self.simulated = False
         self.speeds = speeds
         self.noise = noise

@@ -1,17 +1,19 @@
 """Plans the candidates of a search, with the same code as the window and against the same facts."""
 
 import time
+from collections.abc import Sequence
 
-from edge_tuner.app.project.services.setup import AnySetup, planned_with, with_files
+from edge_tuner.app.project.services.setup import AnySetup, with_files
 from edge_tuner.app.project.setup import Setup, read_files_of
 from edge_tuner.app.runs.orders import planned_identity
 from edge_tuner.app.runs.workloads import workload_of
-from edge_tuner.app.tuning.changes import has_effect, is_a_change, with_changes
+from edge_tuner.app.tuning.changes import has_effect, is_a_change, planned_with_models, with_changes
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.extra_file import NamedFiles
 from edge_tuner.schema.plan.plan import Plan
 from edge_tuner.schema.project.load import Load
 from edge_tuner.schema.project.project import Project
+from edge_tuner.schema.run.quality import SearchedFile
 from edge_tuner.schema.run.trials import Changes
 from edge_tuner.schema.run.workload import Workload
 from edge_tuner.search.rig import Arrangement, Arranger, StopFlag
@@ -20,7 +22,16 @@ from edge_tuner.search.rig import Arrangement, Arranger, StopFlag
 class SetupArranger(Arranger):
     """A predicted capacity needs only this. The worker's rig adds the measuring."""
 
-    def __init__(self, setup: AnySetup, stop: StopFlag, *, calibrating: bool = False) -> None:
+    def __init__(
+        self,
+        setup: AnySetup,
+        stop: StopFlag,
+        *,
+        calibrating: bool = False,
+        model_files: Sequence[SearchedFile] = (),
+    ) -> None:
+        """`model_files` are the files that a change may take in the place of a service's own."""
+        self._model_files = model_files
         self._setup = setup
         self._stop = stop
         self._calibrating = calibrating
@@ -35,6 +46,8 @@ class SetupArranger(Arranger):
         services = setup.services
         for name, service in services.items():
             plan = service.plan
+            if service.kind is not base.services[name].kind:  # Another engine's store may have the file.
+                return None
             if not (
                 service.attached or (plan.fits and not plan.refusals and self._allows_tightness(name, plan))
             ):
@@ -45,12 +58,15 @@ class SetupArranger(Arranger):
 
     def _planned(self, project: Project) -> AnySetup:
         """Plans a candidate. A draft model that only it names is read, and stays known from then on."""
-        setup = planned_with(self._setup, project)
+        setup = self._planned_as_read(project)
         files = {name: _with_new_files(one) for name, one in setup.services.items() if one.has_unread_files}
         if not files:
             return setup
         self._setup = with_files(self._setup, files)
-        return planned_with(self._setup, project)
+        return self._planned_as_read(project)
+
+    def _planned_as_read(self, project: Project) -> AnySetup:
+        return planned_with_models(self._setup, project, self._model_files)
 
     def draft_on_device(self, service: str) -> str:
         setup = self._setup.services[service]

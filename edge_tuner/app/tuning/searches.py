@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from edge_tuner.app.models.quality.floor import files_to_search
 from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.runs.orders import service_orders
 from edge_tuner.app.runs.workloads import read_source
@@ -51,7 +52,9 @@ def tuning_order(setup: AnySetup, *, resume: bool = False) -> StartTuning:
         raise BadInputError(reason)
     readiness.check_held_names(setup)
     service_orders(setup)  # raises if it does not fit or cannot start
-    return StartTuning(project=setup.project, snapshot=snapshot_of(setup), resume=resume)
+    return StartTuning(
+        project=setup.project, snapshot=snapshot_of(setup), resume=resume, model_files=files_to_search(setup)
+    )
 
 
 def sweep_order(setup: AnySetup) -> StartSweep:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from edge_tuner.app.project.services.setup import AnySetup, planned_with
-from edge_tuner.app.tuning.changes import with_changes, with_settings_of
+from edge_tuner.app.project.services.setup import AnySetup
+from edge_tuner.app.tuning.changes import planned_with_models, with_changes, with_settings_of
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.project.project import Project
 from edge_tuner.schema.project.services import service_projects
@@ -76,15 +76,28 @@ def applied(record: TuningRecord, setup: AnySetup, number: int) -> Project:
     candidate = record.candidates[listed_candidates(record)[number]]
     changes = changes_to_apply(record) if number == winner_number(record) else candidate.changes
     tuned = replace(record.project, playground=setup.project.playground, search=setup.project.search)
-    return with_changes(planned_with(setup, tuned), changes)
+    return with_changes(planned_with_models(setup, tuned, record.model_files), changes)
+
+
+def applied_setup(record: TuningRecord, setup: AnySetup, number: int) -> AnySetup:
+    """Returns what `applied` does, planned. It asks no machine, even where the model's file changes."""
+    return planned_with_models(setup, applied(record, setup, number), record.model_files)
+
+
+def _has_models_of(record: TuningRecord, setup: AnySetup) -> bool:
+    """Returns whether each service has the model that it was tuned with, or a file that the tuning knew."""
+    tuned = service_projects(record.project)
+    known = {(name, project.model) for name, project in tuned.items()}
+    known |= {(file.service, file.reference) for file in record.model_files}
+    own = {(name, service.project.model) for name, service in setup.services.items()}
+    return tuned.keys() == setup.services.keys() and own <= known
 
 
 def number_in_use(record: TuningRecord, setup: AnySetup) -> int | None:
     """Returns which of a tuning's set-ups the project is now, or None if it has changed in another way."""
     if is_about(record, setup):
         return CURRENT
-    same_models = service_projects(record.project).keys() == setup.services.keys()
-    if not (same_models and record.engine == engine_names(setup)):
+    if not (_has_models_of(record, setup) and record.engine == engine_names(setup)):
         return None
     if not are_same_for_tuning(with_settings_of(setup.project, record.project), setup.project):
         return None

@@ -109,6 +109,9 @@ def tune(
             "NAME.KEY holds one service's. Repeatable.",
         ),
     ] = None,
+    max_kl_divergence: Annotated[
+        str | None, typer.Option(metavar="KL", help=find_tunable("max_kl_divergence").help)
+    ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the tuning that was stopped.")] = False,
     apply: Annotated[bool, typer.Option("--apply", help="Write the winner into the project file.")] = False,
     take: Annotated[
@@ -127,7 +130,9 @@ def tune(
         raise BadInputError(f"{flag} needs a project file. Make one with: edge-tuner plan --save PROJECT")
     if take is not None and resume:
         raise BadInputError("--take runs no search, so it does not go with --resume.")
-    options = _with_search_settings(options, budget, goal=goal, hold=",".join(hold) if hold else None)
+    options = _with_search_settings(
+        options, budget, goal=goal, max_kl_divergence=max_kl_divergence, hold=",".join(hold) if hold else None
+    )
     setup = build_setup(options, load, prepare=with_engine_checked)
     warn_of_device_file(setup)
     if file and take is not None:

@@ -31,3 +31,14 @@ class Search(Struct, frozen=True, kw_only=True):
         str,
         Tunable("Held", "The keys that the tuner leaves as they are, with commas.", lowest_means="none"),
     ] = ""
+    max_kl_divergence: Annotated[
+        float,
+        Tunable(
+            "Quality floor",
+            "The tuner also tries the model's other GGUF files on the device that lose at most this much, "
+            "in KL divergence. 0.05 typically allows Q4_K_M.",
+            0,
+            10,
+            lowest_means="this file only",
+        ),
+    ] = 0.0

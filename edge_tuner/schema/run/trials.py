@@ -7,8 +7,10 @@ from msgspec import Struct
 from edge_tuner.schema.plan.model import CHAT
 from edge_tuner.schema.project.load import Load
 from edge_tuner.schema.project.project import Project
+from edge_tuner.schema.run.quality import SearchedFile
 
 Changes = dict[str, bool | int | float | str]  # to the project's tunables; NAME.KEY for one service's
+MODEL_KEY = "model"  # the one key of a change that is not a tunable: it takes another file of the model
 
 CURRENT = 0  # the candidate that changes nothing
 
@@ -79,6 +81,7 @@ class TuningRecord(Struct, frozen=True, kw_only=True):
     workload_digest: str
     load: Load | None = None  # of every trial, once the search is done
     remarks: tuple[str, ...] = ()  # on that load
+    model_files: tuple[SearchedFile, ...] = ()  # each service's own too. None without a quality floor
     calibration_error: float | None = None
     candidates: tuple[Candidate, ...] = ()
     finalists: tuple[int, ...] = ()

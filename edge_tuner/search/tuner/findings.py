@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from edge_tuner.kinds.settings import ALL_TUNABLES
 from edge_tuner.results.comparisons.noise import mean_interval
-from edge_tuner.schema.run.trials import CURRENT, Candidate, Finding, TuningRecord
+from edge_tuner.schema.run.trials import CURRENT, MODEL_KEY, Candidate, Finding, TuningRecord
 from edge_tuner.schema.units import count_of, format_bytes, format_ms
 from edge_tuner.search.goals import NOTABLE_GAIN, Goal, latency_name
 from edge_tuner.search.tuner.scores import Runs, goal_of, mean_of, mean_score, runs_of
@@ -36,6 +36,8 @@ def _change_in_words(key: str, value: bool | float | str) -> str:
     service, _, own_key = key.rpartition(".")
     if own_key == "engines":
         return count_of(int(value), f"{service} engine".strip())
+    if own_key == MODEL_KEY:
+        return f"{service} model {PurePath(str(value)).name}".strip()
     tunable = ALL_TUNABLES[own_key]
     if own_key == "draft_model":
         words = f"{tunable.label.lower()} {PurePath(str(value)).name}"

@@ -1,6 +1,6 @@
 """Candidates that only a real run can judge, since no calibration predicts their changes."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.planning.sharing.cores import core_sharing
@@ -26,13 +26,15 @@ def cannot_check_words(arrangement: Arrangement, rig: Rig) -> bool:
     return not any(request.turn and request.turn.messages for request in requests)
 
 
-def variants_of(base: Arrangement, rig: Rig, known: Collection[tuple[bytes, ...]]) -> Iterator[Candidate]:
-    """Gives the base with each such change, by itself.
+def variants_of(
+    base: Arrangement, rig: Rig, known: Collection[tuple[bytes, ...]], other_files: Iterable[Changes] = ()
+) -> Iterator[Candidate]:
+    """Gives the base with each such change, by itself. Other files of the model come first.
 
     It leaves out what is held, what has no effect, and a variant whose identity is among the `known`.
     """
     held = held_keys(base.project.search.hold)
-    for changes in _changes_to_measure(base, rig):
+    for changes in (*other_files, *_changes_to_measure(base, rig)):
         if any(map(rig.has_effect, changes)) and not any(is_held(key, held) for key in changes):
             variant = rig.arrange({**base.changes, **changes})
             if variant and variant.identity not in known:

@@ -20,7 +20,7 @@ def search(order: AnySearchOrder, context: SearchContext) -> None:
         elif isinstance(order, StartTuning):
             if setup.project.search.goal == "energy":
                 require_power_sensor(service.plan for service in setup.services.values())
-            tune(setup, context, resume=order.resume)
+            tune(setup, context, order.model_files, resume=order.resume)
         else:
             sweep_capacity(setup, context)
     finally:

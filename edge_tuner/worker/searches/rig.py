@@ -1,12 +1,13 @@
 """The real rig: it measures the engines and reads the sensors of the machine that it runs on."""
 
 import time
+from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from edge_tuner.app.project.services.setup import AnySetup, planned_with
+from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.runs.orders import run_order
 from edge_tuner.app.tuning.arranger import SetupArranger
 from edge_tuner.app.tuning.readiness import is_simulated
@@ -16,6 +17,7 @@ from edge_tuner.schema.plan.device import Reading
 from edge_tuner.schema.project.load import Load
 from edge_tuner.schema.project.project import Project
 from edge_tuner.schema.project.services import with_each_service
+from edge_tuner.schema.run.quality import SearchedFile
 from edge_tuner.schema.run.workload import Workload
 from edge_tuner.schema.search_messages import SearchStatus
 from edge_tuner.search.rig import Arrangement, Measurement, Rig, StoppedError
@@ -26,10 +28,16 @@ class WorkerRig(SetupArranger, Rig):
     """Calibrations, the tuner and capacity sweeps each make one, and measure real engines through it."""
 
     def __init__(
-        self, setup: AnySetup, context: SearchContext, folder: Path, *, calibrating: bool = False
+        self,
+        setup: AnySetup,
+        context: SearchContext,
+        folder: Path,
+        *,
+        calibrating: bool = False,
+        model_files: Sequence[SearchedFile] = (),
     ) -> None:
         """Each run gets a folder inside `folder`."""
-        super().__init__(setup, context.stop, calibrating=calibrating)
+        super().__init__(setup, context.stop, calibrating=calibrating, model_files=model_files)
         self._context = context
         self._folder = folder
         self._sensors = Sensors()
@@ -42,7 +50,7 @@ class WorkerRig(SetupArranger, Rig):
         self.pause()
         trial_folders = (self._folder / f"trial-{number:02}" for number in count(1))
         folder = next(path for path in trial_folders if not path.exists())
-        setup = planned_with(self._setup, with_each_service(arrangement.project, self._with_located_voice))
+        setup = self._planned_as_read(with_each_service(arrangement.project, self._with_located_voice))
         order = run_order(setup, self.workload(setup.project.workload), folder=str(folder))
         ended = self._context.run(order)
         if ended.run and ended.run.state == "stopped":

@@ -15,6 +15,7 @@ from edge_tuner.app.tuning.tuning import StoredTuning, engine_names, last_tuning
 from edge_tuner.results.folder import claim_folder
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 from edge_tuner.schema.plan.evidence import Evidence
+from edge_tuner.schema.run.quality import SearchedFile
 from edge_tuner.schema.run.trials import TuningRecord
 from edge_tuner.schema.search_messages import TuningStored
 from edge_tuner.search.tuner.tuner import Tuner
@@ -28,11 +29,13 @@ from edge_tuner.worker.searches.rig import WorkerRig
 _SIMULATED_START_S = 1.0
 
 
-def tune(setup: AnySetup, context: SearchContext, *, resume: bool) -> None:
+def tune(
+    setup: AnySetup, context: SearchContext, model_files: tuple[SearchedFile, ...] = (), *, resume: bool
+) -> None:
     """Tunes a set-up, and first calibrates it where that is needed. A resumed one gets its budget again."""
     began_s = time.monotonic()
     digest = workload_of(setup, context.located(setup.project.workload)).digest()
-    folder, record = _tuning_to_resume(setup, digest) if resume else _new_tuning(setup, digest)
+    folder, record = _tuning_to_resume(setup, digest) if resume else _new_tuning(setup, digest, model_files)
     with held_tuning(folder):
         if resume and read_tuning(folder, "utf-8") != record:
             raise EdgeTunerError("Another copy of Edge Tuner has just gone on with this tuning. Try again.")
@@ -59,11 +62,11 @@ def _search(setup: AnySetup, context: SearchContext, start: StoredTuning, began_
         error = max(calibration.error for calibration in calibrations.values())
         record = replace(record, calibration_error=error, spent_s=record.spent_s + time.monotonic() - began_s)
     until_s = began_s + 60 * setup.project.search.budget_min
-    rig = WorkerRig(setup, context, folder)
+    rig = WorkerRig(setup, context, folder, model_files=record.model_files)
     Tuner(rig, record, evidence, keep, start_s=start_s, until_s=until_s).tune()
 
 
-def _new_tuning(setup: AnySetup, digest: str) -> StoredTuning:
+def _new_tuning(setup: AnySetup, digest: str, model_files: tuple[SearchedFile, ...]) -> StoredTuning:
     started = datetime.now().astimezone()
     record = TuningRecord(
         format=SERVICES_FORMAT if setup.project.services else 1,
@@ -73,6 +76,7 @@ def _new_tuning(setup: AnySetup, digest: str) -> StoredTuning:
         simulated=readiness.is_simulated(setup),
         project=setup.project,
         workload_digest=digest,
+        model_files=model_files,
     )
     return StoredTuning(claim_folder("", started, tunings_folder()), record)
 

@@ -5,6 +5,7 @@ from functools import partial
 
 from PySide6.QtWidgets import QCheckBox
 
+from edge_tuner.app.models.quality.floor import has_files_to_search
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.widgets.building_blocks import Card, label, set_tip
 from edge_tuner.gui.widgets.editors import ChoiceEditor
@@ -17,6 +18,7 @@ from edge_tuner.schema.run.records import PIPELINE
 from edge_tuner.search.tuner.space import groups_for, held_keys
 from edge_tuner.search.wording import goal_labels
 
+_FLOOR = "max_kl_divergence"
 _TARGETS = ("ttfb_ms", "tpot_ms", "e2e_ms", "rtf", "underrun_ms", VOICE_TO_VOICE)
 
 
@@ -24,7 +26,7 @@ class GoalCard(Card):
     def __init__(self, document: ProjectDocument) -> None:
         super().__init__("Goal")
         self._document = document
-        self.form = TunableForm(document, self, "goal", "budget_min", *_TARGETS)
+        self.form = TunableForm(document, self, "goal", "budget_min", _FLOOR, *_TARGETS)
         self._workload = label(role="small", wrap=True)
         self.add(self._workload)
 
@@ -37,6 +39,9 @@ class GoalCard(Card):
         shown = (VOICE_TO_VOICE,) if is_pipeline else self._document.task.targets
         for key in _TARGETS:
             self.form.rows[key].setVisible(key in shown)
+        whole = self._document.whole
+        has_floor = bool(whole.project.search.max_kl_divergence)
+        self.form.rows[_FLOOR].setVisible(has_floor or any(map(has_files_to_search, whole.services.values())))
         self._workload.setText(f"Workload, from the Run page: {load_title(self._document.project.workload)}.")
 
 

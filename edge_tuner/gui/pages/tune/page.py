@@ -4,7 +4,6 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QProgressBar
 
-from edge_tuner.app.project.services.setup import planned_with
 from edge_tuner.app.tuning import readiness, tuning
 from edge_tuner.gui.pages.page import Page, PageContext
 from edge_tuner.gui.pages.tune.calibration_card import CalibrationCard
@@ -169,7 +168,7 @@ class TunePage(Page):
         assert self.record
         assert number is not None
         whole = self.document.whole
-        self.document.adopt(planned_with(whole, tuning.applied(self.record, whole, number)))
+        self.document.adopt(tuning.applied_setup(self.record, whole, number))
 
     def _chosen_number(self) -> int | None:
         """Returns the set-up that is selected in the table, or else the winner if there is one."""

@@ -14,7 +14,14 @@ from edge_tuner.gui.state.runner import Runner
 from edge_tuner.schema.child_messages import Progress
 from edge_tuner.schema.project.project import Project
 from edge_tuner.schema.run.trials import Capacity
-from edge_tuner.schema.search_messages import CALIBRATION, CAPACITY, TUNING, AnySearchOrder, SearchStatus
+from edge_tuner.schema.search_messages import (
+    CALIBRATION,
+    CAPACITY,
+    QUALITY,
+    TUNING,
+    AnySearchOrder,
+    SearchStatus,
+)
 from edge_tuner.search.rig import StopFlag
 
 _PREDICTING = "predicting"
@@ -123,6 +130,8 @@ class SearchRunner(QObject):
             self._end()
 
     def _show_search(self, search: searches.SearchProgress) -> None:
+        if search.kind == QUALITY:  # The Models page shows that.
+            return
         if search is not self._followed:
             self._followed = search
             self._begin(search.kind, search.status)

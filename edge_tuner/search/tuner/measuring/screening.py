@@ -6,6 +6,7 @@ from edge_tuner.results.comparisons.noise import LEAST_PAIRS
 from edge_tuner.schema.run.trials import CURRENT, Candidate
 from edge_tuner.search.tuner.measuring.confirming import interleaved
 from edge_tuner.search.tuner.measuring.runner import TrialRunner
+from edge_tuner.search.tuner.model_files import file_changes
 from edge_tuner.search.tuner.predicting.predictor import Predictor
 from edge_tuner.search.tuner.progress import OutOfTimeError, Progress
 from edge_tuner.search.tuner.standings import Standings, disagreements
@@ -97,7 +98,9 @@ class Screening:
             return
         base = rig.arrange(listed[base_index].changes)  # under the project's whole load
         assert base
-        variants = variants_of(base, rig, {known.identity for known in listed.values()})
+        variants = variants_of(
+            base, rig, {known.identity for known in listed.values()}, file_changes(progress.record)
+        )
         remarks = (NO_TRANSCRIPTS,) if cannot_check_words(base, rig) else ()
         progress.add_finalists(variants, base=base_index, remarks=(*progress.record.remarks, *remarks))
 
