@@ -143,7 +143,7 @@ def verdict_lines(record: TuningRecord) -> list[str]:
     lines += (*disagreement_lines(record), *record.remarks, *floor_lines(record))
     if not record.finding and record.candidates:
         trial_s = mean_of([record.candidates[CURRENT].predicted], "duration_s")
-        lines.append(f"A trial takes about {format_seconds(trial_s)}, and a gain needs at least eight.")
+        lines.append(f"A trial takes about {format_seconds(trial_s)}. A gain needs at least eight trials.")
     if record.chunks and record.finding:
         text = record.chunks.text
         if record.chunks.changes and record.finding.outcome != "none":
@@ -213,7 +213,7 @@ def disagreement_lines(record: TuningRecord) -> list[str]:
     widest = gaps[0]
     number = listed_candidates(record).index(widest.candidate)
     where = "the current settings" if widest.candidate == CURRENT else f"set-up {number}"
-    others = f", and {len(gaps) - 1} more were far off" if gaps[1:] else ""
+    others = f", with {len(gaps) - 1} more far off" if gaps[1:] else ""
     return [
         f"Prediction and measurement disagree: {latency_name(record.task)} was predicted at "
         f"{format_ms(widest.predicted_ms)} for {where} and measured at {format_ms(widest.measured_ms)}"
