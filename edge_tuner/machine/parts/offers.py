@@ -11,9 +11,11 @@ from edge_tuner.machine.offers.hub import search_from_here, why_hub_withholds
 from edge_tuner.machine.offers.on_device import offers_in_folder, offers_on_device
 from edge_tuner.machine.offers.places import Places
 from edge_tuner.models.catalogue.entries import catalogue_entries
+from edge_tuner.models.hub.cache import path_in_cache
 from edge_tuner.models.hub.deleting import delete_download
 from edge_tuner.models.hub.partials import note_offer
 from edge_tuner.models.offers.families import offer_of
+from edge_tuner.models.offers.folders import read_model_at
 from edge_tuner.schema.child_messages import OnProgress, Progress
 from edge_tuner.schema.errors import CancelledError, EdgeTunerError
 from edge_tuner.schema.models.hub_search import HubQuery, HubResult
@@ -58,6 +60,9 @@ class ModelOffers:
     def download(self, offer: ModelOffer, *, on_progress: OnProgress, cancelled: Callable[[], bool]) -> None:
         """Puts a model in the Hugging Face cache. It goes on from where an earlier download stopped."""
         model = offer.model
+        cached = path_in_cache(model)
+        if cached and read_model_at(cached).problem:  # The Hub's library would take a damaged file for whole.
+            delete_download(model.location, model.subfolder)
         note_offer(replace(offer, is_named=False))
         on_progress(Progress(f"Asking Hugging Face for {model.hub_id}"))
         request = DownloadRequest(hub_id=model.hub_id, subfolder=model.subfolder, file=model.file)

@@ -11,6 +11,7 @@ from pathlib import PurePath
 from edge_tuner.models.gguf.profile import model_stem
 from edge_tuner.models.gguf.quantization import quantization_in, without_quantization
 from edge_tuner.models.hub.cache import cached_file_at
+from edge_tuner.models.speech.voice import VOICE_SUFFIX
 from edge_tuner.schema.models.offer import ModelOffer
 from edge_tuner.schema.plan.model import ModelProfile
 
@@ -43,6 +44,8 @@ def title_of(model: ModelProfile) -> str:
         name = model.name.rpartition("/")[2]
     elif model.file.endswith(".gguf"):
         name = model_stem(model.file)
+    elif model.file.endswith(VOICE_SUFFIX):
+        name = PurePath(model.file).stem
     else:
         name = model.name if model.file else container or model.name
     maker = _MAKER.match(name)

@@ -93,8 +93,9 @@ def delete_named(machine: Machine, reference: str) -> int:
         return delete_offer(machine, there[0])
     unusable = [download.location for download in machine.offers.on_device().partial_downloads]
     unusable += (skipped.reference for skipped in listed.skipped)
-    if reference in unusable:
-        return _delete(machine, reference)
+    for location in (reference, *(offer.model.location for offer in offers)):
+        if location in unusable:
+            return _delete(machine, location)
     first, *others = offers or named_offers(machine, [reference])
     if others and not offers:
         raise BadInputError(f"{reference} holds several models. {_WHY_KEPT[OWN_FILES]}")

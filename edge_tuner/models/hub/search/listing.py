@@ -87,7 +87,7 @@ class Listing:
         """A page is the query of each list that has more, with spaces between them."""
         if not page and (named := self._named_repository()):
             return RepositoryPage([named], "")
-        found = {}
+        found: dict[str, Repository] = {}
         if not page and PIPER_VOICE in self._wish.formats:  # Its name says nothing of the voices in it.
             found[CATALOGUE] = Repository(CATALOGUE)
         next_queries = []

@@ -218,6 +218,12 @@ def test_a_damaged_download_can_be_deleted_by_name(tmp_path):
     assert delete_named(LOCAL, TINY) == 100_000
 
 
+def test_a_download_replaces_a_damaged_file(hub):
+    (offer,) = named_offers(LOCAL, [TINY])
+    os.truncate(put_in_cache(cache_folder(), REPOSITORY, hub.siblings[REPOSITORY]) / FILE, 100_000)
+    assert download(LOCAL, offer).size_bytes == listed(LOCAL).size_bytes == offer.size_bytes
+
+
 def test_a_blob_that_another_program_is_fetching_is_left(tmp_path):
     model = write_model(tmp_path / "published" / FILE)
     put_in_cache(cache_folder(), REPOSITORY, model.parent)

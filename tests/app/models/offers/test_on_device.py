@@ -13,6 +13,7 @@ from edge_tuner.machine.local import LOCAL
 from edge_tuner.machine.sending.parcels import model_parcel
 from edge_tuner.machine.sending.sender import send
 from edge_tuner.models import remembered
+from edge_tuner.models.catalogue.entries import catalogue_entries
 from edge_tuner.models.gguf import profile
 from edge_tuner.models.hub.cache import cache_folder
 from edge_tuner.models.offers.families import family_of, offer_of, title_of
@@ -293,12 +294,19 @@ def test_models_of_other_sizes_or_of_a_stores_own_name_are_other_families():
 
 
 def test_the_catalogues_variants_of_one_model_share_a_family_and_no_others_do():
-    titles = {}
-    families = {}
-    for offer in LOCAL.offers.catalogue():
-        titles.setdefault(offer.family, set()).add(offer.title)
-        families.setdefault(offer.title, set()).add(offer.family)
-    assert [group for group in (*titles.values(), *families.values()) if len(group) > 1] == []
+    pairs = {
+        (family_of(entry.profile), entry.original_id)
+        for entry in catalogue_entries()
+        if ":" in entry.reference
+    }
+    assert len(pairs) == len(dict(pairs)) == len({original_id for _, original_id in pairs}) >= 20
+    labels = [offer.label for offer in offline_offers(LOCAL).offers]
+    assert len(set(labels)) == len(labels)
+
+
+def test_a_bundled_voice_and_its_own_file_are_one_family(tmp_path):
+    (own,) = named_offers(LOCAL, [str(write_voice(tmp_path / "en_US-lessac-low.onnx"))])
+    assert own.family == family_of(bundled_model("piper-en_US-lessac-low"))
 
 
 def test_a_found_variant_takes_its_familys_title_and_is_matched_by_words():
