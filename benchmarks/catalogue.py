@@ -25,6 +25,8 @@ _NEEDED = {
 }
 _DRY_RUN_LINE = re.compile(r"^\[ *\d+/ *\d+\] +(\S+) +- .*?(?:-> .*\((\w+)\))?\s*$", re.MULTILINE)
 _TOOL_NAMES = {"MXFP4": "MXFP4_MOE"}
+# A derived model's header is what such a file has beside its tensors, so its size proves nothing.
+_UNMIXED = ("Q8_0", "MXFP4")
 _SETTINGS = SHOWN | {"max_model_len_stage0": 8192}
 
 
@@ -62,11 +64,10 @@ def main(engines):
             shapes = {tensor.name: tensor.shape for tensor in header_of(model, model.usual_file).tensors}
             write_standin_of(path, model.metadata, shapes, model.vocabulary_size)
             cache_errors.append(compare(path, programs / "llama-fit-params", _SETTINGS).error_percent)
-            # The size of a derived model's header was taken from its Q8_0 file, which so proves nothing.
             errors = {
                 file.quantization: mixing_error_percent(programs / "llama-quantize", path, model, file)
                 for file in model.files
-                if not (model.is_derived and file.quantization == "Q8_0")
+                if not (model.is_derived and file.quantization in _UNMIXED)
             }
             mixing_errors += errors.values()
             entry_errors += (

@@ -44,7 +44,7 @@ def resolve_model(reference: str, *, use_hub: bool = True) -> ModelProfile:
 def _advice_on(unknown: str) -> str:
     """There are too many models to list them all."""
     nearest = nearest_model_name(unknown)
-    return f"Did you mean {nearest}?" if nearest else "`edge-tuner choose` lists those that you can take."
+    return f"Did you mean {nearest}?" if nearest else "`edge-tuner models` lists those at hand."
 
 
 def _read_path(path: Path) -> ModelProfile:

@@ -17,6 +17,7 @@ from edge_tuner.schema.errors import BadInputError, suggest
 from edge_tuner.schema.models.offer import HUB_CACHE, SENT, STARTERS
 from edge_tuner.schema.plan.variant import Variant
 from edge_tuner.schema.units import format_bytes
+from edge_tuner.storage.catalogue.files import catalogue_models
 from edge_tuner.storage.profiles import bundled_models
 
 _PLACES = {HUB_CACHE: "in the cache", STARTERS: "installed by setup"}
@@ -103,9 +104,13 @@ def _copy_json(copy: SentCopy) -> dict[str, object]:
 
 
 def _models_at_hand(machine: Machine) -> list[Variant]:
-    """Returns the bundled models, those on the machine, and the downloads that have not ended."""
+    """Returns the bundled and catalogue models, those on the machine, and downloads that have not ended."""
     there = machine.offers.on_device()
     found = [Variant(name, "bundled", model.file_bytes) for name, model in bundled_models().items()]
+    found += [
+        Variant(model.reference(model.usual_file), "catalogue", model.usual_file.size_bytes)
+        for model in catalogue_models()
+    ]
     found += [
         Variant(offer.reference, _PLACES.get(offer.place, f"stored by {offer.place}"), offer.size_bytes)
         for offer in there.offers

@@ -12,6 +12,7 @@ from edge_tuner.app.machines.pool import address_of, cancel_logins
 from edge_tuner.app.project.consent import endpoint_consents
 from edge_tuner.app.project.edits import edited
 from edge_tuner.app.project.example import example_on_device, example_setup
+from edge_tuner.app.project.models.exact_names import with_exact_model_name
 from edge_tuner.app.project.services.assistant import assistant_setup, on_engines, simulated
 from edge_tuner.app.project.services.edits import edited_services
 from edge_tuner.app.project.services.selection import Selection
@@ -308,7 +309,7 @@ class ProjectDocument(QObject):
             self.select(service)
             if self.service != service:  # It was removed meanwhile.
                 return
-            project = change(self.project)
+            project = with_exact_model_name(change(self.project), resolved)
             if resolved.model != self.setup.resolved.model:  # what was allowed was the other model's code
                 project = replace(project, trust_remote_code=self.host_state.may_run_code_of(resolved.model))
             changed = self.selection.retargeted(project, resolved, self.setup.kind)

@@ -14,6 +14,7 @@ from edge_tuner.storage.catalogue.files import (
     read_catalogue_model,
     write_catalogue_model,
 )
+from edge_tuner.storage.places import bundled
 from edge_tuner.storage.profiles import bundled_models
 from tests.support.builders import cpu_device
 from tests.support.gguf_models import gguf_setup
@@ -39,9 +40,9 @@ def test_each_entry_is_what_its_reference_and_its_location_resolve_to():
 
 
 def test_no_repository_of_a_bundled_profile_is_catalogued_again():
-    bundled = {model.hub_id for model in bundled_models().values()}
+    of_profiles = {model.hub_id for model in bundled_models().values()}
     catalogued = [model.hub_id for model in catalogue_models()]
-    assert len(set(catalogued) - bundled) == len(catalogued)
+    assert len(set(catalogued) - of_profiles) == len(catalogued)
 
 
 def test_the_tensors_of_each_file_add_up_to_its_listed_size():
@@ -51,6 +52,13 @@ def test_the_tensors_of_each_file_add_up_to_its_listed_size():
             assert MIB < file.header_bytes < 20 * MIB, file.name
             listed_bytes = file.size_bytes - file.header_bytes
             assert tensor_bytes(model, file) == pytest.approx(listed_bytes, rel=0.03), file.name
+
+
+def test_the_manual_lists_every_file():
+    manual = bundled("docs/catalogue.md").read_text(encoding="utf-8")
+    for model in catalogue_models():
+        quantizations = ", ".join(file.quantization for file in model.files)
+        assert f"| {model.title} | {model.hub_id} | {quantizations} |" in manual
 
 
 def test_the_files_are_as_the_refresh_would_write_them(tmp_path):

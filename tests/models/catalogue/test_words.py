@@ -94,7 +94,7 @@ def test_other_words_are_refused_with_the_models_that_they_could_mean(words, lis
 
 @pytest.mark.parametrize("words", ["falcon 180b", "gpt 4", "instruct", "q8", "?", "", "qwen3 8b " * 50_000])
 def test_words_that_match_nothing_say_where_the_models_are_listed(words):
-    with pytest.raises(BadInputError, match="edge-tuner choose"):
+    with pytest.raises(BadInputError, match="edge-tuner models"):
         resolve_model(words)
 
 
@@ -155,6 +155,11 @@ def test_a_running_server_is_asked_for_the_name_as_it_was_typed(server, tmp_path
 
 def test_words_plan_on_either_machine(place):
     assert place.machine.models.find("qwen3 8b", from_home=True).model.file == "Qwen3-8B-Q4_K_M.gguf"
+
+
+def test_each_model_is_listed_once_by_a_name_that_is_exact():
+    listed = [model["reference"] for model in cli_json("models")["models"] if model["label"] == "catalogue"]
+    assert listed == [exact_model_name(f"{model.title} gguf") for model in catalogue_models()]
 
 
 def test_a_models_variants_are_listed_without_a_network():
