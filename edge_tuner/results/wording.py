@@ -271,7 +271,14 @@ def side_title(side: Side) -> str:
 
 def differing_rows(values: Mapping[str, tuple[str, str]]) -> list[Row]:
     """Returns a contrast's settings or hardware as rows of a name, the baseline's value and the other's."""
-    return [(name, *without_folders(both)) for name, both in values.items()]
+    return [setting_row(name, *both) for name, both in values.items()]
+
+
+def setting_row(name: str, *values: str) -> Row:
+    """Returns a setting's values as people read them. A bare 0 for the planned cores would read as none."""
+    if name.startswith("planned") and name.endswith("cores"):
+        return name, *(f"cpu {value}" if value[:1].isdigit() else value for value in values)
+    return name, *without_folders(values)
 
 
 def difference_rows(contrast: Contrast) -> list[Row]:

@@ -10,6 +10,7 @@ from PySide6.QtTest import QTest
 from edge_tuner.app.runs import reports
 from edge_tuner.gui.dialogs.labelling import LabelDialog
 from edge_tuner.gui.dialogs.reporting import ReportProgress
+from edge_tuner.gui.widgets.notices import Notice
 from edge_tuner.results.labels import RunLabel, read_label
 from edge_tuner.results.stored import open_run
 from tests.support.builders import write_trace
@@ -182,6 +183,34 @@ def test_a_run_is_deleted_after_a_question_and_leaves_the_comparison(qtbot, wind
     assert (page.runs.ticked, page.comparison, page.runs.list.currentRow()) == ([folders[2]], None, 1)
 
 
+def test_the_run_page_names_its_run_and_lets_go_of_a_deleted_one(qtbot, window, answers, home):
+    window.document.edit(engines=1, requests=1, output_tokens=2)
+    run_to_the_end(qtbot, window)
+    shown = window.run_page
+    (folder,) = home.glob("runs/*")
+    click_text(shown, "Name…")
+    name_it(window, "first", "Fan\non")
+    assert ("named first." in said(shown.notice_area), "note: Fan on" in said(shown.notice_area)) == (
+        True,
+        True,
+    )
+    window.stored.open(folder)
+    qtbot.waitUntil(lambda: f"stored run first ({folder.name})" in said(shown.notice_area))
+    answers.append("Delete")
+    window.stored.delete(folder)
+    assert (shown.shown, folder.exists()) == (None, False)
+
+
+def test_the_chart_keeps_its_room_in_a_small_window(qtbot, window, page, home):
+    window.resize(1280, 720)
+    for minute in range(2):
+        write_run(home / "runs", minute, [5], values={"ttfb_ms": 10 + minute}, state="stopped")
+    show(qtbot, window, 2)
+    page.notice_area.show_notices([Notice("caution", "A flag.")] * 5)
+    qtbot.waitUntil(lambda: page.view.figures.verticalScrollBar().maximum() > 0)
+    assert (page.view.chart.height() > 140, page.height() < 720) == (True, True)
+
+
 def test_the_run_that_is_going_on_cannot_be_deleted(qtbot, window, page, home):
     window.document.edit(engines=1, requests=999, rate=5.0, output_tokens=2)
     click(window.top_bar.run)
@@ -195,6 +224,7 @@ def test_labels_keep_the_part_that_differs_and_show_no_folder(qtbot, window, pag
     window.resize(1280, 720)
     write_runs_of_two_files(home / "runs")
     show(qtbot, window, 2)
+    qtbot.waitUntil(lambda: page.other.geometry().right() >= page.width() - 1)  # It has been laid out.
     for editor, end in ((page.baseline, "F16.gguf"), (page.other, "Q8_0.gguf")):
         assert editor.currentText().endswith(end)
         assert editor.fontMetrics().horizontalAdvance(editor.currentText()) < editor.width() - 30

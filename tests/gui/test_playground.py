@@ -250,7 +250,7 @@ def test_speech_is_drawn_saved_and_kept_apart_from_the_chat(qtbot, window, page,
     levels = turn.audio.waveform.levels
     with wave.open(str(tmp_path / "a.wav")) as audio:
         assert (audio.getframerate(), audio.getnframes()) == (24_000, len(levels))
-    assert (levels.max() > 0, "0.6 s · RTF" in turn.facts.text()) == (True, True)
+    assert (levels.max() > 0, "0.6 s of speech · RTF" in turn.facts.text()) == (True, True)
     assert (len(page.view.transcript.turns), chat.transcript.turns) == (2, [])
 
 

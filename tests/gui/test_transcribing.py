@@ -2,6 +2,7 @@
 
 import pytest
 
+from edge_tuner.gui.widgets.disabling import why_disabled
 from tests.support.audio import write_recordings, write_tone
 from tests.support.window import PATIENCE_MS, click, run_to_the_end, said, select
 from tests.support.wyoming_server import WyomingServer
@@ -35,8 +36,7 @@ def test_the_playground_transcribes_a_chosen_recording_and_keeps_the_transcripts
     window.go_to("Playground")
     view = window.playground_page.view
     picker = view.composer.picker
-    click(view.composer.send)
-    assert "Choose a recording" in said(view.notice_area)
+    assert why_disabled(view.composer.send) == "Send a recording first."
     answers.extend([write_tone(tmp_path / "quiet.wav", level=0), write_tone(tmp_path / "take.flac")])
     with qtbot.waitSignal(picker.failed, timeout=PATIENCE_MS):
         click(picker)

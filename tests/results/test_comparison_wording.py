@@ -108,3 +108,7 @@ def test_a_reports_percent_axis_ends_at_100_even_when_requests_were_lost(tmp_pat
         if text.get("text-anchor") == "end"
     ]
     assert list(filter(None, upright)) == ["0", "20", "40", "60", "80", "100"]
+
+
+def test_planned_cores_do_not_read_as_a_count():
+    assert wording.differing_rows({"planned llm.cores": ("0", "–")}) == [("planned llm.cores", "cpu 0", "–")]

@@ -51,7 +51,7 @@ def deletion_question(folder: Path) -> str:
             raise
         return f"Delete the damaged run in {folder}? That cannot be undone."
     heading = run_heading(folder, label_or_problem(folder)[0])
-    question = f"Delete the run {heading}, of {placed_title(info)}? That cannot be undone."
+    question = f"Delete the run {heading}?\n{placed_title(info)}\n\nThat cannot be undone."
     if (folder / MIRROR_FILE).exists():
         question += f" The original stays on {far_host(info) or 'its device'}, and is not fetched again."
     return question

@@ -2,10 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from edge_tuner.app.runs.progress import RunDescription, RunProgress
+from edge_tuner.results.labels import RunLabel
 from edge_tuner.results.stored import StoredRun, log_lines
 from edge_tuner.results.summaries.services import tally_for, with_services
 from edge_tuner.results.wording import SIMULATED
@@ -29,11 +31,13 @@ class LiveRun(RunProgress):
         self.tally = tally_for(about.project, about.engines)
         self.log: deque[LogLine] = deque(maxlen=LOG_LINES_KEPT)
         self.log_lines_seen = 0
+        self.label = RunLabel()
 
     @classmethod
     def of_stored(cls, run: StoredRun) -> "LiveRun":
         info = run.info
         live = cls(RunDescription.of_stored(info))
+        live.label = run.label
         live.take(
             ReplayStarted(
                 requests=run.summary.requests.total,
@@ -46,6 +50,11 @@ class LiveRun(RunProgress):
         live.take(_as_update(run))
         live.take(RunEnded(run=replace(info, summary=run.summary), folder=str(run.folder), error=info.error))
         return live
+
+    def is_stored_in(self, folder: Path) -> bool:
+        return bool(
+            self.ended and self.ended.folder and Path(self.ended.folder).resolve() == folder.resolve()
+        )
 
     def by_service(self) -> "Mapping[str, LiveRun]":
         """Returns the parts that have engines: its services, or else itself."""

@@ -35,7 +35,7 @@ class StoredRuns(QObject):
     opened = Signal(object)  # a run to show
     run_wanted = Signal()  # of the project as it now is
     notified = Signal(object)  # a notice for the window to show
-    labelled = Signal(object)  # the folder of a run whose name or note may have changed
+    labelled = Signal(object, object)  # a run's folder, and its new label
     deleted = Signal(object)  # the folder that a run was in
 
     def __init__(self, document: ProjectDocument, runner: Runner, parent: QWidget) -> None:
@@ -53,7 +53,7 @@ class StoredRuns(QObject):
             self.notified.emit(Notice("bad", problem))
             return
         dialog = LabelDialog(self._window, folder, label)
-        dialog.accepted.connect(partial(self.labelled.emit, folder))
+        dialog.accepted.connect(partial(self._note_label, folder))
         dialog.finished.connect(dialog.deleteLater)
         dialog.open()
 
@@ -65,6 +65,8 @@ class StoredRuns(QObject):
         except EdgeTunerError as error:
             self.notified.emit(Notice("bad", str(error)))
             return
+        if self._runner.live and self._runner.live.is_stored_in(folder):
+            self._runner.forget_run()
         self.deleted.emit(folder)
         self.notified.emit(Notice("caution" if kept else "good", deletion_outcome(folder, kept)))
 
@@ -124,6 +126,12 @@ class StoredRuns(QObject):
                 then()
 
         self._document.read(folder.name, work, done)
+
+    def _note_label(self, folder: Path) -> None:
+        label, _ = label_or_problem(folder)
+        if self._runner.live and self._runner.live.is_stored_in(folder):
+            self._runner.live.label = label
+        self.labelled.emit(folder, label)
 
     def _is_free(self) -> bool:
         if self._runner.running:

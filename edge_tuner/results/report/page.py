@@ -8,7 +8,6 @@ from edge_tuner.results import wording
 from edge_tuner.results.comparisons.compare import Comparison, Side
 from edge_tuner.results.comparisons.quality import quality_notes
 from edge_tuner.results.comparisons.settings import settings_of, workload_title
-from edge_tuner.results.comparisons.shortening import without_folders
 from edge_tuner.results.report.charts import Chart, distribution_charts, run_charts
 from edge_tuner.results.report.drawing import as_svg
 from edge_tuner.results.stored import ListedRun, StoredRun
@@ -118,7 +117,7 @@ def _run(run: StoredRun, *, alone: bool) -> _Markup:
         charts |= distribution_charts([Side("completed", [run])])
     shown = [chart for name, chart in charts.items() if alone or name in _MAIN_CHARTS]
     timings = wording.timing_rows(info, summary)
-    settings = [(key, *without_folders([value])) for key, value in settings_of(info).items() if value]
+    settings = [wording.setting_row(key, value) for key, value in settings_of(info).items() if value]
     return _tag(
         "section",
         _tag("h2", f"{wording.run_heading(run.folder, run.label)}: {wording.placed_title(info)}"),

@@ -39,7 +39,7 @@ def reply_facts(record: RequestRecord, task: Task) -> list[str]:
     """Returns how a reply was served, as far as that is known yet."""
     facts = [] if record.ttfb_ms is None else [f"{task.first_output} {format_ms(record.ttfb_ms)}"]
     if record.audio_s:
-        facts += [f"{record.audio_s:.1f} s", f"RTF {format_rtf(record.rtf)}"]
+        facts += [f"{record.audio_s:.1f} s of speech", f"RTF {format_rtf(record.rtf)}"]
     elif task.counts_tokens:
         if record.tpot_ms:
             facts.append(f"{1000 / record.tpot_ms:,.1f} tok/s")

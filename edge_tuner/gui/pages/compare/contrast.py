@@ -1,5 +1,7 @@
 """One set-up against the baseline: its figures, its settings, and every set-up's distribution."""
 
+import re
+
 from PySide6.QtWidgets import QWidget
 
 from edge_tuner.gui.shell.theme import colors
@@ -13,8 +15,18 @@ from edge_tuner.results.comparisons.figures import DISTRIBUTIONS
 from edge_tuner.results.series import distribution
 from edge_tuner.schema.run.records import PIPELINE
 
-_MOST_ROWS = 11  # More would leave the chart no room in a small window.
+# In a small window, the table of figures scrolls before the chart becomes too low to read.
+_LEAST_TABLE_PX = 150
+_LEAST_CHART_PX = 170
+_LONG_WORD = re.compile(r"[^\s-]{17,}")
 _MARGIN_PX = 9  # for the labels at the two ends of the axis
+
+
+def _breakable(text: str) -> str:
+    """Lets a long word wrap. A table would cut off its end, which may be the part that differs."""
+    return _LONG_WORD.sub(
+        lambda word: re.sub(r"([_.,]|[^_.,]{12})", "\\1\N{ZERO WIDTH SPACE}", word[0]), text
+    )
 
 
 class _ShareChart(ChartWidget):
@@ -44,9 +56,10 @@ class ContrastView(QWidget):
         self.chart = _ShareChart(self.choice)
         self.chart.restyle()
         self._comparison: Comparison | None = None
-        figures = Card()
+        figures = self._figures_card = Card()
         settings = Card("What differs")
         chart = Card()
+        chart.setMinimumHeight(_LEAST_CHART_PX)
         set_tip(
             figures, "Means over each side's runs. A request that did not complete counts as infinitely slow."
         )
@@ -59,6 +72,7 @@ class ContrastView(QWidget):
         below.setStretch(0, 1)
         below.setStretch(1, 1)
         layout = column(figures, below)
+        layout.setStretch(0, 1000)
         layout.setStretch(1, 1)
         self.setLayout(layout)
 
@@ -71,10 +85,17 @@ class ContrastView(QWidget):
             wording.difference_rows(contrast),
             {"better": theme.good, "worse": theme.bad, "noise unknown": theme.caution},
         )
-        self.figures.fit_height(_MOST_ROWS)
+        self.figures.fit_height()
+        margins = self._figures_card.body.contentsMargins()
+        self._figures_card.setMaximumHeight(
+            self.figures.maximumHeight() + margins.top() + margins.bottom() + 2
+        )
+        self.figures.setMinimumHeight(min(_LEAST_TABLE_PX, self.figures.maximumHeight()))
         device = {key: contrast.settings[key] for key in ("machine", "device") if key in contrast.settings}
         differing = wording.differing_rows(device | contrast.hardware | contrast.settings)
-        self.settings.show_rows(("", "A", letter), differing)
+        self.settings.show_rows(
+            ("", "A", letter), [(name, *map(_breakable, both)) for name, *both in differing]
+        )
         self.settings.setVisible(bool(differing))
         self._same.setVisible(not differing)
         runs = [run for side in comparison.sides for run in side.runs]

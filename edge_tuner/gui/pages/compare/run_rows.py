@@ -18,6 +18,7 @@ _Index = QModelIndex | QPersistentModelIndex
 _LEFT_PX = 26  # for the tick box
 _RIGHT_PX = 26  # for the letter
 _PADDING_PX = 7
+_LEADING_PX = 2
 _LETTER_PX = 18
 _NOTE_CHARS = 120
 
@@ -27,6 +28,7 @@ class RunLines(NamedTuple):
 
     title: str
     setup: str
+    folder: str  # unless that is its title
     workload: str
     outcome: str
     note: str
@@ -40,7 +42,8 @@ class RunLines(NamedTuple):
         return cls(
             run.name,
             setup,
-            f"{folder_name} · {workload}" if run.label.name else workload,
+            folder_name if run.label.name else "",
+            workload,
             outcome if done == "–" else f"{outcome} · {done} completed",
             note if len(note) <= _NOTE_CHARS else f"{note[:_NOTE_CHARS].rstrip()}…",
         )
@@ -58,7 +61,7 @@ class RunRowDelegate(QStyledItemDelegate):
         option.text = ""  # type: ignore[attr-defined]  # The item's own text is for screen readers.
 
     def sizeHint(self, option: QStyleOptionViewItem, index: _Index) -> QSize:
-        height = sum(layout.boundingRect().height() for layout, _ in self.lines_of(index))
+        height = sum(layout.boundingRect().height() + _LEADING_PX for layout, _ in self.lines_of(index))
         return QSize(1, round(height) + 2 * _PADDING_PX)
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
@@ -69,7 +72,7 @@ class RunRowDelegate(QStyledItemDelegate):
         for layout, shade in self.lines_of(index):
             painter.setPen(QColor(shade))
             layout.draw(painter, rest.topLeft())
-            rest.adjust(0, layout.boundingRect().height(), 0, 0)
+            rest.adjust(0, layout.boundingRect().height() + _LEADING_PX, 0, 0)
         if (side := index.data(SIDE_ROLE)) is not None:
             corner = area.right() - _LETTER_PX - 4, area.top() + _PADDING_PX
             _paint_letter(painter, QRectF(*corner, _LETTER_PX, _LETTER_PX), side)
@@ -77,7 +80,7 @@ class RunRowDelegate(QStyledItemDelegate):
 
     def lines_of(self, index: _Index) -> list[tuple[QTextLayout, str]]:
         """Returns each text of a row as it is laid out, with its colour."""
-        title, setup, workload, outcome, note = index.data(LINES_ROLE)
+        title, setup, folder, workload, outcome, note = index.data(LINES_ROLE)
         theme = colors()
         width = self._view.viewport().width() - _LEFT_PX - 4
         plain = sized_font(12)
@@ -86,6 +89,7 @@ class RunRowDelegate(QStyledItemDelegate):
         lines = (
             (title, sized_font(13, bold=True), width - _RIGHT_PX, theme.text),
             (setup, plain, width, theme.text),
+            (folder, plain, width, theme.muted),
             (workload, plain, width, theme.muted),
             (outcome, plain, width, theme.muted),
             (note, slanted, width, theme.text),

@@ -9,7 +9,7 @@ from edge_tuner.gui.widgets.building_blocks import Card, ElidedLabel, button, ro
 
 _FEWEST_LINES = 2
 _MOST_LINES = 7
-_SEND_WIDTH = 72  # the same for Send and Stop
+_SEND_WIDTH = 80  # the same for Send and Stop
 
 
 class MessageEdit(QPlainTextEdit):
@@ -30,6 +30,7 @@ class MessageEdit(QPlainTextEdit):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_Escape:
             self.escaped.emit()
+            event.ignore()  # It also closes the window's banner.
         elif event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
             super().keyPressEvent(event)
         elif event.modifiers() & Qt.KeyboardModifier.ControlModifier or (
@@ -61,5 +62,6 @@ class Composer(Card):
         self.controls = row(self.picker, self.status, self.new_chat, self.send, spacing=8)
         self.controls.setStretchFactor(self.status, 1)
         self.body.setContentsMargins(10, 8, 10, 10)
+        self.body.setSpacing(8)
         self.add(self.text)
         self.body.addLayout(self.controls)

@@ -59,6 +59,10 @@ class ModelChat(ChatView):
         self.composer.text.return_sends = not self._is_batch
         self.transcript.invitation.setText(self._invitation())
         enable_unless(self.count, self.why_busy)
+        if self._task.takes_audio and not self._runner.asking:
+            self.composer.send.setText("Resend")
+            no_recording = "" if self.composer.picker.recording else "Send a recording first."
+            enable_unless(self.composer.send, self.why_busy or no_recording)
 
     @property
     def _is_batch(self) -> bool:
@@ -89,13 +93,16 @@ class ModelChat(ChatView):
             self.notice_area.show_notices([Notice("caution", str(error))])
             return ()
 
+    def _new_turn(self, said: str) -> ModelTurn:
+        document = self._document
+        services = list(document.whole.project.services)
+        color = services.index(document.service) if services else None
+        return ModelTurn(said, self._new_audio(), document.setup, color=color, names_model=not self._is_batch)
+
     def _send_text(self, text: str) -> None:
         setup = self._document.setup
         if (prompts := self._prompts_in(text)) and self._may_ask(is_simulated=setup.simulated):
-            turns = [
-                ModelTurn(prompt[-1].content, self._new_audio(), setup, names_model=not self._is_batch)
-                for prompt in prompts
-            ]
+            turns = [self._new_turn(prompt[-1].content) for prompt in prompts]
             in_order = self.mode.currentData() == "collected"
             self._begin(Batch(turns, in_order=in_order) if self._is_batch else turns[0], text)
             self._ask(prompts)
@@ -103,11 +110,11 @@ class ModelChat(ChatView):
     def _send_recording(self) -> None:
         picker = self.composer.picker
         setup = self._document.setup
-        if not picker.recording:
-            self.notice_area.show_notices([Notice("caution", "Choose a recording first.")])
-        elif self.isVisible() and self._may_ask(is_simulated=setup.simulated):
+        self.refresh()
+        # Reading a file takes a moment, in which another service may have been selected.
+        if picker.recording and self.isVisible() and self._may_ask(is_simulated=setup.simulated):
             said = f"{picker.name}, {picker.recording.duration_s:.1f} s"
-            self._begin(ModelTurn(said, self._new_audio(), setup))
+            self._begin(self._new_turn(said))
             self._ask((prompt_of(picker.name),), recordings=(picker.recording,))
 
     def _count(self) -> None:

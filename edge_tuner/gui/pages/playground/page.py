@@ -51,6 +51,9 @@ class PlaygroundPage(Page):
         self._sampling = Card("Sampling")
         self.speech = SpeechCard(document)
         self.form = TunableForm(document, self._sampling, *Sampling.__struct_fields__)
+        self._listening = Card("Transcription")
+        self._language = TunableForm(document, self._listening, "spoken_language")
+        self._language.names = {"spoken_language": "Language"}
         self.session = SessionCard(document, context.runner, context.serve)
         self._lay_out()
         context.runner.changed.connect(self._refresh_session)
@@ -81,6 +84,8 @@ class PlaygroundPage(Page):
         self._instructions.setVisible(self.document.task.continues_chats and not self._converses)
         self._sampling.setVisible("playground" in sections)
         self.speech.setVisible("speech" in sections)
+        self._listening.setVisible(self.document.task.takes_audio and not self._converses)
+        self._language.refresh()
         self.form.refresh()
         self.speech.refresh()
         self._refresh_session()
@@ -115,7 +120,7 @@ class PlaygroundPage(Page):
 
     def _lay_out(self) -> None:
         self.session.setFixedWidth(FORM_WIDTH)
-        cards = column(self.assistant, self._instructions, self._sampling, self.speech, None)
+        cards = column(self.assistant, self._instructions, self._sampling, self.speech, self._listening, None)
         right = column(self.tabs, self._stack, spacing=6)
         layout = row(column(scrolling(cards, FORM_WIDTH), self.session), right, spacing=0)
         layout.setStretch(1, 1)

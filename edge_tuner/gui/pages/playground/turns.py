@@ -52,7 +52,7 @@ class Turn(QFrame):
         self.problem = label(wrap=True)
         set_tone(self.caution, "caution")
         set_tone(self.problem, "bad")
-        reply = self.thoughts, self.answer, audio, self.problem, *details, self.facts, self.caution
+        reply = self.thoughts, self.answer, self.problem, *details, audio, self.facts, self.caution
         self.setLayout(column(self.said, column(*reply, spacing=5), spacing=8))
         for hidden in (self.problem, self.caution, *details):
             hidden.hide()
@@ -81,19 +81,23 @@ class Turn(QFrame):
         self.thoughts.show_text(thoughts)
         self.answer.show_text(answer)
         self.facts.setText(" · ".join(filter(None, facts)))
-        _show_line(self.caution, " ".join(filter(None, cautions)))
+        _show_line(self.caution, "\n".join(filter(None, cautions)))
         _show_line(self.problem, "" if record.state == "cancelled" else record.error)
 
 
 class ModelTurn(Turn):
     """A turn with one model. It keeps the name of that model, since a chat may go on with another."""
 
-    def __init__(self, said: str, audio: SpokenReply, setup: Setup, *, names_model: bool = True) -> None:
+    def __init__(
+        self, said: str, audio: SpokenReply, setup: Setup, *, color: int | None, names_model: bool = True
+    ) -> None:
+        """`color` is that of its service. Without one, speech is drawn in its engine's."""
         super().__init__(said, audio)
         self.replied: Replied | None = None
         self._said = said
         self._task = TASKS[setup.task]
         self._longest_tokens = setup.project.playground.max_tokens
+        self._color = color
         self._names_model = names_model
 
     @property
@@ -111,7 +115,7 @@ class ModelTurn(Turn):
             cautions.append("No words were heard.")
         self._show(record, replied.text, facts, cautions)
         if replied.wav:
-            self.audio.show_audio(replied.wav, record.engine or 0)
+            self.audio.show_audio(replied.wav, (record.engine or 0) if self._color is None else self._color)
 
 
 class Batch(QWidget):

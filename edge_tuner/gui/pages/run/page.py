@@ -19,12 +19,14 @@ from edge_tuner.gui.pages.run.inflight import InflightByService
 from edge_tuner.gui.pages.run.preview import Previewer, PreviewView
 from edge_tuner.gui.pages.run.splitter import ResultsSplitter
 from edge_tuner.gui.widgets.banners import NoticeLine, with_floating
-from edge_tuner.gui.widgets.building_blocks import column, row, scrolling
+from edge_tuner.gui.widgets.building_blocks import button, column, row, scrolling
 from edge_tuner.gui.widgets.notices import Notice, NoticeAction
 from edge_tuner.gui.widgets.service_tabs import WHOLE, ServiceTabs
 from edge_tuner.gui.widgets.session_card import SessionCard
 from edge_tuner.gui.widgets.stored_run_buttons import ReportButton, repeat_buttons
 from edge_tuner.gui.widgets.tunable_form import FORM_WIDTH
+from edge_tuner.results.labels import RunLabel
+from edge_tuner.results.wording import run_heading
 from edge_tuner.schema.worker_messages import ReplayStarted, with_service_name
 
 _REDRAW_MS = 250
@@ -73,7 +75,10 @@ class RunPage(Page):
         self.figures = HeadlineFigures()
         self.charts = RunCharts()
         self.report = ReportButton(stored, self._folders, self._chart_titles, "quiet")
-        self._stored_run_buttons = [*repeat_buttons(stored, self._folders, "quiet"), self.report]
+        name = button(
+            "Name…", "Give this run a name and a note.", lambda: stored.edit_label(*self._folders()), "quiet"
+        )
+        self._stored_run_buttons = [name, *repeat_buttons(stored, self._folders, "quiet"), self.report]
         self.details = RunDetails(*self._stored_run_buttons)
         self._results = QWidget()
         self._stack = QStackedWidget()
@@ -87,6 +92,8 @@ class RunPage(Page):
         runner.changed.connect(self._redraw_soon)
         runner.began.connect(lambda: self.show_run(None))
         document.replaced.connect(self._leave_stored_run)
+        stored.labelled.connect(self._note_label)
+        stored.deleted.connect(self._note_deletion)
         self._previewer.changed.connect(self._show_preview)
         self.charts.picked.connect(self._select)
         self.details.requests.selected.connect(self.charts.mark_request)
@@ -147,6 +154,15 @@ class RunPage(Page):
     def _leave_stored_run(self) -> None:
         self.show_run(None)
         self._redraw()
+
+    def _note_label(self, folder: Path, label: RunLabel) -> None:
+        if self._opened and self._opened.is_stored_in(folder):
+            self._opened.label = label
+        self._redraw_text()
+
+    def _note_deletion(self, folder: Path) -> None:
+        if self._opened and self._opened.is_stored_in(folder):
+            self._leave_stored_run()
 
     def _folders(self) -> list[Path]:
         ended = self.shown and self.shown.ended
@@ -235,8 +251,10 @@ class RunPage(Page):
         notes = live.notes()
         ended = live.ended
         actions: list[NoticeAction] = []
+        if live.label.name and not self._opened:
+            notes.insert(0, f"This run is named {live.label.name}.")
         if self._opened:
-            notes.insert(0, f"This is the stored run {self._folders()[0].name}.")
+            notes.insert(0, f"This is the stored run {run_heading(self._folders()[0], live.label)}.")
             actions = [NoticeAction("Close", lambda: self.show_run(None))]
         elif live.replay and live.replay.url:
             if not ended:
@@ -260,7 +278,8 @@ class RunPage(Page):
                 if setup.starts_real_engines:
                     warnings += setup.kind.warnings(setup.plan.device, setup.inputs.report)  # a slow build
         tone = "caution" if live.about.simulated or warnings else "plain"
-        text = " ".join(notes + warnings)
+        own_note = ["Your note:", *live.label.note.split()] if live.label.note else []
+        text = " ".join(notes + warnings + own_note)
         notices = [Notice(tone, text, actions)] if text else []
         if ended and ended.error:
             folder = QUrl.fromLocalFile(ended.folder)
