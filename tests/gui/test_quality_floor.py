@@ -1,0 +1,32 @@
+"""The Tune page with a floor of quality."""
+
+from pathlib import Path
+
+from edge_tuner.app.tuning.tuning import StoredTuning
+from edge_tuner.storage.projects import write_project
+from tests.quality.test_floor import setup_of, tuned
+from tests.support.quality import write_variant
+from tests.support.window import PATIENCE_MS, click, said
+
+
+def test_the_floor_is_offered_only_for_a_gguf_file(window):
+    window.go_to("Tune")
+    assert not window.page("Tune").goal.form.rows["max_kl_divergence"].isVisible()
+
+
+def test_applying_another_file_changes_the_projects_model(qtbot, open_app, tmp_path):
+    f16, q4 = (write_variant(tmp_path, name) for name in ("F16", "Q4_K_M"))
+    write_project(setup_of(f16, 0.05).project, tmp_path / "project.yaml")
+    window = open_app(tmp_path / "project.yaml")
+    qtbot.waitUntil(lambda: window.document.project.model == str(f16), timeout=PATIENCE_MS)
+    page = window.page("Tune")
+    page.searches.tuning = StoredTuning(Path(), tuned(window.document.whole))
+    window.go_to("Tune")
+    page.refresh()
+    assert page.goal.form.rows["max_kl_divergence"].isVisible()
+    assert "The quality floor rests on an assumed loss for tiny-Q4_K_M" in said(page.verdict)
+
+    click(page.apply)
+    assert window.document.project.model == str(q4)
+    assert window.document.setup.plan.model.quantization == "Q4_K_M"
+    assert "Applied." in said(page.verdict)
