@@ -34,7 +34,8 @@ def test_runs_show_what_was_measured_of_their_files_later_and_under_another_name
     assert "Quality of B. Measured against <i>, on 1,000 tokens" in cli("compare", *runs).stdout
     cli("report", *runs, "-o", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert "0.0500 (0.0450 to 0.0550)" in page
+    assert ">+0.0500<" in page
+    assert ">0.0450 to 0.0550<" in page
     assert "Measured against &lt;i&gt;" in page
 
 
@@ -46,7 +47,7 @@ def test_a_typical_loss_is_marked_and_never_set_against_another_model(files, tmp
 
     keep_result(result_of(scored_file(files.q4), scored_file(files.f16), 0.05))
     assert quality_rows_of(tmp_path, wider, files.q4) == [
-        ("–", "0.0500 (0.0450 to 0.0550)", "two models: no ranking"),
+        ("–", "0.0500", "two models: no ranking"),
         ("–", "90.0%", "measured"),
     ]
     assert quality_rows_of(tmp_path, files.q8, files.q4)[0][2] == "partly assumed"

@@ -52,8 +52,8 @@ def quality_pairs(ours: RunInfo, theirs: RunInfo, known: KnownQuality) -> dict[s
 def quality_rows(pairs: dict[str, QualityPair]) -> Iterator[Row]:
     """Gives rows with the columns of a comparison's figures. The last says what the two rest on."""
     for name, pair in pairs.items():
-        label = "Word errors of the model" if pair.is_of_transcribers else "Quality loss (KL divergence)"
-        yield with_service_name(name, label), *map(_cell, pair.sides), "–", "–", _basis(pair)
+        label = "Model's word errors" if pair.is_of_transcribers else "KL divergence"
+        yield with_service_name(name, label), *map(quality_cell, pair.sides), *_change(pair), _basis(pair)
         shares = [side.same_top_token if side else None for side in pair.sides]
         if any(share is not None for share in shares):
             cells = ("–" if share is None else f"{share:.1%}" for share in shares)
@@ -76,9 +76,14 @@ def _if_measured(quality: Quality | None) -> Quality | None:
     return quality if quality and quality.basis != "assumed" else None
 
 
-def _cell(quality: Quality | None) -> str:
-    interval = f" ({interval_text(quality)})" if quality and quality.interval else ""
-    return quality_cell(quality) + interval
+def _change(pair: QualityPair) -> tuple[str, str]:
+    """Returns the change and its interval, which are known where the baseline is the other's reference."""
+    baseline, value = pair.sides
+    if not (baseline and value and baseline.basis == "reference" and value.basis == "measured"):
+        return "–", "–"
+    if not (baseline.reference and value.reference and baseline.reference.sha256 == value.reference.sha256):
+        return "–", "–"
+    return f"+{quality_cell(value)}", interval_text(value)
 
 
 def _basis(pair: QualityPair) -> str:

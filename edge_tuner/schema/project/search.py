@@ -39,6 +39,7 @@ class Search(Struct, frozen=True, kw_only=True):
             "in KL divergence. 0.05 typically allows Q4_K_M.",
             0,
             10,
+            unit="KL",
             lowest_means="this file only",
         ),
     ] = 0.0

@@ -5,13 +5,14 @@ import re
 from PySide6.QtWidgets import QWidget
 
 from edge_tuner.gui.shell.theme import colors
-from edge_tuner.gui.widgets.building_blocks import GAP, Card, column, label, row, set_tip
+from edge_tuner.gui.widgets.building_blocks import GAP, Card, as_tip, column, label, row, set_tip
 from edge_tuner.gui.widgets.chart import ChartWidget, legend_entry
 from edge_tuner.gui.widgets.editors import ChoiceEditor
 from edge_tuner.gui.widgets.tables import TextTable
 from edge_tuner.results import wording
 from edge_tuner.results.comparisons.compare import Comparison, Contrast, distributions_of
 from edge_tuner.results.comparisons.figures import DISTRIBUTIONS
+from edge_tuner.results.comparisons.quality import quality_notes, quality_rows
 from edge_tuner.results.series import distribution
 from edge_tuner.schema.run.records import PIPELINE
 
@@ -85,6 +86,7 @@ class ContrastView(QWidget):
             wording.difference_rows(contrast),
             {"better": theme.good, "worse": theme.bad, "noise unknown": theme.caution},
         )
+        self._explain_quality(contrast)
         self.figures.fit_height()
         margins = self._figures_card.body.contentsMargins()
         self._figures_card.setMaximumHeight(
@@ -106,6 +108,15 @@ class ContrastView(QWidget):
             {name: f"{'Turns' if name in of_turns else 'Requests'} by {titles[name]}" for name in drawn}
         )
         self._draw()
+
+    def _explain_quality(self, contrast: Contrast) -> None:
+        """Its rows are the table's last. A label below them would leave the chart no room."""
+        tip = as_tip("\n".join(quality_notes(contrast.quality, contrast.side.letter)))
+        rows = self.figures.rowCount()
+        for place in range(rows - len(list(quality_rows(contrast.quality))), rows):
+            for position in range(self.figures.columnCount()):
+                if cell := self.figures.item(place, position):
+                    cell.setToolTip(tip)
 
     def _draw(self) -> None:
         sides = self._comparison.sides if self._comparison else []

@@ -1,11 +1,16 @@
-"""The Tune page with a floor of quality."""
+"""Quality on the Tune page and on the Compare page."""
 
 from pathlib import Path
 
 from edge_tuner.app.tuning.tuning import StoredTuning
+from edge_tuner.gui.pages.compare.contrast import ContrastView
+from edge_tuner.models.gguf.profile import read_gguf_file
 from edge_tuner.storage.projects import write_project
+from tests.gui.test_compare_page import cells, show
 from tests.quality.test_floor import setup_of, tuned
+from tests.support.builders import cpu_device, plan_for
 from tests.support.quality import write_variant
+from tests.support.runs import write_run
 from tests.support.window import PATIENCE_MS, click, said
 
 
@@ -30,3 +35,13 @@ def test_applying_another_file_changes_the_projects_model(qtbot, open_app, tmp_p
     assert window.document.project.model == str(q4)
     assert window.document.setup.plan.model.quantization == "Q4_K_M"
     assert "Applied." in said(page.verdict)
+
+
+def test_compare_marks_a_typical_loss_and_names_its_source(qtbot, window, home, tmp_path):
+    for minute, name in enumerate(("Q8_0", "Q4_K_M")):
+        plan = plan_for(cpu_device(), read_gguf_file(write_variant(tmp_path, name)))
+        write_run(home / "runs", minute, [100, 200], plan=plan, engine="llamacpp")
+    show(qtbot, window, 2)
+    table = window.compare_page.findChild(ContrastView).figures
+    assert cells(table)["KL divergence"] == ["about 0.0014", "about 0.031", "–", "–", "assumed"]
+    assert "Llama 3 8B" in table.item(table.rowCount() - 1, 2).toolTip()
