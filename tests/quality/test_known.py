@@ -1,16 +1,28 @@
 """Which figure a file is given, and how texts and stored results are read."""
 
 import gzip
+import hashlib
+from pathlib import PurePosixPath
 
 import pytest
 from msgspec.structs import replace
 
+from edge_tuner.app.models.quality.lookup import has_quality_copy
+from edge_tuner.models.gguf.profile import read_gguf_file
 from edge_tuner.quality.known import KnownQuality
 from edge_tuner.quality.texts import read_sample_text
 from edge_tuner.quality.wording import quality_cell
 from edge_tuner.schema.errors import BadInputError
+from edge_tuner.storage.files.document import to_json
 from edge_tuner.storage.profiles import bundled_models
-from edge_tuner.storage.quality import keep_result, keep_result_if_newer, quality_folder, stored_results
+from edge_tuner.storage.quality import (
+    keep_result,
+    keep_result_if_newer,
+    quality_folder,
+    result_path,
+    stored_results,
+)
+from edge_tuner.worker.resident.yielding import YieldingQuality
 from tests.support.builders import GGUF, TEXT
 from tests.support.quality import result_of, scored
 
@@ -81,3 +93,24 @@ def test_only_the_start_of_a_long_text_is_read_and_a_pdf_is_refused(tmp_path):
     path.write_bytes(b"%PDF-1.7\n" + bytes(100))
     with pytest.raises(BadInputError, match="PDF"):
         read_sample_text(path)
+
+
+def test_a_devices_result_may_be_removed_only_once_this_computer_has_it():
+    result = result_of(Q4, F16, 0.05, made="2026-02-01")
+    name = result_path(Q4.sha256, F16.sha256, result.sample.sha256).name
+    original = PurePosixPath("/device/quality", name), to_json(result).decode()
+    assert not has_quality_copy(*original)
+    keep_result(replace(result, made="2026-01-01"))
+    assert not has_quality_copy(*original)
+    keep_result(result)
+    assert has_quality_copy(*original)
+
+
+def test_a_device_reads_no_whole_file_while_a_job_is_being_timed(files):
+    models = [read_gguf_file(files.q4)]
+    sizes = [models[0].file_bytes]
+    busy = YieldingQuality(timed_job=lambda: "a run")
+    assert not busy.known(models, sizes).hashes
+    idle = YieldingQuality(timed_job=lambda: None).known(models, sizes)
+    assert idle.hashes == {str(files.q4): hashlib.sha256(files.q4.read_bytes()).hexdigest()}
+    assert busy.known(models, sizes) == idle
