@@ -7,7 +7,7 @@ deletes whole revisions, which would take every other quantization along.
 import dataclasses
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -69,7 +69,7 @@ def _target_of(location: str, subfolder: str) -> CachedFile:
     return CachedFile(named[1], snapshot.name if snapshot else "", named[2] or subfolder)
 
 
-def _links_to_delete(target: CachedFile, *, is_folder: bool, noted: Iterable[str]) -> list[Path]:
+def _links_to_delete(target: CachedFile, *, is_folder: bool, noted: Collection[str]) -> list[Path]:
     """Returns the model's files in its own snapshot, and in any other that has the very same weights."""
     snapshots = repository_folder(target.hub_id) / "snapshots"
     own = snapshots / target.commit
@@ -90,7 +90,7 @@ def _links_to_delete(target: CachedFile, *, is_folder: bool, noted: Iterable[str
         # Other weights in the same folder, such as PyTorch's, still need the config and the tokenizer.
         if (
             is_folder
-            and weights
+            and (weights or noted)
             and all(is_support_file(path.name) or path.suffix == ".gguf" for path in rest)
         ):
             links += (path for path in rest if path.suffix != ".gguf")

@@ -54,7 +54,7 @@ class _Search:
         self._order: list[str] = []  # the repositories, as the Hub ranks them
         self._skipped: list[Skipped] = []
         self._trouble: HubTrouble | None = None
-        self._next_page = ""
+        self._next_page = page  # If it cannot be listed, it is the one to ask for again.
 
     def run(self, on_offers: OnOffers, cancelled: Callable[[], bool]) -> HubResult:
         self._steps.put(self._list_repositories)

@@ -125,6 +125,13 @@ def test_pages_follow_the_link_header_to_the_end(hub):
     assert (len(first.offers), second.next_page) == (6, "")
 
 
+def test_a_page_that_could_not_be_listed_is_still_the_next(hub):
+    hub.extra_headers = {"Link": f'<{hub.url}/api/models?search=more&limit=6>; rel="next"'}
+    page = search("tiny").next_page
+    refusing(hub, "search=more", 503)
+    assert search("tiny", page=page).next_page == page != ""
+
+
 def test_a_page_of_nothing_useful_is_passed_over_without_listing_its_files(hub):
     for number in range(6):
         hub.publish(f"acme/Other-embed{number}", "e.gguf", pipeline_tag="feature-extraction")
