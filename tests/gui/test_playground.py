@@ -11,11 +11,12 @@ from urllib.request import Request, urlopen
 import psutil
 import pytest
 from msgspec.structs import replace
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 
 from edge_tuner.app.project.consent import Consent
 from edge_tuner.gui.dialogs.serving import ServeDialog
+from edge_tuner.gui.widgets.notices import Notice
 from edge_tuner.results.stored import open_run
 from edge_tuner.workloads.files.reader import read_workload
 from tests.support.builders import SPEECH
@@ -156,6 +157,17 @@ def test_the_transcript_follows_its_end_unless_it_was_scrolled_back(qtbot, windo
     turn.answer.show_text("line\n" * 80)
     qtbot.waitUntil(lambda: bar.maximum() > end)
     assert bar.value() == 10
+
+
+def test_a_banner_leaves_the_message_free(qtbot, window, page):
+    def top_of(widget):
+        return widget.mapTo(window, QPoint()).y()
+
+    window.report(Notice("bad", "It went wrong."))
+    banner = window.notice_area
+    qtbot.waitUntil(lambda: 0 < top_of(banner) - top_of(page) < 30 and banner.height() < 80)
+    window.go_to("Plan")
+    qtbot.waitUntil(lambda: top_of(banner) > window.height() - 120)
 
 
 def test_a_new_project_begins_with_no_chat(qtbot, window, page):

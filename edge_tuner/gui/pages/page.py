@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
@@ -29,6 +30,7 @@ class Page(QWidget):
     """The base of the pages. `pages.table` makes them, and the main window calls these methods."""
 
     title = ""
+    banner_edge = Qt.AlignmentFlag.AlignBottom  # where the window's banners hide least
 
     def __init__(self, document: ProjectDocument) -> None:
         super().__init__()

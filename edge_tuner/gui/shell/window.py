@@ -34,7 +34,7 @@ from edge_tuner.gui.state.machine_link import MachineLink
 from edge_tuner.gui.state.run_feedback import RunFeedback
 from edge_tuner.gui.state.runner import Runner
 from edge_tuner.gui.state.stored_runs import StoredRuns
-from edge_tuner.gui.widgets.banners import with_floating
+from edge_tuner.gui.widgets.banners import float_at, with_floating
 from edge_tuner.gui.widgets.building_blocks import GAP, column, row
 from edge_tuner.gui.widgets.editors import ParagraphEditor, TextEditor
 from edge_tuner.gui.widgets.notices import Notice, NoticeArea
@@ -155,6 +155,7 @@ class MainWindow(QMainWindow):
             if self.stack.isAncestorOf(self.focusWidget()):
                 entry.setFocus()  # or Qt gives it to the new page's first control, which may be a reset
         entry.setChecked(True)
+        float_at(self._floating, page.banner_edge)
         self.stack.turn_to(page)
 
     def commit_typing(self) -> None:
@@ -220,9 +221,9 @@ class MainWindow(QMainWindow):
         banners = (self.startup_notice_area, self.machines.notice_area, self.notice_area)
         # They leave a page's column of controls free.
         content = QWidget()
-        layout = with_floating(self.stack, banners, Qt.AlignmentFlag.AlignBottom, FORM_WIDTH + 2 * GAP)
-        layout.setContentsMargins(GAP, GAP, GAP, GAP)
-        content.setLayout(layout)
+        self._floating = with_floating(self.stack, banners, Page.banner_edge, FORM_WIDTH + 2 * GAP)
+        self._floating.setContentsMargins(GAP, GAP, GAP, GAP)
+        content.setLayout(self._floating)
         central = QWidget()
         central.setLayout(column(self.top_bar, row(self.side_bar, content, spacing=0), spacing=0))
         self.setCentralWidget(central)

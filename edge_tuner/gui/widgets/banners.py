@@ -5,7 +5,14 @@ from functools import partial
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QResizeEvent
-from PySide6.QtWidgets import QFrame, QGraphicsDropShadowEffect, QGridLayout, QPushButton, QWidget
+from PySide6.QtWidgets import (
+    QFrame,
+    QGraphicsDropShadowEffect,
+    QGridLayout,
+    QPushButton,
+    QVBoxLayout,
+    QWidget,
+)
 
 from edge_tuner.gui.widgets.building_blocks import (
     GAP,
@@ -27,8 +34,7 @@ def with_floating(
     content: QWidget, areas: Sequence[NoticeArea], edge: Qt.AlignmentFlag, left_margin: int = GAP
 ) -> QGridLayout:
     """Returns a layout in which the notices float over the content, at its top or its bottom edge."""
-    floating = column(*areas, spacing=6)
-    floating.insertStretch(0 if edge == Qt.AlignmentFlag.AlignBottom else -1, 1)
+    floating = column(None, *areas, None, spacing=6)
     floating.setContentsMargins(left_margin, GAP, GAP, GAP)
     for area in areas:
         area.setProperty("floats", True)
@@ -41,7 +47,17 @@ def with_floating(
     layout.setContentsMargins(0, 0, 0, 0)
     layout.addWidget(content, 0, 0)
     layout.addLayout(floating, 0, 0)  # Widgets that are added later are drawn on top.
+    float_at(layout, edge)
     return layout
+
+
+def float_at(layout: QGridLayout, edge: Qt.AlignmentFlag) -> None:
+    """Moves the notices of a layout that `with_floating` made to its top or its bottom edge."""
+    floating = layout.itemAt(1)
+    assert isinstance(floating, QVBoxLayout)
+    is_at_bottom = edge == Qt.AlignmentFlag.AlignBottom
+    floating.setStretch(0, int(is_at_bottom))
+    floating.setStretch(floating.count() - 1, int(not is_at_bottom))
 
 
 class NoticeLine(QFrame):

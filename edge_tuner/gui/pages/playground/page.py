@@ -1,5 +1,6 @@
 """Lays out the Playground page: the settings of a reply beside a chat."""
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QPlainTextEdit, QStackedWidget
 
 from edge_tuner.gui.pages.page import Page, PageContext
@@ -27,6 +28,7 @@ class PlaygroundPage(Page):
     """
 
     title = "Playground"
+    banner_edge = Qt.AlignmentFlag.AlignTop  # The message is typed at the bottom.
 
     def __init__(self, context: PageContext) -> None:
         document = context.document
