@@ -23,6 +23,7 @@ from edge_tuner.storage.projects import read_project
 # Each command, and the module in `commands` that has the function of that name.
 _COMMANDS = {
     "probe": "probe",
+    "choose": "choose",
     "plan": "plan",
     "export": "plan",
     "run": "run",

@@ -62,6 +62,7 @@ class Row(NamedTuple):
     rtf: Figure | None = None  # the median under the workload, of a model that speaks
     voice_to_voice_ms: Figure | None = None  # the median of the whole pipeline
     within_targets: Figure | None = None  # the share of the workload's requests, or of its turns
+    lost: int = 0  # of those, how many would never complete
     users: Figure | None = None  # at once, within the targets
     quality: Quality | None = None
 

@@ -82,7 +82,7 @@ class QuickEngine:
         self._busy_slots = 0
         # The request that each free slot served last, if any. The least recently used slot comes first.
         self._free_slots: dict[int, int | None] = dict.fromkeys(reversed(range(times.engine.max_running)))
-        self._cached: deque[int] = deque()  # earlier requests whose tokens are kept outside the slots
+        self._cached: dict[int, int] = {}  # the tokens kept outside the slots, by request, oldest first
         self._cached_tokens = 0
         self._unfinished_prompts = 0
         self._began = 0.0
@@ -217,15 +217,13 @@ class QuickEngine:
             reused = 0 if earlier is None else reusable[earlier]
         if self._times.outline.cache_tokens:
             reused = max(reused, max(map(reusable.__getitem__, self._cached), default=0))
-            self._keep_in_cache(index)
+            self._keep_in_cache(index, reused)
         return slot, min(reused, self._traffic.jobs[index].prompt_tokens - 1)
 
-    def _keep_in_cache(self, index: int) -> None:
-        self._cached.append(index)
-        self._cached_tokens += self._tokens_of(index)
-        while self._cached_tokens > self._times.outline.cache_tokens:
-            self._cached_tokens -= self._tokens_of(self._cached.popleft())
-
-    def _tokens_of(self, index: int) -> int:
+    def _keep_in_cache(self, index: int, reused: int) -> None:
+        """A request takes room only for the tokens that no earlier one has brought."""
         job = self._traffic.jobs[index]
-        return job.prompt_tokens + job.output_tokens
+        self._cached[index] = job.prompt_tokens + job.output_tokens - reused
+        self._cached_tokens += self._cached[index]
+        while self._cached_tokens > self._times.outline.cache_tokens:
+            self._cached_tokens -= self._cached.pop(next(iter(self._cached)))

@@ -1,0 +1,1 @@
+"""Works out the verdict and the figures of one row."""

@@ -1,0 +1,112 @@
+"""Which row is better than which. The first row is the one that is recommended, if it meets the targets."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from edge_tuner.app.models.ranking.rows import Row, Standing
+from edge_tuner.schema.plan.model import ModelProfile
+
+NEGLIGIBLE_LOSS = 0.01  # a KL divergence below which a larger file is not worth its time and memory
+_COMFORTABLE_TOKENS_PER_S = 10  # comfortably faster than people read
+_UNDER_FOUR_BITS = re.compile(r"(?<![a-z0-9])[it]?q[123](?![0-9])", re.IGNORECASE)
+
+
+class Drawback(NamedTuple):
+    """Something that puts a model behind smaller ones, though it meets the targets."""
+
+    applies: Callable[[Row], bool]
+    present: str  # follows "It"
+    absent: str  # follows "the largest model that"
+
+
+TIGHT = Drawback(
+    lambda row: row.fit.tight, "leaves little memory for other programs", "fits with room to spare"
+)
+# The worst comes first.
+DRAWBACKS = (
+    Drawback(
+        lambda row: row.lacks_engine, "needs an engine that is not installed", "has an installed engine"
+    ),
+    TIGHT,
+    Drawback(
+        lambda row: bool(_UNDER_FOUR_BITS.search(row.offer.quantization)),
+        "has under four bits for a weight, which harms its answers",
+        "keeps four bits for a weight",
+    ),
+    Drawback(
+        lambda row: bool(row.tokens_per_s and row.tokens_per_s.value < _COMFORTABLE_TOKENS_PER_S),
+        f"writes under {_COMFORTABLE_TOKENS_PER_S} tokens a second",
+        f"writes {_COMFORTABLE_TOKENS_PER_S} tokens a second",
+    ),
+)
+
+
+def family_sizes(rows: Iterable[Row]) -> dict[str, int]:
+    """Returns each model's parameters. Its files each count them a little differently."""
+    sizes: dict[str, int] = {}
+    for row in rows:
+        sizes[row.offer.family] = max(sizes.get(row.offer.family, 0), _parameters(row.offer.model))
+    return sizes
+
+
+def _parameters(model: ModelProfile) -> int:
+    return model.parameters or sum(stage.float_parameters + stage.fixed_bytes for stage in model.stages)
+
+
+def best_models_first(rows: Sequence[Row]) -> list[Row]:
+    """Of rows that meet the targets, a larger model is better. Quality orders only one model's files."""
+    sizes = family_sizes(rows)
+
+    def key(row: Row) -> tuple[object, ...]:
+        offer = row.offer
+        if row.standing == Standing.MEETS_TARGETS:
+            merit: tuple[object, ...] = (*_drawbacks(row), *_model_key(row, sizes), _loss(row))
+        else:
+            merit = _nearness(row)
+        return row.standing, *merit, not offer.on_device, offer.size_bytes, offer.reference
+
+    return sorted(rows, key=key)
+
+
+def _drawbacks(row: Row) -> list[bool]:
+    return [drawback.applies(row) for drawback in DRAWBACKS]
+
+
+def _model_key(row: Row, sizes: Mapping[str, int]) -> tuple[int, str]:
+    return -sizes[row.offer.family], row.offer.family
+
+
+def _loss(row: Row) -> tuple[float, int]:
+    """Of files whose loss is negligible, the smallest is best. Where it is unknown, the largest is."""
+    size_bytes = row.offer.size_bytes
+    quality = row.quality
+    if quality and quality.kl_divergence is not None:
+        return max(quality.kl_divergence, NEGLIGIBLE_LOSS), size_bytes
+    is_original = not row.offer.quantization or (quality and quality.basis == "reference")
+    return (NEGLIGIBLE_LOSS, size_bytes) if is_original else (math.inf, -size_bytes)
+
+
+def _nearness(row: Row) -> tuple[float, ...]:
+    """Orders the rows that miss the targets by how near they come, and those that do not fit by size."""
+    if not row.within_targets:
+        return (row.offer.size_bytes,)
+    wait = row.voice_to_voice_ms or row.ttfb_ms
+    return -row.within_targets.value, row.lost, wait.value if wait else math.inf
+
+
+def best_devices_first(rows: Sequence[Row]) -> list[Row]:
+    """Among devices that are enough, the one with the least memory is best, since no profile has a price."""
+
+    def key(row: Row) -> tuple[object, ...]:
+        if row.standing == Standing.MEETS_TARGETS:
+            return row.standing, *_drawbacks(row), _memory_step(row), *_nearness(row), row.device
+        return row.standing, *_nearness(row), -row.memory_bytes, row.device
+
+    return sorted(rows, key=key)
+
+
+def _memory_step(row: Row) -> int:
+    """Boards that are sold with the same memory report slightly different amounts, and count as equal."""
+    return round(2 * math.log2(max(1, row.memory_bytes)))
