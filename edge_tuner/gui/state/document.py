@@ -254,10 +254,13 @@ class ProjectDocument(QObject):
             self.changed.emit()
         return saved
 
-    def note_weights_here(self, model: ModelProfile) -> None:
+    def note_weights_here(self, model: ModelProfile) -> bool:
+        """Returns whether that is news: the project has this model, and its weights were missing."""
         setups = self.whole.services.values()
-        if any(setup.plan.model == model and not setup.weights_here for setup in setups):
+        is_news = any(setup.plan.model == model and not setup.weights_here for setup in setups)
+        if is_news:
             self.show_replanned(self.selection.with_weights_here(model))
+        return is_news
 
     def show_replanned(self, whole: AnySetup) -> None:
         """Takes the same project, planned with more knowledge. That is no step of the undo history."""

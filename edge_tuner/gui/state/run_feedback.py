@@ -6,6 +6,7 @@ from PySide6.QtCore import QObject
 
 from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.gui.state.document import ProjectDocument
+from edge_tuner.gui.state.rereading import read_models_again
 from edge_tuner.gui.state.runner import Runner
 from edge_tuner.schema.run.records import RunInfo
 
@@ -19,6 +20,7 @@ class RunFeedback(QObject):
         super().__init__(document)
         self._document = document
         self._runner = runner
+        self._has_downloaded = False
         document.replaced.connect(runner.forget_run)
         runner.started.connect(self._note_start)
         runner.changed.connect(self._note_weights)
@@ -37,9 +39,12 @@ class RunFeedback(QObject):
         if is_of_the_project and (live := self._runner.live) and live.replay:
             for service in live.by_service().values():
                 if service.about.plan and not service.about.simulated:
-                    self._document.note_weights_here(service.about.plan.model)
+                    self._has_downloaded |= self._document.note_weights_here(service.about.plan.model)
 
     def _note_end(self, run: RunInfo) -> None:
         ended = self._runner.live and self._runner.live.ended
         # An error's text stays out of the log, since an engine's error may quote a prompt.
         _log.info("A run ended as %s. %s", run.state, ended.folder if ended else "")
+        if self._has_downloaded:  # The file's own header now takes the place of a catalogue entry.
+            self._has_downloaded = False
+            read_models_again(self._document)

@@ -3,7 +3,7 @@
 from functools import cache
 
 from edge_tuner.models.catalogue.profiles import file_profile
-from edge_tuner.schema.plan.catalogue_entry import CatalogueEntry
+from edge_tuner.schema.models.catalogue_entry import CatalogueEntry
 from edge_tuner.storage.catalogue.files import catalogue_models
 from edge_tuner.storage.profiles import bundled_models
 

@@ -33,19 +33,19 @@ def read_catalogue_model(path: Path) -> CatalogueModel:
 def write_catalogue_model(path: Path, model: CatalogueModel) -> None:
     """Gives each key, file and tensor a line of its own, so that a refresh can be reviewed as a diff."""
     fields = (f"{_json(key)}: {_laid_out(value)}" for key, value in msgspec.to_builtins(model).items())
-    write_files({path: _block("{}", fields, indent="") + "\n"})
+    write_files({path: _block("{", fields, "}", indent="") + "\n"})
 
 
 def _laid_out(value: object) -> str:
     if isinstance(value, dict):
-        return _block("{}", (f"{_json(key)}: {_json(item)}" for key, item in value.items()), indent="  ")
+        pairs = (f"{_json(key)}: {_json(item)}" for key, item in value.items())
+        return _block("{", pairs, "}", indent="  ")
     if isinstance(value, list | tuple):
-        return _block("[]", map(_json, value), indent="  ")
+        return _block("[", map(_json, value), "]", indent="  ")
     return _json(value)
 
 
-def _block(brackets: str, lines: Iterable[str], indent: str) -> str:
-    opening, closing = brackets
+def _block(opening: str, lines: Iterable[str], closing: str, indent: str) -> str:
     body = ",\n".join(f"{indent}  {line}" for line in lines)
     return f"{opening}\n{body}\n{indent}{closing}"
 
