@@ -30,6 +30,8 @@ def print_models(ranking: Ranking, device: str, *, every_file: bool) -> None:
     misfits = [row for row in rows if row.standing == Standing.DOES_NOT_FIT]
     shown = rows if every_file else rows[: len(rows) - len(misfits[_MOST_MISFITS:])]
     columns = figure_columns(ranking)
+    if ranking.in_pipeline:  # The names need the room, and the headings tell the same.
+        columns = [column for column in columns if column.key != "within_targets"]
     has_quality = any(_quality_cell(row) for row in shown)
     header = ["Model", "Size", "Fit", *_titles(columns)]
     cells = [

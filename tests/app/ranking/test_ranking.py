@@ -1,6 +1,7 @@
 """Rows, their order and the recommendation."""
 
 import dataclasses
+import re
 
 import pytest
 from msgspec.structs import replace
@@ -305,6 +306,14 @@ def test_a_service_of_a_pipeline_is_judged_beside_the_others_and_by_whole_turns(
     assert not row_of(ranked(assistant("stt.model=whisper-large-v3"), all_sizes()), "large").fit.fits
     best = take_model(setup, ranking.recommended.offer, "llm").setup
     assert ranking.recommended.users.value == predict_capacity(best, StopFlag()).users
+
+
+def test_it_names_the_other_services_when_they_are_what_misses_the_target():
+    ranking = ranked(assistant("voice_to_voice_ms=500"), all_sizes()[:2])
+    assert (ranking.recommended, ranking.rows[0].users.value) == (None, 0)
+    advice = r"Of that, stt takes .* and tts takes .* calibrate stt first, or try .* target of ([\d,]+) ms"
+    target = re.search(advice, ranking.reason)[1].replace(",", "")
+    assert ranked(assistant(f"voice_to_voice_ms={target}"), all_sizes()[:2]).recommended
 
 
 def test_a_service_ranks_only_the_models_of_its_task():

@@ -1,5 +1,6 @@
 """Says why the first row of a ranking is recommended, or why none is."""
 
+import math
 from collections.abc import Sequence
 
 from edge_tuner.app.models.ranking.judging.fit import only_language
@@ -8,6 +9,9 @@ from edge_tuner.app.models.ranking.rows import Row, Standing
 from edge_tuner.schema.plan.model import CHAT
 from edge_tuner.schema.units import count_of, format_bytes, format_ms
 from edge_tuner.search.goals import WITHIN_TARGETS
+
+_ROOM_FOR_A_CHOICE = 1.25  # a suggested target, over the wait with the quickest model
+_TARGET_STEP_MS = 500
 
 
 def why_this_model(rows: Sequence[Row], noun: str) -> str:
@@ -119,14 +123,32 @@ def _why_none(nearest: Row, subject: str, name: str, noun: str) -> str:
     facts = [_share_in_words(nearest, noun)]
     if wait := nearest.voice_to_voice_ms or nearest.ttfb_ms:
         facts.append(f"the median wait is {format_ms(wait.value)}")
-    users = int(nearest.users.value) if nearest.users else 0
-    advice = (
-        f"It does hold {count_of(users, 'user')} at once, so try lighter traffic or looser targets."
-        if users
-        else "Try looser targets."
-    )
+    advice = _about_other_services(nearest) or _about_traffic(nearest)
     nearness = f"{name} comes nearest: {', and '.join(facts)}."
     return f"No {subject} meets the targets under this traffic. {nearness} {advice}"
+
+
+def _about_other_services(nearest: Row) -> str:
+    """Returns advice where it is mostly the rest of a pipeline that misses the target."""
+    wait = nearest.voice_to_voice_ms
+    others = nearest.other_waits_ms
+    if not wait or sum(others.values()) < wait.value / 2:
+        return ""
+    slowest_first = sorted(others, key=others.__getitem__, reverse=True)
+    parts = " and ".join(f"{name} takes {format_ms(others[name])}" for name in slowest_first)
+    basis = ", by assumed costs" if wait.basis == "assumed" else ""
+    workable_ms = math.ceil(_ROOM_FOR_A_CHOICE * wait.value / _TARGET_STEP_MS) * _TARGET_STEP_MS
+    return (
+        f"Of that, {parts}{basis}. Speed up or calibrate {slowest_first[0]} first, "
+        f"or try a voice-to-voice target of {format_ms(workable_ms)}."
+    )
+
+
+def _about_traffic(nearest: Row) -> str:
+    if not (nearest.users and nearest.users.value):
+        return "Try looser targets."
+    users = count_of(int(nearest.users.value), "user")
+    return f"It does hold {users} at once, so try lighter traffic or looser targets."
 
 
 def _share_in_words(row: Row, noun: str) -> str:

@@ -1,6 +1,6 @@
 """What a ranking holds. The Models page and `edge-tuner choose` show these, and decide nothing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
@@ -61,6 +61,7 @@ class Row(NamedTuple):
     ttfb_ms: Figure | None = None  # the median under the workload
     rtf: Figure | None = None  # the median under the workload, of a model that speaks
     voice_to_voice_ms: Figure | None = None  # the median of the whole pipeline
+    other_waits_ms: Mapping[str, float] = {}  # the mean part of that which each other service takes
     within_targets: Figure | None = None  # the share of the workload's requests, or of its turns
     lost: int = 0  # of those, how many would never complete
     users: Figure | None = None  # at once, within the targets

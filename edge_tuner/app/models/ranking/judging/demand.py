@@ -65,6 +65,14 @@ class Demand:
         self._of_users: dict[int, Traffic | None] = {}
         self.lone_replies: dict[int, Traffic] = {}  # by the model's context
 
+    @property
+    def is_one_user(self) -> bool:
+        return (
+            self._load.mode == "concurrency"
+            and self._load.concurrency == 1
+            and len(self.own.workload.requests) > 1
+        )
+
     def of_users(self, users: int) -> Traffic | None:
         """Returns what `capacity` sends for this many users, or None if there are too few conversations."""
         assert users in USER_COUNTS

@@ -91,6 +91,8 @@ class Judge:
         together = next((source for source in sources if source.basis == "assumed"), alone)
 
         outcome = prediction.under(self.demand.own)
+        # A sweep begins with these very requests, and so could only miss them again.
+        is_hopeless = self.demand.is_one_user and not outcome.within_targets
         timed = alone
         turns = judged = together
         run = self._grounds.runs.of_workload(whole, self._service)
@@ -107,7 +109,7 @@ class Judge:
                 outcome = measured._replace(within_targets=outcome.within_targets, lost=outcome.lost)
         if outcome.lost:
             timed = timed._replace(note=f"It leaves out {outcome.lost:,} that never complete. {timed.note}")
-        users = prediction.users()
+        users = 0 if is_hopeless else prediction.users()
         return row._replace(
             standing=Standing.MEETS_TARGETS if outcome.holds else Standing.MISSES_TARGETS,
             speeds=weakest_of(statuses).basis,
@@ -115,6 +117,7 @@ class Judge:
             ttfb_ms=_figure(outcome.ttfb_ms, timed),
             rtf=_figure(outcome.rtf, timed),
             voice_to_voice_ms=_figure(outcome.voice_to_voice_ms, turns),
+            other_waits_ms=outcome.other_waits_ms,
             lost=outcome.lost,
             within_targets=_figure(outcome.within_targets, judged),
             users=Figure(users, together.basis, f"{_what_limits(own, users)} {together.note}".lstrip()),

@@ -26,13 +26,19 @@ class LoadOutcome(NamedTuple):
     ttfb_ms: float | None
     rtf: float | None = None
     voice_to_voice_ms: float | None = None
+    other_waits_ms: Mapping[str, float] = {}
 
     @classmethod
     def of(cls, summary: Summary, service: str) -> "LoadOutcome":
         """`summary` is that of a pipeline, or else of the service alone."""
         own = summary.services.get(service, summary)
         lost = summary.requests.total - summary.requests.completed
-        return cls(summary.attainment or 0, lost, own.ttfb_ms.p50, own.rtf.p50, summary.voice_to_voice_ms.p50)
+        others: dict[str, float] = {}
+        for phase in summary.phases:
+            if phase.service not in ("", service):
+                others[phase.service] = others.get(phase.service, 0) + phase.mean_ms
+        medians = own.ttfb_ms.p50, own.rtf.p50, summary.voice_to_voice_ms.p50
+        return cls(summary.attainment or 0, lost, *medians, others)
 
     @property
     def holds(self) -> bool:
