@@ -49,8 +49,8 @@ TIMED = [
 ]
 REPEATS = 3
 PEER_SHARE = 10  # The peer is timed on every tenth row.
-CASES = 1000
-SEED = 1  # The quick replay was written against the cases of seed 0.
+CASES = 300
+SEED = 1
 
 
 def chat_offers():
@@ -139,7 +139,8 @@ def compared_cases(count, seed):
     offers = chat_offers()
     while count:
         setup = random_setup(chance)
-        for row in rank_models(setup, chance.sample(offers, 4), Grounds()).rows:
+        # Rows learn from each other, so the few that are compared are ranked among many.
+        for row in chance.sample(rank_models(setup, chance.sample(offers, 30), Grounds()).rows, 5):
             if count and row.standing < Standing.UNSUITED:
                 taken = take_model(setup, row.offer).setup
                 rate, summary, users = in_full(taken)

@@ -35,7 +35,9 @@ def test_the_recommended_file_is_taken_runs_and_is_then_shown_as_measured(gguf, 
     run = cli_json("run", project)
     assert (run["engine"], run["simulated"], run["attainment"]) == ("llamacpp", False, 1)
 
-    best, other = cli_json("choose", project, *candidates)["candidates"]
+    rows = {row["quantization"]: row for row in cli_json("choose", project, *candidates)["candidates"]}
+    best = rows["Q8_0"]
+    other = rows["F16"]
     assert (best["basis"]["fits"], other["basis"]["fits"]) == ("measured", "predicted")
     assert other["basis"]["ttfb_ms"] != "measured"
     # A run beside other work says nothing of the model's speed.

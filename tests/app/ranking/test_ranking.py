@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from edge_tuner.app.models.ranking.columns import figure_columns
 from edge_tuner.app.models.ranking.grounds import Grounds, read_grounds
+from edge_tuner.app.models.ranking.judging.sweeps import SweepMemory
 from edge_tuner.app.models.ranking.ranker import among, rank_devices, rank_models
 from edge_tuner.app.models.ranking.rows import Standing
 from edge_tuner.app.models.ranking.taking import take_device, take_model
@@ -252,6 +253,16 @@ def test_it_asks_no_machine_and_can_be_cancelled_between_rows():
     with pytest.raises(StoppedError):
         ranked(setup, all_sizes(), check=stop.check, on_progress=stop_after_two)
     assert shares == [0, 0.2]
+
+
+def test_a_sweep_is_spared_only_where_a_clearly_faster_or_slower_row_has_settled_it():
+    memory = SweepMemory()
+    assert memory.holds("case", [10, 10], lambda: True)
+    assert not memory.holds("case", [20, 20], lambda: False)
+    assert memory.holds("case", [5, 5], pytest.fail)
+    assert not memory.holds("case", [30, 30], pytest.fail)
+    for case, costs in (("case", [9.5, 9.5]), ("case", [1, 15]), ("other", [5, 5])):
+        assert not memory.holds(case, costs, lambda: False)
 
 
 def test_rows_of_two_rankings_merge_into_the_ranking_of_them_all():

@@ -36,7 +36,7 @@ def rank_models(
     service = chosen_service(setup, service)
     setup = grounds.applied_to(setup)
     before = setup.services[service]
-    judge = Judge(setup, service, grounds)
+    judge = Judge(setup, service, grounds, rows_share_device=True)
 
     def take(offer: ModelOffer) -> AnySetup:
         return take_model(setup, offer, service, kept=kept, brief=True).setup
@@ -66,7 +66,7 @@ def rank_devices(
     if reason := why_not_predicted(setup):
         raise BadInputError(f"{reason} Name a model to compare devices for.")
     service = chosen_service(setup, service)
-    judge = Judge(setup, service, grounds)
+    judge = Judge(setup, service, grounds, rows_share_device=False)
     own = setup.services[service]
     offer = _offer_of(own)
     current = find_device(setup.project.device) if own.resolved.other_device else None

@@ -1,6 +1,8 @@
 """Plays prepared traffic on a plan's engines, and keeps only the waits."""
 
 import math
+from collections.abc import Hashable
+from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -43,6 +45,27 @@ class QuickReplay:
         first, *others = (StagePlacement.of(one.engine, 0) for one in times)
         # By the count of busy engines, which are taken to slow each other equally.
         self._slowdowns = [1.0, 1.0, *(slowdown(first, others[:count]) for count in range(1, len(times)))]
+
+    @cached_property
+    def layout(self) -> Hashable:
+        """All that a replay's outcome depends on, apart from the traffic, the targets and `costs`."""
+        engines = tuple((one.engine.max_running, one.engine.batch_tokens, one.outline) for one in self._times)
+        return self.tokenization, engines, self._policy, tuple(self._slowdowns)
+
+    @cached_property
+    def costs(self) -> list[float]:
+        """Every time that a replay adds up."""
+        return [
+            seconds
+            for cost in (one.cost for one in self._times)
+            for seconds in (
+                *cost.step_s,
+                cost.prefill_pair_s,
+                cost.decode_pair_s,
+                cost.sequence_s,
+                cost.request_s,
+            )
+        ]
 
     @classmethod
     def of(cls, project: Project, plan: Plan, speeds: Speeds) -> "QuickReplay | None":

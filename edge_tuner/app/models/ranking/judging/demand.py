@@ -6,6 +6,7 @@ from statistics import mean
 
 from msgspec.structs import replace
 
+from edge_tuner.app.models.ranking.judging.sweeps import SweepMemory
 from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.runs.workloads import source_of, workload_of
 from edge_tuner.app.tuning.forecasts import QUICK_REQUESTS, first_requests
@@ -44,12 +45,13 @@ class Demand:
     cannot be predicted. Any other service is judged by its own requests while the others are idle.
     """
 
-    def __init__(self, setup: AnySetup, service: str) -> None:
+    def __init__(self, setup: AnySetup, service: str, *, rows_share_device: bool) -> None:
         own = setup.services[service]
         others_are_planned = not any(
             other.attached for name, other in setup.services.items() if name != service
         )
         self.service = service
+        self.rows_share_device = rows_share_device  # If not, the other services differ from row to row too.
         self.task = own.task
         self.in_pipeline = service in setup.project.pipeline and others_are_planned
         self._noun = "turn" if self.in_pipeline else "request"
@@ -63,6 +65,7 @@ class Demand:
         self._limits = {name: limit for name in names if (limit := getattr(self.targets, name))}
         self.own = self._traffic(first_requests(self._load, QUICK_REQUESTS))
         self._of_users: dict[int, Traffic | None] = {}
+        self.sweeps = SweepMemory()
         self.lone_replies: dict[int, Traffic] = {}  # by the model's context
 
     @property

@@ -29,8 +29,8 @@ class _Source(NamedTuple):
 class Judge:
     """Judges every row of one ranking, for one service of the project."""
 
-    def __init__(self, setup: AnySetup, service: str, grounds: Grounds) -> None:
-        self.demand = Demand(setup, service)
+    def __init__(self, setup: AnySetup, service: str, grounds: Grounds, *, rows_share_device: bool) -> None:
+        self.demand = Demand(setup, service, rows_share_device=rows_share_device)
         self._service = service
         self._grounds = grounds
         self._before = setup.services[service]

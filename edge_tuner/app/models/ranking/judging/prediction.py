@@ -100,7 +100,15 @@ class RowPrediction:
 
     def _holds(self, users: int) -> bool:
         traffic = self._demand.of_users(users)
-        return traffic is not None and self.under(traffic, may_give_up=True).holds
+        if traffic is None:
+            return False
+
+        def simulate() -> bool:
+            return self.under(traffic, may_give_up=True).holds
+
+        if not (self._quick and self._demand.rows_share_device):
+            return simulate()
+        return self._demand.sweeps.holds((users, self._quick.layout), self._quick.costs, simulate)
 
     def _predict_alone(self, traffic: Traffic) -> Summary:
         project = self._demand.judging(self._own.project, traffic)
