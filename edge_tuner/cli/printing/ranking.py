@@ -134,7 +134,7 @@ def _line(marker: str, cells: _Cells, widths: Sequence[int]) -> str:
     name, size, fit, *figures = cells
     name = _shortened(" ".join(printable(name).split()), widths[0])
     aligned = (figure.rjust(width) for figure, width in zip(figures, widths[3:], strict=True))
-    return f"{marker}{name}  {size:>{widths[1]}}  {fit:{widths[2]}} {' '.join(aligned)}"
+    return f"{marker}{name}  {size:>{widths[1]}}  {fit:{widths[2]}}  {' '.join(aligned)}"
 
 
 def _shortened(name: str, width: int) -> str:

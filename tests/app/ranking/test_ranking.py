@@ -230,6 +230,18 @@ def test_a_stored_run_gives_the_figures_that_it_really_measured(changes, bases):
     assert row_of(ranking, "tiny").tokens_per_s.basis == "predicted"
 
 
+def test_a_slow_run_of_one_file_does_not_hand_the_recommendation_to_a_larger_file():
+    setup = project(power_mode="25W")
+    smaller = gguf_offer("small")
+    larger = gguf_offer("small", "Q8_0")
+    larger = replace(larger, model=replace(larger.model, file_bytes=2 * smaller.size_bytes))
+    offers = [smaller, larger, gguf_offer("tiny")]
+    assert ranked(setup, offers).recommended.offer == larger
+    taken = take_model(setup, smaller).setup
+    write_run(runs_folder(), 0, [9000], project=taken.project, plan=taken.plan, power_mode="25W")
+    assert ranked(setup, offers, read_grounds(setup)).recommended.offer.title == "tiny"
+
+
 def test_a_model_that_cannot_be_planned_is_left_out_with_its_reason():
     tiny = gguf_offer("tiny")
     strange = replace(tiny, reference="strange", model=replace(tiny.model, weights_format="coreml"))

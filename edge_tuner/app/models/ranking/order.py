@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from edge_tuner.app.models.ranking.rows import Row, Standing
+from edge_tuner.app.models.ranking.rows import Figure, Row, Standing
 from edge_tuner.schema.plan.model import ModelProfile
 
 NEGLIGIBLE_LOSS = 0.01  # a KL divergence below which a larger file is not worth its time and memory
@@ -21,6 +21,10 @@ class Drawback(NamedTuple):
     absent: str  # follows "the largest model that"
 
 
+def _writes_slowly(row: Row) -> bool:
+    return row.tokens_per_s is not None and row.tokens_per_s.value < _COMFORTABLE_TOKENS_PER_S
+
+
 TIGHT = Drawback(
     lambda row: row.fit.tight, "leaves little memory for other programs", "fits with room to spare"
 )
@@ -29,6 +33,11 @@ DRAWBACKS = (
     Drawback(
         lambda row: row.lacks_engine, "needs an engine that is not installed", "has an installed engine"
     ),
+    Drawback(
+        lambda row: row.is_doubted,
+        "is larger than a file that a run found slow",
+        "has no slow run against it",
+    ),
     TIGHT,
     Drawback(
         lambda row: bool(_UNDER_FOUR_BITS.search(row.offer.quantization)),
@@ -36,11 +45,35 @@ DRAWBACKS = (
         "keeps four bits for a weight",
     ),
     Drawback(
-        lambda row: bool(row.tokens_per_s and row.tokens_per_s.value < _COMFORTABLE_TOKENS_PER_S),
+        _writes_slowly,
         f"writes under {_COMFORTABLE_TOKENS_PER_S} tokens a second",
         f"writes {_COMFORTABLE_TOKENS_PER_S} tokens a second",
     ),
 )
+
+
+def _with_doubts(rows: Sequence[Row]) -> list[Row]:
+    """A rough prediction must not lift a larger file above the smaller one that a run has just found slow."""
+    slow = [row.offer for row in rows if _was_measured_slow(row)]
+
+    def is_doubted(row: Row) -> bool:
+        offer = row.offer
+        is_larger = any(one.family == offer.family and one.size_bytes < offer.size_bytes for one in slow)
+        return is_larger and row.speeds == "rough" and not _is_measured(row.tokens_per_s)
+
+    return [
+        row if row.is_doubted == is_doubted(row) else row._replace(is_doubted=not row.is_doubted)
+        for row in rows
+    ]
+
+
+def _was_measured_slow(row: Row) -> bool:
+    missed = row.standing == Standing.MISSES_TARGETS and _is_measured(row.within_targets)
+    return missed or (_writes_slowly(row) and _is_measured(row.tokens_per_s))
+
+
+def _is_measured(figure: Figure | None) -> bool:
+    return figure is not None and figure.basis == "measured"
 
 
 def family_sizes(rows: Iterable[Row]) -> dict[str, int]:
@@ -67,7 +100,7 @@ def best_models_first(rows: Sequence[Row]) -> list[Row]:
             merit = _nearness(row)
         return row.standing, *merit, not offer.on_device, offer.size_bytes, offer.reference
 
-    return sorted(rows, key=key)
+    return sorted(_with_doubts(rows), key=key)
 
 
 def _drawbacks(row: Row) -> list[bool]:

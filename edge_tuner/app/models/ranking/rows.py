@@ -56,6 +56,7 @@ class Row(NamedTuple):
     standing: Standing
     obstacle: str = ""  # a sentence on why it is unsuited
     lacks_engine: bool = False  # the machine would only simulate it, until its engine is installed
+    is_doubted: bool = False  # it is only predicted, and a run found a smaller file of its model slow
     speeds: str = "rough"  # or calibrated or stale, as `predict` says
     tokens_per_s: Figure | None = None  # for one user
     ttfb_ms: Figure | None = None  # the median under the workload
