@@ -7,16 +7,13 @@ from PySide6.QtWidgets import (
     QAbstractSlider,
     QAbstractSpinBox,
     QComboBox,
-    QInputDialog,
     QLabel,
     QScrollBar,
 )
 
 from edge_tuner.app.project.edits import constants_of, default_value
-from edge_tuner.gui.dialogs import variants
 from edge_tuner.gui.shell.theme import colors
 from edge_tuner.gui.widgets.tunable_form import SliderRow
-from edge_tuner.schema.plan.variant import Variant
 from edge_tuner.schema.project.class_table import HARDWARE_CLASSES
 from edge_tuner.schema.project.project import CONSTANTS
 from edge_tuner.schema.units import GIB
@@ -262,13 +259,3 @@ def test_the_other_exports_are_in_the_buttons_menu(qtbot, window, answers, tmp_p
     assert {"deployment.yaml", "engine-0.json", "engine-1.json", "table.yaml"} <= {
         path.name for path in tmp_path.iterdir()
     }
-
-
-def test_a_variant_is_chosen_from_the_model_menu(qtbot, window, tmp_path, monkeypatch):
-    path = write_gguf(tmp_path / "small.gguf")
-    monkeypatch.setattr(variants, "variants_for", lambda *_: [Variant(str(path), "GGUF Q4_K_M", 1)])
-    monkeypatch.setattr(
-        QInputDialog, "getItem", lambda _parent, _title, _question, items, *_: (items[0], True)
-    )
-    pick(qtbot, window, window.top_bar.model, "Quantized variants")
-    qtbot.waitUntil(lambda: window.top_bar.model.value == "small")

@@ -10,11 +10,11 @@ from edge_tuner.app.project.services.remedies import services_headroom_remedies,
 from edge_tuner.app.project.services.verdict import services_blocker, services_misfit_message
 from edge_tuner.app.project.setup import Setup
 from edge_tuner.app.project.verdict import Blocker, Fix, blocker, misfit_message, tight_message
+from edge_tuner.gui.commands.model_commands import find_models, show_variants
 from edge_tuner.gui.dialogs.attaching import open_attach_dialog
 from edge_tuner.gui.dialogs.browsing.sending import open_sender
 from edge_tuner.gui.dialogs.connecting.address import open_connect_dialog
 from edge_tuner.gui.dialogs.installing import open_installer
-from edge_tuner.gui.dialogs.variants import choose_variant
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.widgets.notices import Notice, NoticeAction
 from edge_tuner.kinds.kind import Kind
@@ -50,7 +50,9 @@ def misfit_notice(parent: QWidget, document: ProjectDocument) -> Notice:
     remedies = document.setup.plan.remedies
     actions = _remedy_actions(document, remedies)
     if not remedies and document.setup.plan.model.may_have_variants:
-        actions.append(NoticeAction("Variants…", partial(choose_variant, parent, document)))
+        actions.append(NoticeAction("Variants…", partial(show_variants, parent)))
+    if not remedies:
+        actions.append(NoticeAction("Models that fit…", partial(find_models, parent)))
     return Notice("bad", misfit_message(document.setup), actions)
 
 

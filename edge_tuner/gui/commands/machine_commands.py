@@ -15,6 +15,7 @@ from edge_tuner.gui.widgets.notices import Notice, NoticeAction, NoticeArea
 from edge_tuner.machine.local import LOCAL
 from edge_tuner.machine.machine import Machine
 from edge_tuner.schema.project.project import SSH
+from edge_tuner.schema.search_messages import QUALITY
 
 if TYPE_CHECKING:
     from edge_tuner.machine.provisioning.removing import RemovalOffer
@@ -152,4 +153,7 @@ class MachineCommands(QObject):
 
     def _follow_found(self) -> None:
         self._runner.follow()
-        self._go_to("Tune" if self._runner.search else "Run")
+        if search := self._runner.search:
+            self._go_to("Models" if search.kind == QUALITY else "Tune")
+        else:
+            self._go_to("Run")

@@ -68,11 +68,6 @@ def choose_new_file(
     return _remember_choice(purpose, name) if may_replace(parent, [Path(name)]) else None
 
 
-def choose_item(parent: QWidget, title: str, question: str, items: list[str]) -> int | None:
-    answer, accepted = QInputDialog.getItem(parent, title, question, items, 0, False)
-    return items.index(answer) if accepted else None
-
-
 def may_replace(parent: QWidget, paths: list[Path]) -> bool:
     taken = [path.name for path in paths if path.exists()]
     return not taken or ask(parent, f"Replace {', '.join(taken)}?", "Replace") is not None

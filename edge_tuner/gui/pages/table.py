@@ -9,6 +9,7 @@ from edge_tuner.gui.pages.page import Page, PageContext
 
 PAGES = {  # the title, and the package that has `page.py` with the class `<title>Page`
     "Device": "device",
+    "Models": "models",
     "Plan": "plan",
     "Run": "run",
     "Compare": "compare",

@@ -46,6 +46,7 @@ from edge_tuner.storage.settings import Settings, read_settings
 if TYPE_CHECKING:
     from edge_tuner.gui.pages.compare.page import ComparePage
     from edge_tuner.gui.pages.device.page import DevicePage
+    from edge_tuner.gui.pages.models.page import ModelsPage
     from edge_tuner.gui.pages.plan.page import PlanPage
     from edge_tuner.gui.pages.playground.page import PlaygroundPage
     from edge_tuner.gui.pages.run.page import RunPage
@@ -128,6 +129,10 @@ class MainWindow(QMainWindow):
     @property
     def device_page(self) -> "DevicePage":
         return cast("DevicePage", self.page("Device"))
+
+    @property
+    def models_page(self) -> "ModelsPage":
+        return cast("ModelsPage", self.page("Models"))
 
     @property
     def plan_page(self) -> "PlanPage":

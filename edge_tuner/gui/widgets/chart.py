@@ -1,7 +1,5 @@
 """One plot, in the window's style."""
 
-import math
-
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QWidget
@@ -13,18 +11,13 @@ import pyqtgraph as pg  # after PySide6, or it would choose PyQt6 where both are
 
 from edge_tuner.gui.shell.theme import colors, sized_font
 from edge_tuner.gui.widgets.building_blocks import ElidedLabel, column, label, row
+from edge_tuner.gui.widgets.ticks import round_step
 from edge_tuner.results.series import Curve, in_view, thinned
 
 MOST_DOTS = 2000
 _THIN_ABOVE = 600  # points: a wide, antialiased pen costs twenty times as much
 _FOOT_PX = 10  # below zero, for its label
 _LABEL_PX = 18  # above a target, for its own
-
-
-def round_step(least: float) -> float:
-    """Returns the smallest of 1, 2 and 5 times a power of ten that is at least `least`."""
-    power = 10.0 ** math.floor(math.log10(least))
-    return next(step * power for step in (1, 2, 5, 10) if step * power >= least)
 
 
 class _Axis(pg.AxisItem):  # type: ignore[misc]

@@ -8,7 +8,8 @@ from PySide6.QtCore import QLineF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen
 
 from edge_tuner.gui.shell.theme import colors, sized_font
-from edge_tuner.gui.widgets.chart import legend_entry, round_step
+from edge_tuner.gui.widgets.chart import legend_entry
+from edge_tuner.gui.widgets.ticks import round_step
 from edge_tuner.results.summaries.turns import MORE_AUDIO, QUEUE, REST_OF_REPLY, waiting_phases, waterfall
 from edge_tuner.schema.project.project import Project
 from edge_tuner.schema.run.records import RequestRecord

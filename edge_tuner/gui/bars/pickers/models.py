@@ -7,11 +7,12 @@ from PySide6.QtWidgets import QMenu, QWidget
 
 from edge_tuner.app.machines.sending import sendable, size_to_send
 from edge_tuner.gui.bars.pickers.model_lists import ModelLists
+from edge_tuner.gui.bars.pickers.model_search import ModelSearchEntry
+from edge_tuner.gui.commands.model_commands import find_models, show_variants
 from edge_tuner.gui.dialogs import questions
 from edge_tuner.gui.dialogs.browsing.choosing import choose_model_on
 from edge_tuner.gui.dialogs.browsing.sending import open_sender
 from edge_tuner.gui.dialogs.browsing.sent_files import SentFilesDialog
-from edge_tuner.gui.dialogs.variants import choose_variant
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.state.rereading import read_models_again
 from edge_tuner.gui.widgets.picker import Picker
@@ -34,10 +35,20 @@ class ModelMenu:
         self._parent = parent
         self._document = document
         self.lists = ModelLists(parent, document)
+        self.search = ModelSearchEntry(parent, partial(find_models, parent))
 
     def fill(self, picker: Picker) -> None:
         document = self._document
         current = document.setup.resolved.model
+        self.search.add_to(picker.menu())
+        picker.add("Which model should I take?", partial(find_models, self._parent))
+        is_served = document.setup.attached and not current.location
+        picker.add(
+            "Quantized variants of this model…",
+            partial(show_variants, self._parent),
+            why_disabled="Only the server knows this model." if is_served else "",
+        )
+        picker.add_separator()
         self._add_bundled_models(picker)
         picker.add_separator()
         submenu = picker.add_submenu(
@@ -53,18 +64,10 @@ class ModelMenu:
         is_far = not document.setup.host.machine.is_local
         if is_far:
             self._add_sent_models(picker)
-        no_variants = "" if current.hub_id else "This model is not from Hugging Face."
-        if current.hub_id and not current.may_have_variants:
-            no_variants = "This model has no quantized variants."
-        picker.add(
-            "Quantized variants of this model…",
-            partial(choose_variant, self._parent, document),
-            why_disabled=no_variants,
-        )
         picker.add("From a folder…", partial(self.browse, SAFETENSORS))
         picker.add("From a GGUF file…", partial(self.browse, GGUF))
         picker.add("From a voice file…", partial(self.browse, PIPER_VOICE))
-        picker.add("From Hugging Face…", self._choose_hub_model)
+        picker.add("From Hugging Face…", partial(find_models, self._parent))
         if is_far:
             self._add_sending(picker)
         self.lists.read()
@@ -149,8 +152,3 @@ class ModelMenu:
         """Has the user choose a model among the files of the project's machine."""
         if path := choose_model_on(self._parent, self._document.setup.host.machine, [weights_format]):
             self._document.choose_model(PurePath(path).name, path, engine)
-
-    def _choose_hub_model(self) -> None:
-        question = "The model's id, such as Qwen/Qwen3-0.6B. Only its config and headers are read now."
-        if hub_id := questions.ask_text(self._parent, "Model from Hugging Face", question):
-            self._document.choose_model(hub_id, hub_id.removeprefix("https://huggingface.co/").strip("/"))

@@ -1,0 +1,1 @@
+"""The Models page's chart, and the button that measures quality."""

@@ -1,0 +1,1 @@
+"""The Models page's table, with its search box and its columns."""
