@@ -98,7 +98,7 @@ class Listing:
         return RepositoryPage(list(found.values()), " ".join(filter(None, next_queries)))
 
     def files(self, repository: Repository) -> dict[str, ListedFile]:
-        found: dict[str, Repository] = {}
+        found: dict[str, ListedFile] = {}
         query = "recursive=true"
         for _ in range(_MOST_PAGES_OF_FILES):
             path = f"models/{repository.id}/tree/main"
