@@ -6,6 +6,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QSplitter
 
 from edge_tuner.gui.shell.theme import colors
+from edge_tuner.gui.widgets.editors import NumberEditor
 from edge_tuner.gui.widgets.notices import Notice
 from tests.support.window import click, click_text, run_to_the_end, said
 
@@ -86,6 +87,15 @@ def test_a_larger_window_shows_more_requests_until_the_user_divides_it(window, p
     splitter.moveSplitter(300, 1)
     window.resize(1440, 920)
     assert rows_in_view(table) >= 10
+
+
+def test_words_that_stand_for_a_number_fit_their_box(window):
+    window.go_to("Tune")
+    editors = [editor for editor in window.findChildren(NumberEditor) if editor.isVisible()]
+    assert any(editor.specialValueText() for editor in editors)
+    for editor in editors:
+        room = place_of(editor.lineEdit()).width()
+        assert editor.fontMetrics().horizontalAdvance(editor.specialValueText()) < room
 
 
 def test_at_most_one_menu_of_the_top_bar_looks_focused(window):

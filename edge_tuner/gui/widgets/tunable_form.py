@@ -36,6 +36,7 @@ FORM_WIDTH = 280
 CONTROL_HEIGHT = 24
 _CONTROL_WIDTH = 92
 _TEXT_WIDTH = 138
+_EDITOR_PADDING = 24
 _PARAGRAPH_HEIGHT = 56
 _PARAGRAPHS = ("system_prompt",)
 
@@ -122,8 +123,11 @@ class EditorRow(_TunableRow):
             self.editor = NumberEditor(tunable, on_edit)
         if tunable.choices:
             self.editor.setMinimumWidth(_CONTROL_WIDTH)
+        elif tunable.value_type is str:
+            self.editor.setFixedWidth(_TEXT_WIDTH)
         else:
-            self.editor.setFixedWidth(_TEXT_WIDTH if tunable.value_type is str else _CONTROL_WIDTH)
+            words_width = self.fontMetrics().horizontalAdvance(tunable.lowest_means) + _EDITOR_PADDING
+            self.editor.setFixedWidth(max(_CONTROL_WIDTH, words_width))
         self.editor.setFixedHeight(CONTROL_HEIGHT)
         self._lines = column(row(self._name, self.reset, None, self.editor, spacing=2), spacing=0)
         self.setLayout(self._lines)
