@@ -159,9 +159,9 @@ def take_device(studio):
 
 
 def take_models(studio):
-    project = {"device": "orin-nano", "engine": "simulated"}
-    with studio.window("Run", project, has_engines=False) as window:
-        window.run_page.workload.choose_source("chat")
+    with studio.window("Plan", has_engines=False) as window:
+        window.document.choose("the board", device="orin-nano")
+        wait_until(lambda: window.document.setup.resolved.other_device)
         window.go_to("Models")
         wait_until(lambda: window.models_page.is_settled)
         studio.save(window, "models")
