@@ -84,6 +84,7 @@ def test_the_conditions_are_the_projects_own_and_change_the_figures(qtbot, windo
 
     page.conditions.numbers["ttfb_ms"].setValue(1)
     assert (window.document.project.targets.ttfb_ms, window.document.project.tuning.engines) == (1, 1)
+    assert "from before your change" in page.recommendation.reason.whole_text
     assert settle(qtbot, page).recommendation.headline.text() == "None is recommended"
     assert "No model meets the targets" in why_disabled(page.recommendation.take)
 

@@ -172,6 +172,7 @@ class ModelsPage(Page):
 
     def _pass_on_found(self) -> None:
         self._ranker.add_found(self._found_offers())
+        self._draw()
 
     def _read_again(self) -> None:
         self._ranker.forget_reading()
@@ -211,6 +212,8 @@ class ModelsPage(Page):
         if self._wants_own_files and (own := self._own_offer()):
             self._wants_own_files = False
             self.rows.narrow_to(own)
+        elif not self._ranker.is_busy:  # The model is gone, so all are listed.
+            self._wants_own_files = False
         answered = self._ranker.answered
         is_new = not (answered and self._shown_question and answered.has_conditions_of(self._shown_question))
         self._shown_question = answered
@@ -317,6 +320,8 @@ class ModelsPage(Page):
         card.show_busy(is_busy=self._ranker.is_working)
         if self._ranker.problem:
             card.show_none("Nothing can be ranked", self._ranker.problem, "bad")
+        elif self._ranker.is_outdated:
+            card.show_none("Working it out…", "Until then, the rows below are those from before your change.")
         elif not self._advice:
             card.show_none("Working it out…", "Each is planned for the device, and tried on the workload.")
         elif not self._advice.rows:

@@ -30,13 +30,15 @@ def quality_plot(rows: Mapping[str, Row], selected: Row, task: str) -> Plot:
         label = row.offer.title if rated else row.offer.quantization or "original"
         tip = f"{row.offer.label}\nQuality loss: {quality_cell(row.quality)}, {basis}"
         dots.append(Dot(key, _speed(row), loss, label, tip, basis, _tone(row)))
+    title = selected.offer.title
+    any_fits = any(row.fit.fits for row in rows.values() if row.offer.family == selected.offer.family)
     return Plot(
         sorted(dots, key=lambda dot: dot.y),
         _SPEED_TITLES.get(task, _OTHER_SPEED_TITLE),
-        "↑ fewer word errors, in %" if rated else f"↑ less loss (KL), within {selected.offer.title}",
+        "↑ fewer word errors, in %" if rated else f"↑ less loss (KL), within {title}",
         is_loss=True,
         is_joined=not rated,
-        emptiness=f"No file of {selected.offer.title} both fits and has a known quality.",
+        emptiness=f"The quality of {title} is not known." if any_fits else f"No file of {title} fits.",
     )
 
 

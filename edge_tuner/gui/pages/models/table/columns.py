@@ -119,7 +119,7 @@ def _judged_columns(ranking: Ranking) -> list[TableColumn]:
         lambda row: (not row.fit.fits, row.fit.tight, not row.fit.is_certain),
         96,
     )
-    widths_px = {"users": 54, "within_targets": 72, "voice_to_voice_ms": 100}
+    widths_px = {"users": 54, "within_targets": 72, "voice_to_voice_ms": 104}
     figures = (
         TableColumn(
             column.title,

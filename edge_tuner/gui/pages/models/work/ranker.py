@@ -86,6 +86,11 @@ class BackgroundRanker(QObject):
         return self._background.busy(_TOPIC)
 
     @property
+    def is_outdated(self) -> bool:
+        """Whether the ranking is for another device or other traffic than is now asked about."""
+        return bool(self._asked and self.answered and not self._asked.has_conditions_of(self.answered))
+
+    @property
     def offers(self) -> list[ModelOffer]:
         """Those of every task, with what the search has found."""
         return merged(self._reading.offers if self._reading else (), self._found)
