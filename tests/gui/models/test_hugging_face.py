@@ -7,10 +7,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
 from edge_tuner.gui.widgets.disabling import why_disabled
-from edge_tuner.schema.project.project import SSH
+from edge_tuner.models.hub.cache import cache_folder
 from edge_tuner.schema.units import MIB
-from tests.support.far_window import connect, wait
-from tests.support.hub import hub_cache_of
+from tests.support.far_window import wait
 from tests.support.models_page import cells, click_row, open_models, point_at, search, settle
 from tests.support.window import click
 
@@ -96,15 +95,11 @@ def test_a_name_from_the_hub_stays_text(qtbot, page, searchable_hub):
     assert "Markup<b>&amp;" in page.details.facts.toPlainText()
 
 
-def test_a_download_is_paused_resumed_and_deleted(qtbot, searchable_hub, place, open_app, answers, request):
+def test_a_download_is_paused_resumed_and_deleted(qtbot, searchable_hub, open_app, answers):
     name = "Kiosk-Q4_K_M.gguf"
     original = searchable_hub.publish("acme/Kiosk-GGUF", name) / name
     os.truncate(original, 12 * MIB)  # The Hub's library writes 10 MiB at a time.
     window = open_app()
-    if place.device.startswith(SSH):
-        device = request.getfixturevalue("fake_ssh")
-        device.environment.update(searchable_hub.variables())
-        connect(qtbot, window, device)
     page = open_models(qtbot, window)
     search(page, "kiosk")
     click_row(settle(qtbot, page), "acme/Kiosk")
@@ -124,10 +119,10 @@ def test_a_download_is_paused_resumed_and_deleted(qtbot, searchable_hub, place, 
     click(details.download)
     wait(qtbot, lambda: details.row.offer.on_device and window.document.setup.weights_here)
     assert searchable_hub.fetched(name)[-1].start > 0
-    (arrived,) = hub_cache_of(place).rglob(name)
+    (arrived,) = cache_folder().rglob(name)
     assert arrived.read_bytes() == original.read_bytes()
 
     answers.append("Delete")
     click(details.delete)
     wait(qtbot, lambda: not (details.row.offer.on_device or window.document.setup.weights_here))
-    assert list(hub_cache_of(place).rglob(name)) == []
+    assert list(cache_folder().rglob(name)) == []

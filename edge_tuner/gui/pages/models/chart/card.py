@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu
 
 from edge_tuner.app.models.ranking.rows import Row
@@ -47,8 +48,11 @@ class ChartCard(Card):
             "Measure", "Measure what this file loses against a larger one of its model.", lambda: None, "menu"
         )
         menu = QMenu(self)
-        self.on_bundled = menu.addAction("", lambda: self._start(None))
-        self.on_own = menu.addAction("", self._start_on_own)
+        self.on_bundled = QAction(menu)
+        self.on_bundled.triggered.connect(lambda: self._start(None))
+        self.on_own = QAction(menu)
+        self.on_own.triggered.connect(lambda: self._start_on_own())
+        menu.addActions([self.on_bundled, self.on_own])
         self.measure.setMenu(menu)
         self.cancel = button("Cancel", "Stop measuring.", measurer.cancel)
         for control in (self.measure, self.cancel):
