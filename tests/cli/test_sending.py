@@ -9,7 +9,6 @@ import pytest
 from msgspec.structs import replace
 
 from edge_tuner.app.project.models.far_models import find_far_model
-from edge_tuner.engines.installing.table import STARTERS
 from edge_tuner.machine.local import LocalMachine
 from edge_tuner.models.hub.cache import cached_ggufs
 from edge_tuner.schema.plan.unsent import Unsent
@@ -81,8 +80,9 @@ def test_the_devices_own_file_comes_first_and_another_here_is_pointed_out(fake_s
     cli("plan", "--device", fake_ssh.address, "--model", "~/model.gguf")
 
 
-def test_the_laptop_fetches_a_hub_model_for_a_device_with_no_internet(board, publisher, monkeypatch):
-    hub_id = STARTERS["llamacpp"].hub_id
+def test_the_laptop_fetches_a_hub_model_for_a_device_with_no_internet(board, publisher, tmp_path):
+    hub_id = "acme/unlisted-GGUF"  # The device would know a model of the catalogue without asking.
+    publisher.model(hub_id, tmp_path / "published/gguf")
     options = ("--device", board.address, "--model", hub_id)
     said = cli("run", *options, status=2).stderr
     assert "This computer can fetch" in said
