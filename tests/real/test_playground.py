@@ -7,7 +7,8 @@ from tests.support.window import PATIENCE_MS, say
 pytestmark = [pytest.mark.engines, pytest.mark.shares_cores, pytest.mark.timeout(300)]
 
 
-def test_the_model_gets_the_history_until_the_context_is_full(qtbot, open_app, gguf, tmp_path):
+def test_the_model_gets_the_history_until_the_context_is_full(qtbot, open_app, gguf, tmp_path, monkeypatch):
+    monkeypatch.delenv("EDGE_TUNER_VLLM")  # or the window's example would first spend a minute asking vLLM
     project = tmp_path / "chat.yaml"
     project.write_text(
         f"model: {gguf}\nengine: llamacpp\ntuning: {{engines: 1, max_cpus: 1}}\n"
