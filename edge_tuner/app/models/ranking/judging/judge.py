@@ -24,6 +24,7 @@ _ASSUMED = "No published speed is known for this engine, task or device, so its 
 class _Source(NamedTuple):
     basis: Basis
     note: str
+    decoding_spread: float = 1
 
 
 class Judge:
@@ -81,8 +82,7 @@ class Judge:
         speeds = {name: status.speeds for name, status in statuses.items()}
         prediction = RowPrediction(whole, speeds, self.demand, check)
         own = services[self._service]
-        status = statuses[self._service]
-        alone = _predicted(own, status)
+        alone = _predicted(own, statuses[self._service])
         # A pipeline's figures rest on all of its services, and so are as good as the worst of those.
         sources = [
             alone,
@@ -113,7 +113,7 @@ class Judge:
         return row._replace(
             standing=Standing.MEETS_TARGETS if outcome.holds else Standing.MISSES_TARGETS,
             speeds=weakest_of(statuses).basis,
-            tokens_per_s=self._one_user(own, status, prediction, alone) if own.task == CHAT else None,
+            tokens_per_s=self._one_user(own, prediction, alone) if own.task == CHAT else None,
             ttfb_ms=_figure(outcome.ttfb_ms, timed),
             rtf=_figure(outcome.rtf, timed),
             voice_to_voice_ms=_figure(outcome.voice_to_voice_ms, turns),
@@ -123,19 +123,17 @@ class Judge:
             users=Figure(users, together.basis, f"{_what_limits(own, users)} {together.note}".lstrip()),
         )
 
-    def _one_user(
-        self, setup: Setup, status: CalibrationStatus, prediction: RowPrediction, source: _Source
-    ) -> Figure | None:
+    def _one_user(self, setup: Setup, prediction: RowPrediction, source: _Source) -> Figure | None:
         run = self._grounds.runs.of_one_user(setup)
         if run and run.info.summary:
             return _figure(run.info.summary.one_user_tokens_per_s, _measured(run))
         if not (rate := prediction.one_user_tokens_per_s()):
             return None
-        return Figure(rate, source.basis, source.note, range_around(rate, status.spread(setup.plan).decoding))
+        return Figure(rate, source.basis, source.note, range_around(rate, source.decoding_spread))
 
 
 def _figure(value: float | None, source: _Source) -> Figure | None:
-    return None if value is None else Figure(value, *source)
+    return None if value is None else Figure(value, source.basis, source.note)
 
 
 def _measured(run: ListedRun) -> _Source:
@@ -143,9 +141,10 @@ def _measured(run: ListedRun) -> _Source:
 
 
 def _predicted(setup: Setup, status: CalibrationStatus) -> _Source:
-    if status.calibration or rests_on_published_speeds(status.spread(setup.plan)):
-        return _Source("predicted", str(status))
-    return _Source("assumed", f"{status} {_ASSUMED}")
+    spread = status.spread(setup.plan)
+    if status.calibration or rests_on_published_speeds(spread):
+        return _Source("predicted", str(status), spread.decoding)
+    return _Source("assumed", f"{status} {_ASSUMED}", spread.decoding)
 
 
 def _what_limits(setup: Setup, users: int) -> str:
