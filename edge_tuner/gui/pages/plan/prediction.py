@@ -8,7 +8,7 @@ from PySide6.QtGui import QFontMetrics
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from edge_tuner.app.tuning import readiness
-from edge_tuner.app.tuning.forecasts import Forecast, forecast
+from edge_tuner.app.tuning.forecasts import QUICK_REQUESTS, Forecast, forecast
 from edge_tuner.app.tuning.ranges import (
     Range,
     format_range,
@@ -31,7 +31,6 @@ from edge_tuner.search.rig import StopFlag
 
 _TOPIC = "predicting"
 _SETTLE_MS = 60  # a thread that computes while a slider moves would make it stutter
-_MOST_REQUESTS = 300
 _MOST_FIGURES = 5
 _LEAST_LETTERS = 13  # The figures share the width by the lengths of their names, or of a range.
 _NOTE_LINES = 2  # which it always takes, or each new prediction would move the cards below
@@ -129,7 +128,7 @@ class PredictionCard(Card):
             return
         self._background.start(
             _TOPIC,
-            lambda: forecast(setup, most_requests=_MOST_REQUESTS, check=superseded.check),
+            lambda: forecast(setup, most_requests=QUICK_REQUESTS, check=superseded.check),
             self._show,
             self._show_problem,
         )

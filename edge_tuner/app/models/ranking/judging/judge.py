@@ -93,23 +93,19 @@ class Judge:
         outcome = prediction.under(self.demand.own)
         # A sweep begins with these very requests, and so could only miss them again.
         is_hopeless = self.demand.is_one_user and not outcome.within_targets
+        users = 0 if is_hopeless else prediction.users()
         timed = alone
         turns = judged = together
-        run = self._grounds.runs.of_workload(whole, self._service)
-        info = run and (
-            run.info if self.demand.in_pipeline else run.info.services.get(self._service, run.info)
-        )
-        if run and info and info.summary:
-            measured = LoadOutcome.of(info.summary, self._service)
-            timed = turns = _measured(run)
-            if info.project.targets == self.demand.targets:
+        if found := self._measured_outcome(whole):
+            measured, source, has_same_targets = found
+            timed = turns = source
+            if has_same_targets:
                 outcome = measured
-                judged = timed
-            else:  # Its times hold, but it was judged by other targets.
+                judged = source
+            else:
                 outcome = measured._replace(within_targets=outcome.within_targets, lost=outcome.lost)
         if outcome.lost:
             timed = timed._replace(note=f"It leaves out {outcome.lost:,} that never complete. {timed.note}")
-        users = 0 if is_hopeless else prediction.users()
         return row._replace(
             standing=Standing.MEETS_TARGETS if outcome.holds else Standing.MISSES_TARGETS,
             speeds=weakest_of(statuses).basis,
@@ -122,6 +118,16 @@ class Judge:
             within_targets=_figure(outcome.within_targets, judged),
             users=Figure(users, together.basis, f"{_what_limits(own, users)} {together.note}".lstrip()),
         )
+
+    def _measured_outcome(self, whole: AnySetup) -> tuple[LoadOutcome, _Source, bool] | None:
+        """Returns what a run of this very set-up gave, and whether it was judged by the same targets."""
+        if not (run := self._grounds.runs.of_workload(whole, self._service)):
+            return None
+        info = run.info if self.demand.in_pipeline else run.info.services.get(self._service, run.info)
+        if not info.summary:
+            return None
+        has_same_targets = info.project.targets == self.demand.targets
+        return LoadOutcome.of(info.summary, self._service), _measured(run), has_same_targets
 
     def _one_user(self, setup: Setup, prediction: RowPrediction, source: _Source) -> Figure | None:
         run = self._grounds.runs.of_one_user(setup)
