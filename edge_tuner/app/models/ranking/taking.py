@@ -20,6 +20,7 @@ from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.models.offer import ModelOffer
 from edge_tuner.schema.project.project import AUTO, DRAFT, OFF, Project
 from edge_tuner.schema.project.services import require_service, with_service_project
+from edge_tuner.schema.worker_messages import ONLY_SERVICE
 
 # These class constants describe the traffic, and not the hardware.
 _TRAFFIC_CONSTANTS = ("max_num_seqs", "max_model_len_stage0")
@@ -152,7 +153,7 @@ def take_device(setup: AnySetup, device: str) -> Taken:
     }
     moved: AnySetup
     if isinstance(setup, Setup):
-        moved = set_up_after_change(project, setup.host, *resolved.values())
+        moved = set_up_after_change(project, setup.host, resolved[ONLY_SERVICE])
     else:
         moved = services_after_change(project, setup.host, resolved)
     return Taken(_with_traffic_constants(setup, moved))
