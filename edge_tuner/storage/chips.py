@@ -13,23 +13,18 @@ from edge_tuner.schema.plan.chips import Chip, ChipTable, PowerMode
 from edge_tuner.schema.plan.device import DeviceProfile
 from edge_tuner.schema.plan.rates import Rates
 from edge_tuner.schema.units import GIB
-from edge_tuner.storage.files.document import Document, parse_document, read_document_text
+from edge_tuner.storage.files.document import read_bundled_document
 from edge_tuner.storage.places import bundled
 
 
 @cache
 def chip_table() -> ChipTable:
-    return _bundled_document("profiles/chips.yaml").convert(ChipTable)
+    return read_bundled_document(bundled("profiles/chips.yaml")).convert(ChipTable)
 
 
 @cache
 def fitted_rates() -> Rates:
-    return _bundled_document("profiles/rates.yaml").convert(Rates)
-
-
-def _bundled_document(name: str) -> Document:
-    path = bundled(name)
-    return parse_document(path, read_document_text(path, "utf-8"))
+    return read_bundled_document(bundled("profiles/rates.yaml")).convert(Rates)
 
 
 def processor_of(device: DeviceProfile) -> Chip | None:

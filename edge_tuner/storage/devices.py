@@ -19,6 +19,8 @@ from edge_tuner.storage.files.document import (
     Document,
     encoding_warnings,
     parse_document,
+    read_bundled_document,
+    read_document,
     read_document_text,
     to_yaml,
 )
@@ -100,9 +102,8 @@ def read_device(path: Path) -> DeviceProfile:
 
 def read_device_with_warnings(path: Path) -> tuple[DeviceProfile, tuple[str, ...]]:
     """An unknown key is only warned of, since other tools write profiles too, with keys of their own."""
-    # Naming the bundled profiles' encoding spares every command the loading of the library that finds one.
     is_bundled = path.parent == bundled("profiles/devices")
-    document = parse_document(path, read_document_text(path, "utf-8" if is_bundled else ""))
+    document = read_bundled_document(path) if is_bundled else read_document(path)
     warnings = tuple(islice(document.unknown_keys(DeviceProfile), _MOST_WARNINGS))
     if not is_bundled:
         warnings += tuple(encoding_warnings(path))

@@ -6,14 +6,14 @@ from functools import cache
 
 from edge_tuner.schema.plan.model import ModelProfile
 from edge_tuner.schema.project.class_table import ClassConstants
-from edge_tuner.storage.files.document import read_document
+from edge_tuner.storage.files.document import read_bundled_document
 from edge_tuner.storage.places import bundled
 from edge_tuner.storage.projects import read_class_table
 
 
 @cache
 def class_table() -> Mapping[str, ClassConstants]:
-    table = read_class_table(read_document(bundled("profiles/class_table.yaml")), "classes")
+    table = read_class_table(read_bundled_document(bundled("profiles/class_table.yaml")), "classes")
     return {name: ClassConstants(**constants) for name, constants in table.items()}  # type: ignore[arg-type]
 
 
@@ -35,7 +35,7 @@ def bundled_name_spelled(text: str) -> str:
 
 @cache
 def bundled_model(name: str) -> ModelProfile:
-    return read_document(bundled(f"profiles/models/{name}.yaml")).convert(ModelProfile)
+    return read_bundled_document(bundled(f"profiles/models/{name}.yaml")).convert(ModelProfile)
 
 
 @cache

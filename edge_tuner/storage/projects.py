@@ -33,6 +33,7 @@ from edge_tuner.storage.files.document import (
     Document,
     as_key,
     parse_document,
+    read_bundled_document,
     read_document,
     read_document_text,
 )
@@ -64,7 +65,7 @@ def read_project(path: Path, engines: Collection[str] = ()) -> Project:
 @cache
 def named_workloads() -> Mapping[str, Load]:
     paths = sorted(bundled("profiles/workloads").glob("*.yaml"))
-    return {path.stem: Load(**read_section(read_document(path), Load, "workload")) for path in paths}
+    return {path.stem: Load(**read_section(read_bundled_document(path), Load, "workload")) for path in paths}
 
 
 def project_in(document: Document, engines: Collection[str]) -> Project:

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.storage.devices import read_device, read_device_with_warnings, write_device
-from edge_tuner.storage.files.document import read_document
+from edge_tuner.storage.files.document import read_bundled_document, read_document
+from edge_tuner.storage.places import bundled
 from edge_tuner.storage.settings import change_settings, read_settings, settings_path
 
 PROFILE = """\
@@ -88,3 +89,11 @@ def test_settings_keep_their_comments_and_every_change_that_is_made_at_once():
         list(pool.map(lambda key: change_settings(**{key: changes[key]}), changes))
     assert {key: getattr(read_settings(), key) for key in changes} == changes
     assert settings_path().read_text().startswith("# Mine\ntheme: dark   # by day\n")
+
+
+def test_the_bundled_profiles_pass_the_checks_that_their_quick_reader_leaves_out():
+    folders = ("devices", "models", "workloads", "")
+    paths = [path for folder in folders for path in bundled(f"profiles/{folder}").glob("*.yaml")]
+    assert len(paths) > len(folders)
+    for path in paths:
+        assert read_bundled_document(path) == read_document(path)

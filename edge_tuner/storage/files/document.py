@@ -24,6 +24,7 @@ SERVICES_FORMAT = 2  # of a project that uses what came with services
 T = TypeVar("T")
 
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+_QUICK_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def as_key(typed: object) -> str:
@@ -90,7 +91,7 @@ class Document:
     @cached_property
     def _root(self) -> yaml.Node | None:
         with suppress(yaml.YAMLError):
-            documents = yaml.compose_all(self.text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+            documents = yaml.compose_all(self.text, _QUICK_LOADER)
             return next((node for node in documents if isinstance(node, yaml.MappingNode)), None)
         return None
 
@@ -157,6 +158,12 @@ def _unknown_keys(
 def read_document(path: Path, newest_format: int = FORMAT, encoding: str = "") -> Document:
     """A file of keys and values. One from a later release is refused rather than half understood."""
     return parse_document(path, read_document_text(path, encoding), newest_format)
+
+
+def read_bundled_document(path: Path) -> Document:
+    """Reads a file that ships with Edge Tuner, without the slow checks that other people's files need."""
+    text = path.read_text(encoding="utf-8")
+    return Document(path, text, yaml.load(text, _QUICK_LOADER))
 
 
 def read_document_text(path: Path, encoding: str = "") -> str:
