@@ -9,7 +9,7 @@ from typing import NamedTuple
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.device import Cluster, DeviceProfile
 from edge_tuner.schema.project.project import Tuning
-from edge_tuner.schema.units import name_cpus
+from edge_tuner.schema.units import format_cpus, name_cpus
 from edge_tuner.sizing.class_rules import split_in_two
 
 Cpus = tuple[int, ...]
@@ -55,7 +55,7 @@ def _named_cores(cores: list[Cpus], named_cpus: Cpus) -> list[Cpus]:
     usable = {cpu for core in cores for cpu in core}
     if unknown := set(named_cpus) - usable:
         raise BadInputError(
-            f"cpus names {name_cpus(unknown)}, but this device offers {name_cpus(usable) or 'none'}."
+            f"cpus names {format_cpus(unknown)}, but this device offers {name_cpus(usable) or 'none'}."
         )
     return [core for core in cores if not set(core).isdisjoint(named_cpus)]
 

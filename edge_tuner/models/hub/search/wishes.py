@@ -21,6 +21,7 @@ _FORMATS = {
     TRANSCRIBE: (CTRANSLATE2, SAFETENSORS),
 }
 _ADDRESS = re.compile(r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/([\w.-]+/[\w.-]+)(:\S+)?\S*")
+_VOICE_PREFIX = re.compile(r"\bpiper\b-?")  # People type it, and no file of a voice has it in its name.
 # In the order in which they are read. The first four span the sizes that people choose among.
 _USUAL = (
     "Q4_K_M",
@@ -85,9 +86,9 @@ class Wish(NamedTuple):
         return sorted(order, key=order.__getitem__)
 
     def _voices(self, files: Mapping[str, int], *, by_words: bool) -> list[str]:
-        words = [word for word in self.words.lower().split() if word != "piper"] if by_words else []
+        words = _VOICE_PREFIX.sub("", self.words.lower()).split() if by_words else []
         voices = (name for name in files if name.endswith(VOICE_SUFFIX) and settings_file(name) in files)
-        return [name for name in voices if all(word.removeprefix("piper-") in name.lower() for word in words)]
+        return [name for name in voices if all(word in name.lower() for word in words)]
 
 
 def folder_format(files: Mapping[str, int]) -> str:
