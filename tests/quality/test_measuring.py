@@ -149,6 +149,12 @@ def test_a_language_model_needs_a_reference(llama, files):
     assert "larger file of the same model" in cli("quality", files.q4, status=2).stderr
 
 
+def test_a_reference_that_is_the_smaller_file_is_refused_at_once(llama, files):
+    told = cli("quality", files.f16, "--reference", files.q4, status=2).stderr
+    assert "The reference, tiny-Q4_K_M, is smaller than tiny-F16" in told
+    assert not llama.calls()
+
+
 @pytest.mark.parametrize("words", [0, 200, 300])
 def test_a_text_that_is_too_short_says_how_much_is_needed(words, llama, files, tmp_path, home):
     text = write_words(tmp_path / "note.txt", words)

@@ -36,6 +36,7 @@ from edge_tuner.schema.worker_messages import (
 from edge_tuner.workloads.recordings.folder import holds_recordings
 
 _NO_REFERENCE = "Name a larger file of the same model as the reference, best its F16 or BF16."
+_ABOUT_AS_LARGE = 1.05  # as the F16 and the BF16 file of one model are
 _ONE_AT_A_TIME = {"mode": "concurrency", "concurrency": 1, "think_s": 0}
 
 
@@ -168,6 +169,11 @@ def _check_comparable(models: Sequence[ModelProfile], *, has_reference: bool) ->
     for model in others:
         if reason := why_not_variants(model, first):
             raise BadInputError(not_one_model(model, first, reason))
+        if model.file_bytes > first.file_bytes * _ABOUT_AS_LARGE:
+            raise BadInputError(
+                f"The reference, {first.name}, is smaller than {model.name}, so it cannot show what that "
+                f"file loses. {_NO_REFERENCE}"
+            )
 
 
 def _planned(host: Host, name: str, resolved: ResolvedProject, like: Sequence[Setup]) -> Setup:
