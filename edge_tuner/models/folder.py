@@ -32,13 +32,17 @@ class FolderCheckpoint:
     def files(self) -> dict[str, int]:
         # Checkpoints are shallow, and a wrongly chosen home folder is not.
         paths = (path for depth in ("*", "*/*", "*/*/*") for path in self._folder.glob(depth))
-        return {
-            path.relative_to(self._folder).as_posix(): path.stat().st_size
-            for path in paths
-            if path.suffix in (".json", ".safetensors", ".gguf")
-            and not path.name.startswith("._")
-            and os.path.isfile(path)  # noqa: PTH113
-        }
+        try:
+            return {
+                path.relative_to(self._folder).as_posix(): path.stat().st_size
+                for path in paths
+                if path.suffix in (".json", ".safetensors", ".gguf")
+                and not path.name.startswith("._")
+                and os.path.isfile(path)  # noqa: PTH113
+            }
+        except OSError as error:
+            where = error.filename or self._folder
+            raise BadInputError(f"{self._folder}: cannot be read ({where}: {error.strerror}).") from None
 
     def describe(self, name: str) -> str:
         return str(self._folder / name)

@@ -63,6 +63,10 @@ def _read_path(path: Path) -> ModelProfile:
         raise BadInputError(f"{path} is not a model folder, a GGUF file or a Piper voice.")
     files = FolderCheckpoint(path).files
     voices = [name.removesuffix(".json") for name in sorted(files) if name.endswith(f"{VOICE_SUFFIX}.json")]
+    if not files and not ctranslate2.ctranslate2_files_in(path):
+        raise BadInputError(
+            f"{path} holds no model: it has no GGUF file or whole voice, and config.json is missing."
+        )
     if "config.json" in files or not (models := [*models_among(files), *voices]):
         return _read_model_folder(path)
     if len(models) > 1:
