@@ -86,6 +86,18 @@ def test_the_task_follows_from_a_candidate_or_an_engine(tmp_path):
     assert {row["engine"] for row in rows} == {"faster-whisper"}
 
 
+def test_a_candidate_that_the_named_engine_does_not_serve_gets_a_note():
+    told = cli("choose", *ORIN, "--engine", "vllm", "--candidate", CHAT_GGUF).stderr
+    assert "vLLM does not serve" in told
+
+
+def test_a_pipelines_devices_can_be_told_apart():
+    services = ("--service", f"llm={CHAT_GGUF}", "--service", "tts=piper-en_US-lessac-low")
+    text = cli("choose", "--devices", *services, "--pipeline", "llm,tts", "--requests", 2).stdout
+    assert "8gb MAXN_SUPER" in text
+    assert "6gb MAXN_SUPER" in text
+
+
 def test_a_search_with_no_network_ranks_what_is_known_offline():
     done = cli("choose", *ORIN, "--search", "qwen2.5 1.5b")
     assert "--model qwen2.5-1.5b" in done.stdout
@@ -130,6 +142,7 @@ def test_it_ranks_the_files_of_the_projects_machine(place):
         (("--for", "llm"), "There is no service 'llm'"),
         (("--task", "paint"), "There is no task 'paint'"),
         (("--candidate", "./absent.gguf"), "absent.gguf"),
+        (("--candidate", "."), "holds no model"),
         (
             ("--candidate", TEXT, "--candidate", "whisper-tiny"),
             "is transcribe, and that of the project is chat",

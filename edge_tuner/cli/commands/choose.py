@@ -126,8 +126,11 @@ def _setup_and_candidates(
     named = named_offers(own.host.machine, located, own.project.engine) if located else []
     if is_open and named and named[0].model.task != CHAT:  # A speech model also says what language is meant.
         setup = build(dataclasses.replace(options, model=named[0].reference))
+    kind = KINDS.get(options.engine or "")
     for offer in named:
         require_task(setup, offer, service)
+        if kind and not kind.serves(offer.model):
+            tell(f"Note: {kind.label} does not serve {offer.label}, so it is ranked on another engine.")
     return setup, named
 
 

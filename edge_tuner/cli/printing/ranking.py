@@ -29,9 +29,7 @@ def print_models(ranking: Ranking, device: str, *, every_file: bool) -> None:
     rows = ranking.rows if every_file else _best_files(ranking.rows)
     misfits = [row for row in rows if row.standing == Standing.DOES_NOT_FIT]
     shown = rows if every_file else rows[: len(rows) - len(misfits[_MOST_MISFITS:])]
-    columns = figure_columns(ranking)
-    if ranking.in_pipeline:  # The names need the room, and the headings tell the same.
-        columns = [column for column in columns if column.key != "within_targets"]
+    columns = _columns(ranking)
     has_quality = any(_quality_cell(row) for row in shown)
     header = ["Model", "Size", "Fit", *_titles(columns)]
     cells = [
@@ -59,7 +57,7 @@ def print_models(ranking: Ranking, device: str, *, every_file: bool) -> None:
 
 
 def print_devices(ranking: Ranking, models: str) -> None:
-    columns = figure_columns(ranking)
+    columns = _columns(ranking)
     header = ["Device", "Memory", "Fit", *_titles(columns)]
     cells = [
         [
@@ -77,6 +75,12 @@ def print_devices(ranking: Ranking, models: str) -> None:
         _print_advice(ranking, best.device_title, f"--device {shlex.quote(best.device)}")
     else:
         _print_advice(ranking)
+
+
+def _columns(ranking: Ranking) -> list[Column]:
+    """A pipeline's table has no share in target. The names need the room, and the headings tell the same."""
+    left_out = "within_targets" if ranking.in_pipeline else ""
+    return [column for column in figure_columns(ranking) if column.key != left_out]
 
 
 def _best_files(rows: Sequence[Row]) -> Sequence[Row]:

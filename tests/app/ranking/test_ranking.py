@@ -6,6 +6,7 @@ import re
 import pytest
 from msgspec.structs import replace
 
+from edge_tuner.app.models.offers.offline import named_offers
 from edge_tuner.app.models.ranking.columns import figure_columns
 from edge_tuner.app.models.ranking.grounds import Grounds, read_grounds
 from edge_tuner.app.models.ranking.judging.sweeps import SweepMemory
@@ -18,6 +19,7 @@ from edge_tuner.app.tuning.capacity import predict_capacity
 from edge_tuner.app.tuning.forecasts import forecast
 from edge_tuner.cli.options import LoadOptions, PlanOptions
 from edge_tuner.cli.typed_setup import build_setup
+from edge_tuner.machine.local import LOCAL
 from edge_tuner.results.folder import runs_folder
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.run.quality import Quality
@@ -124,6 +126,44 @@ def test_a_model_with_room_to_spare_beats_a_larger_tight_one():
     assert ranking.recommended.offer.title == "medium"
     assert "large Q4_K_M, leaves little memory for other programs" in ranking.reason
     assert "But it leaves little memory" in among(ranking, [large]).reason
+
+
+@pytest.mark.parametrize(
+    ("abler", "more_parameters"),
+    [("qwen3.5 4b", "gemma 4 e2b"), ("qwen3 0.6b q4", "qwen2.5-0.5b-instruct-q4_k_m")],
+)
+def test_tables_that_are_only_looked_up_do_not_make_a_model_larger(abler, more_parameters):
+    first, second = named_offers(LOCAL, [abler, more_parameters])
+    assert first.model.parameters < second.model.parameters
+    assert ranked(project(device="dgx-spark"), [second, first]).recommended.offer == first
+
+
+@pytest.mark.parametrize(
+    ("target_ms", "on_llama_cpp", "on_vllm"),
+    [(1, "qwen3 0.6b q8", "qwen3-0.6b"), (60_000, "smollm2 360m q8", "smollm2-135m-instruct")],
+)
+def test_a_file_with_published_speeds_comes_before_its_like_with_assumed_costs(
+    target_ms, on_llama_cpp, on_vllm
+):
+    setup = project(f"ttfb_ms={target_ms}", device="raspberry-pi-5", load={"concurrency": "1"})
+    (gguf,) = named_offers(LOCAL, [on_llama_cpp])
+    ranking = ranked(setup, [replace(bundled_offer(on_vllm), family=gguf.family), gguf])
+    assert [row.ttfb_ms.basis for row in ranking.rows] == ["predicted", "assumed"]
+    assert ranking.rows[0].ttfb_ms.value > ranking.rows[1].ttfb_ms.value
+    assert "assumed" not in ranking.caveat
+
+
+def test_a_recommendation_admits_that_its_costs_are_assumed():
+    setup = project(device="raspberry-pi-5", load={"concurrency": "1"})
+    assert "from assumed costs" in ranked(setup, [bundled_offer("smollm2-135m-instruct")]).caveat
+
+
+def test_a_reply_that_takes_minutes_still_has_a_speed():
+    setup = project(device="rk3588")
+    (row,) = ranked(setup, named_offers(LOCAL, ["qwen3 14b q6"])).rows
+    assert 0 < row.tokens_per_s.value < 2
+    taken = take_model(setup, row.offer).setup
+    assert row.tokens_per_s.value == pytest.approx(forecast(taken).one_user.likely, rel=1e-3)
 
 
 def test_a_model_in_four_bits_beats_a_larger_one_in_two():
@@ -361,3 +401,9 @@ def test_the_smallest_device_that_is_enough_comes_first():
     assert ranking.recommended.memory_bytes == min(row.memory_bytes for row in roomy)
     moved = take_device(setup, ranking.recommended.device).setup
     assert ranking.recommended.ttfb_ms.value == pytest.approx(forecast(moved).summary.ttfb_ms.p50, rel=0.03)
+
+
+def test_a_laptop_with_less_gpu_memory_counts_as_smaller():
+    ranking = rank_devices(project(model="qwen3 8b", load={"rate": "0.1"}), Grounds())
+    enough = [row.device for row in ranking.rows if row.standing == Standing.MEETS_TARGETS]
+    assert enough.index("nvidia-laptop-6gb") < enough.index("nvidia-laptop-8gb")

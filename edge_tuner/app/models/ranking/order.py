@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from edge_tuner.app.models.ranking.rows import Figure, Row, Standing
-from edge_tuner.schema.plan.model import ModelProfile
+from edge_tuner.schema.plan.model import CHAT, ModelProfile
+from edge_tuner.schema.plan.weights import Weights
 
 NEGLIGIBLE_LOSS = 0.01  # a KL divergence below which a larger file is not worth its time and memory
 _COMFORTABLE_TOKENS_PER_S = 10  # comfortably faster than people read
+_ASSUMED_WAIT_FACTOR = 2  # about how much wider the range of assumed costs is than that of fitted ones
 _UNDER_FOUR_BITS = re.compile(r"(?<![a-z0-9])[it]?q[123](?![0-9])", re.IGNORECASE)
 
 
@@ -85,7 +87,16 @@ def family_sizes(rows: Iterable[Row]) -> dict[str, int]:
 
 
 def _parameters(model: ModelProfile) -> int:
-    return model.parameters or sum(stage.float_parameters + stage.fixed_bytes for stage in model.stages)
+    """Leaves out the tables that a token only looks a row up in, which make a file larger but no abler."""
+    parameters = model.parameters or sum(stage.float_parameters + stage.fixed_bytes for stage in model.stages)
+    roles = model.roles
+    all_bytes = model.stages[0].loaded_bytes("float16")
+    if model.task != CHAT or not roles or not all_bytes:
+        return parameters
+    looked_up = parameters * roles.per_layer_embeddings.loaded_bytes("float16") // all_bytes
+    if roles.head != Weights():  # Otherwise the embeddings are the output layer too.
+        looked_up += model.vocabulary_size * model.hidden_size
+    return parameters - looked_up
 
 
 def best_models_first(rows: Sequence[Row]) -> list[Row]:
@@ -95,7 +106,8 @@ def best_models_first(rows: Sequence[Row]) -> list[Row]:
     def key(row: Row) -> tuple[object, ...]:
         offer = row.offer
         if row.standing == Standing.MEETS_TARGETS:
-            merit: tuple[object, ...] = (*_drawbacks(row), *_model_key(row, sizes), _loss(row))
+            of_file = row.has_assumed_speeds, _loss(row)
+            merit: tuple[object, ...] = (*_drawbacks(row), *_model_key(row, sizes), *of_file)
         else:
             merit = _nearness(row)
         return row.standing, *merit, not offer.on_device, offer.size_bytes, offer.reference
@@ -126,7 +138,8 @@ def _nearness(row: Row) -> tuple[float, ...]:
     if not row.within_targets:
         return (row.offer.size_bytes,)
     wait = row.voice_to_voice_ms or row.ttfb_ms
-    return -row.within_targets.value, row.lost, wait.value if wait else math.inf
+    doubt = _ASSUMED_WAIT_FACTOR if row.has_assumed_speeds else 1
+    return -row.within_targets.value, row.lost, doubt * wait.value if wait else math.inf
 
 
 def best_devices_first(rows: Sequence[Row]) -> list[Row]:
@@ -141,5 +154,5 @@ def best_devices_first(rows: Sequence[Row]) -> list[Row]:
 
 
 def _memory_step(row: Row) -> int:
-    """Boards that are sold with the same memory report slightly different amounts, and count as equal."""
-    return round(2 * math.log2(max(1, row.memory_bytes)))
+    """Boards that are sold with the same memory report up to 8% less than that, and count as equal."""
+    return math.ceil(8 * math.log2(max(1, row.memory_bytes)))

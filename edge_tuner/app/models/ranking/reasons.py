@@ -17,7 +17,7 @@ _TARGET_STEP_MS = 500
 def why_this_model(rows: Sequence[Row], noun: str) -> str:
     """`rows` are best first."""
     if not rows:
-        return "There is no model of this task to choose from."
+        return "There is no model to choose from: none of this task was found."
     best = rows[0]
     if best.standing != Standing.MEETS_TARGETS:
         return _why_none(best, "model", best.offer.label, noun)
@@ -61,6 +61,8 @@ def caveat_on(best: Row, share_at_slow_end: float, noun: str) -> str:
     if best.within_targets and best.within_targets.basis == "measured":
         return ""
     prediction = "a prediction" if best.speeds == "calibrated" else "a rough prediction"
+    if best.has_assumed_speeds:
+        prediction = "a rough prediction from assumed costs"
     if share_at_slow_end >= WITHIN_TARGETS:
         return f"This is {prediction}, and it holds even at the slow end of its range."
     return (

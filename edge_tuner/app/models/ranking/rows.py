@@ -68,6 +68,11 @@ class Row(NamedTuple):
     users: Figure | None = None  # at once, within the targets
     quality: Quality | None = None
 
+    @property
+    def has_assumed_speeds(self) -> bool:
+        """Whether its standing rests on costs that no run, calibration or published speed supports."""
+        return self.within_targets is not None and self.within_targets.basis == "assumed"
+
 
 class Ranking(NamedTuple):
     """The answer to "which model?" or "which device?". `rank_models` and `rank_devices` make it."""

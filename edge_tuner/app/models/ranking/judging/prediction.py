@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from edge_tuner.app.models.ranking.judging.demand import Demand, Traffic
 from edge_tuner.app.project.services.setup import AnySetup
-from edge_tuner.app.tuning.one_user import lone_reply
+from edge_tuner.app.tuning.one_user import LONE_LOAD, lone_reply
 from edge_tuner.schema.plan.speeds import Speeds
-from edge_tuner.schema.project.load import Load
 from edge_tuner.schema.run.records import Summary
 from edge_tuner.search.capacity import USER_COUNTS
 from edge_tuner.search.goals import WITHIN_TARGETS
@@ -61,7 +60,7 @@ class RowPrediction:
         context = plan.first_stage.max_model_len
         lone_replies = self._demand.lone_replies
         if context not in lone_replies:
-            lone_replies[context] = Traffic(Load(), lone_reply(plan))
+            lone_replies[context] = Traffic(LONE_LOAD, lone_reply(plan))
         traffic = lone_replies[context]
         if not self._quick:
             return self._predict_alone(traffic).user_tokens_per_s
