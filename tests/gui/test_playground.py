@@ -16,6 +16,7 @@ from PySide6.QtTest import QTest
 
 from edge_tuner.app.project.consent import Consent
 from edge_tuner.gui.dialogs.serving import ServeDialog
+from edge_tuner.gui.pages.playground.chat import ChatView
 from edge_tuner.gui.widgets.notices import Notice
 from edge_tuner.results.stored import open_run
 from edge_tuner.workloads.files.reader import read_workload
@@ -174,7 +175,9 @@ def test_a_new_project_begins_with_no_chat(qtbot, window, page):
     say(qtbot, window, "Hello")
     with qtbot.waitSignal(window.document.replaced, timeout=PATIENCE_MS):
         window.document.new()
-    assert page.view.transcript.turns == []
+    (shown,) = (chat for chat in page.findChildren(ChatView) if chat.isVisible())
+    assert shown.transcript.turns == []
+    assert shown.transcript.invitation.text().startswith("Chat with the model.")
 
 
 def test_a_batch_is_kept_too_but_is_no_part_of_the_history(qtbot, window, page):

@@ -213,3 +213,34 @@ def test_ranking_is_off_the_gui_thread_and_only_while_the_page_is_shown(qtbot, w
     open_models(qtbot, window)
     assert len(threads) == 2
     assert threading.main_thread() not in threads
+
+
+def test_the_projects_device_is_marked_by_whichever_name_it_has(qtbot, window):
+    window.document.choose("the board", device="orin-nano")
+    wait(qtbot, lambda: window.document.project.device == "orin-nano")
+    page = open_models(qtbot, window)
+    click(page.conditions.which_device)
+    settle(qtbot, page)
+    assert [key for key in page.table.keys if page.table.cell_of(key, "Device").is_bold] == [ORIN_NANO]
+
+
+def test_the_page_says_when_its_rows_have_fewer_engines_than_the_project(qtbot, open_app):
+    window = open_app()
+    window.document.edit(engines=2)
+    page = open_models(qtbot, window)
+    assert "Rows are for one engine" in page.rows.status.whole_text
+    window.document.edit(engines=1)
+    assert "one engine" not in settle(qtbot, page).rows.status.whole_text
+
+
+def test_a_search_without_a_recommendation_does_not_speak_for_all_models(qtbot, page):
+    search(page, "qwen3 32b")
+    assert settle(qtbot, page).recommendation.headline.text() == "None of those listed is recommended"
+
+
+def test_the_files_of_one_model_give_way_when_the_task_changes(qtbot, window, page):
+    click(page.details.files)
+    window.document.choose_model("the model", "whisper-base")
+    wait(qtbot, lambda: window.document.project.model == "whisper-base")
+    assert "whisper-base" in settle(qtbot, page).table.keys
+    assert not page.rows.all_models.isVisible()

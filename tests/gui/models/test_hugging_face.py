@@ -126,3 +126,14 @@ def test_a_download_is_paused_resumed_and_deleted(qtbot, searchable_hub, open_ap
     click(details.delete)
     wait(qtbot, lambda: not (details.row.offer.on_device or window.document.setup.weights_here))
     assert list(cache_folder().rglob(name)) == []
+
+    assert details.line.text.whole_text.startswith("Deleted")
+    window.go_to("Run")  # which may download it again
+    open_models(qtbot, window)
+    assert "Deleted" not in details.line.text.whole_text
+
+
+def test_a_failed_search_does_not_claim_that_there_is_no_such_model(qtbot, page, searchable_hub):
+    searchable_hub.interference = lambda handler: handler.reply(429, RateLimit='"api";r=0;t=120') or True
+    search(page, "kiosk")
+    assert "Hugging Face could not be searched" in settle(qtbot, page).rows.emptiness.text()

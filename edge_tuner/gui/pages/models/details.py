@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from html import escape
 
+from PySide6.QtGui import QHideEvent
 from PySide6.QtWidgets import QTextBrowser
 
 from edge_tuner.app.models.offers.downloads import why_not_delete, why_not_download
@@ -88,6 +89,9 @@ class DetailsCard(Card):
             self.facts.setHtml(markup)
             self.facts.verticalScrollBar().setValue(scrolled)
         self._show_actions()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._outcomes.clear()  # A run may download what was deleted or paused.
 
     @property
     def _machine(self) -> Machine:

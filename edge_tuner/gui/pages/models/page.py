@@ -24,7 +24,7 @@ from edge_tuner.gui.pages.models.work.downloads import Downloads
 from edge_tuner.gui.pages.models.work.hub_search import HubSearch
 from edge_tuner.gui.pages.models.work.measuring import QualityMeasurer
 from edge_tuner.gui.pages.models.work.ranker import BackgroundRanker, Question
-from edge_tuner.gui.pages.models.work.taking import RowTaker, setup_to_rank
+from edge_tuner.gui.pages.models.work.taking import RowTaker, engines_note, setup_to_rank
 from edge_tuner.gui.pages.page import Page, PageContext
 from edge_tuner.gui.state.rereading import read_models_again
 from edge_tuner.gui.widgets.building_blocks import GAP, column, row
@@ -96,6 +96,8 @@ class ModelsPage(Page):
         self.conditions.refresh()
         self.rows.show_question(is_of_devices=is_of_devices)
         self._ranker.ask(Question(setup_to_rank(self.document), self.document.service, is_of_devices))
+        if (family := self.rows.family) and family.model.task != self.document.setup.task:
+            self.rows.narrow_to(None)
         self._ask_hub()
         self._show_arrival()
 
@@ -334,7 +336,9 @@ class ModelsPage(Page):
                 self._advice, name, self._taker.button_text(best, "Take it"), self._taker.why_not(best)
             )
         else:
-            card.show_ranking(self._advice, "", "Take it", "")
+            is_narrowed = self._narrowing != Narrowing() and not self._taker.is_of_devices
+            headline = "None of those listed is recommended" if is_narrowed else "None is recommended"
+            card.show_why_none(headline, self._advice)
 
     def _status(self) -> Status:
         ranking = self._ranker.ranking
@@ -344,7 +348,8 @@ class ModelsPage(Page):
         if self._taker.is_of_devices:
             return devices_status(listed, ranking.skipped)
         admitted = list(self._admitted.values())
-        return models_status(listed, admitted, self._search, ranking.skipped, self._ranker.note)
+        note = f"{self._ranker.note} {engines_note(self.document)}".strip()
+        return models_status(listed, admitted, self._search, ranking.skipped, note)
 
     def _emptiness(self) -> Emptiness:
         if self._ranker.problem:

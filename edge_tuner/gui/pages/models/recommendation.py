@@ -42,12 +42,20 @@ class RecommendationCard(Card):
         self.add(self.reason)
 
     def show_ranking(self, ranking: Ranking, name: str, take_text: str, why_not_taken: str) -> None:
-        """`name` is that of the recommended row, and empty if there is none."""
+        """`name` is that of the recommended row."""
         self.row = ranking.recommended
-        self.headline.setText(f"{RECOMMENDED_SIGN} Recommended: {name}" if name else "None is recommended")
+        self.headline.setText(f"{RECOMMENDED_SIGN} Recommended: {name}")
         self.reason.show_text(f"{ranking.reason} {ranking.caveat}".strip(), tip=ranking.conditions)
         self.take.setText(no_mnemonic(take_text))
-        enable_unless(self.take, why_not_taken if name else ranking.reason)
+        enable_unless(self.take, why_not_taken)
+
+    def show_why_none(self, headline: str, ranking: Ranking) -> None:
+        """Shows a ranking that has rows, but recommends none of them."""
+        self.row = None
+        self.headline.setText(headline)
+        self.reason.show_text(ranking.reason, tip=ranking.conditions)
+        self.take.setText("Take it")
+        enable_unless(self.take, ranking.reason)
 
     def show_none(self, headline: str, text: str, tone: str = "") -> None:
         self.row = None

@@ -119,6 +119,7 @@ class PlaygroundPage(Page):
             chat.start_anew()
             self._stack.removeWidget(chat)
             chat.deleteLater()
+        self._refresh_if_shown()
 
     def _lay_out(self) -> None:
         self.session.setFixedWidth(FORM_WIDTH)

@@ -42,6 +42,8 @@ def of_no_match(narrowing: Narrowing, search: HubSearch, list_all: Callable[[], 
         text = f"{search.skipped[0].reference}: {search.skipped[0].reason}"
     elif narrowing.is_on_device:
         text = "No such model has been downloaded yet."
+    elif search.trouble:
+        text = "Hugging Face could not be searched, and no offline model has all of these words. Try fewer."
     else:
         text = "No model has all of these words. Try fewer, such as only its name."
     return Emptiness(text, NoticeAction("List all models", list_all))

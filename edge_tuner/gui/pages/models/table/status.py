@@ -29,7 +29,7 @@ def devices_status(rows: Sequence[Row], skipped: Sequence[Skipped]) -> Status:
 def models_status(
     listed: Sequence[Row], admitted: Sequence[Row], search: HubSearch, unplanned: Sequence[Skipped], note: str
 ) -> Status:
-    """`admitted` also has the rows that are folded away. `note` says why the list may lack models."""
+    """`admitted` also has the rows that are folded away. `note` is what to know about the whole list."""
     skipped = [*search.skipped, *unplanned]
     tip = _reasons(skipped)
     if search.trouble:

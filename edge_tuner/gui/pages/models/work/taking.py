@@ -21,6 +21,12 @@ def setup_to_rank(document: ProjectDocument) -> AnySetup:
     return document.whole if document.path else without_example_engines(document.whole)
 
 
+def engines_note(document: ProjectDocument) -> str:
+    """Returns why the project's own row differs from the Plan page, or nothing if it does not."""
+    is_as_planned = setup_to_rank(document).project == document.whole.project
+    return "" if is_as_planned else "Rows are for one engine, where the example has several."
+
+
 class RowTaker:
     """The page makes it for its two Take buttons and its table, and tells it which question is asked."""
 
@@ -33,7 +39,10 @@ class RowTaker:
     def is_taken(self, row: Row) -> bool:
         """Asks the project, since the row's own word is out of date until the next ranking."""
         if self.is_of_devices:
-            return row.device == self._document.project.device
+            setup = self._document.setup
+            # The project may have a short name for the device, or its file's path.
+            has_other_name = row.is_current and row.device_title == setup.whole_device.title
+            return row.device == setup.project.device or has_other_name
         return is_current(self._document.setup, row.offer)
 
     def was_just_taken(self, row: Row) -> bool:
