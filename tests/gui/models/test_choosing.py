@@ -4,10 +4,11 @@ import threading
 from itertools import groupby
 
 import pytest
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
+from edge_tuner.gui.pages.models.chart.scatter import label_boxes
 from edge_tuner.gui.pages.models.work import ranker
 from edge_tuner.gui.widgets.disabling import why_disabled
 from tests.support.far_window import wait
@@ -244,3 +245,9 @@ def test_the_files_of_one_model_give_way_when_the_task_changes(qtbot, window, pa
     wait(qtbot, lambda: window.document.project.model == "whisper-base")
     assert "whisper-base" in settle(qtbot, page).table.keys
     assert not page.rows.all_models.isVisible()
+
+
+@pytest.mark.parametrize("x", [10, 240])
+def test_a_long_label_at_the_charts_edge_may_also_stand_below_or_above_its_dot(x):
+    boxes = label_boxes(QPointF(x, 50), 130, QRectF(0, 0, 250, 100))
+    assert [box.center().y() for box in boxes] == [50, 64, 36]

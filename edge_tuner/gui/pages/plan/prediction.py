@@ -144,7 +144,7 @@ class PredictionCard(Card):
         status = found.calibration_status
         set_tip(self, f"The Run page's workload, simulated.\n{status}\n{found.range_meaning}")
         notes = (
-            "Ranges are below the likeliest values.",
+            "Under each likeliest value is its range.",
             "" if status.fresh else "Calibrate (Tune page) to narrow them.",
             overload_sentence(found.outcomes, found.plan),
             "" if status.calibration else status.problem,

@@ -181,16 +181,11 @@ class Scatter(QWidget):
 
     def _paint_labels(self, painter: QPainter, places: dict[str, QPointF]) -> None:
         """Each label takes the first free side of its dot, or is left out. The selected one always shows."""
-        gap = 2.6 * _RADIUS_PX
         room = self._area.adjusted(0, -_LINE_PX / 2, _RIGHT_PX, 4)
         taken = [QRectF(place.x() - 4, place.y() - 4, 8, 8) for place in places.values()]
         for dot in sorted(self.plot.dots, key=lambda dot: dot.key != self.selected):
             text = painter.fontMetrics().elidedText(dot.label, Qt.TextElideMode.ElideRight, 130)
-            width = painter.fontMetrics().horizontalAdvance(text) + 1
-            centred = QRectF(-width / 2, -_LINE_PX / 2, width, _LINE_PX).translated(places[dot.key])
-            aside = width / 2 + gap
-            shifts = ((aside, 0), (-aside, 0), (0, _LINE_PX), (0, -_LINE_PX))
-            boxes = [box for shift in shifts if room.contains(box := centred.translated(*shift))]
+            boxes = label_boxes(places[dot.key], painter.fontMetrics().horizontalAdvance(text) + 1, room)
             free = [box for box in boxes if not any(map(box.intersects, taken))]
             is_selected = dot.key == self.selected
             if box_found := next(iter(free or (boxes if is_selected else ())), None):
@@ -199,3 +194,13 @@ class Scatter(QWidget):
                     painter.fillRect(box_found.adjusted(0, 1, 0, -1), QColor(colors().panel))
                 painter.setPen(colors().text if is_selected else colors().muted)
                 painter.drawText(box_found, Qt.AlignmentFlag.AlignCenter, text)
+
+
+def label_boxes(place: QPointF, width: float, room: QRectF) -> list[QRectF]:
+    """Returns where a dot's label may stand within the room: to its right or left, below it, or above it."""
+    centred = QRectF(-width / 2, -_LINE_PX / 2, width, _LINE_PX).translated(place)
+    aside = width / 2 + 2.6 * _RADIUS_PX
+    inner = room.adjusted(1, 0, -1, 0)  # so that rounding cannot put a moved box outside
+    inwards = max(0, inner.left() - centred.left()) - max(0, centred.right() - inner.right())
+    shifts = ((aside, 0), (-aside, 0), (inwards, _LINE_PX), (inwards, -_LINE_PX))
+    return [box for shift in shifts if room.contains(box := centred.translated(*shift))]
