@@ -127,8 +127,8 @@ class _SharedLogFile(_LogFile):
 
         path = Path(self.baseFilename)
         with suppress(OSError), FileLock(path.with_suffix(".lock"), timeout=_LONGEST_WAIT_S):
-            another_has_rotated = path.stat().st_size < self.maxBytes // 2
-            if not another_has_rotated:
+            # The stream is open on the file that was found full. Another process may have rotated that since.
+            if self.stream and os.path.samestat(os.fstat(self.stream.fileno()), path.stat()):
                 super().doRollover()
 
 
