@@ -127,7 +127,7 @@ def test_cores_that_the_target_lacks_are_named(folder):
     stored = yaml.safe_load((folder / "deployment.yaml").read_text())
     stored["engines"][0]["cores"] = "4000"
     (folder / "deployment.yaml").write_text(yaml.safe_dump(stored))
-    assert "CPUs 4000 are not available" in cli("serve", folder, status=1).stderr
+    assert "not available here: cpu 4000" in cli("serve", folder, status=1).stderr
 
 
 def test_a_moved_folder_is_prepared_and_then_starts_offline_with_nothing_of_the_first_home(

@@ -53,7 +53,7 @@ def test_a_long_prefill_is_left_alone_and_a_deadlock_behind_a_live_server_is_not
         expect_replacement(served)
 
 
-def test_an_engine_is_replaced_though_no_client_waits_for_it(serve):
+def test_an_engine_is_replaced_though_no_client_waits_for_it(serve, tmp_path):
     with serve() as served:
         frozen = descendants(served.process.pid)
         for process in frozen:  # the guardian too
@@ -63,7 +63,7 @@ def test_an_engine_is_replaced_though_no_client_waits_for_it(serve):
         assert not alive(frozen)
 
         with closing(served.send(COMPLETIONS, {"prompt": "deadlock"})):
-            wait_for(lambda: served.snapshot()["engines"][0]["inflight"])
+            wait_for((tmp_path / "deadlocked").exists)
         expect_replacement(served)
 
 

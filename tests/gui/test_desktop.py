@@ -112,7 +112,7 @@ def test_a_drop_that_cannot_be_opened_says_why_and_changes_nothing(qtbot, window
 
 def test_the_layout_is_as_it_was_left_but_on_the_screen(qtbot, open_app):
     window = open_app()
-    command(window, "3  Run")
+    command(window, "4  Run")
     splitter = window.run_page.findChild(QSplitter)
     splitter.setOpaqueResize(False)  # part of its state, and needs no run
     splitter.splitterMoved.emit(200, 1)

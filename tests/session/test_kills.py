@@ -1,10 +1,10 @@
 """What a kill leaves behind, and whether the benchmark of kills would see it."""
 
-import multiprocessing
+import json
 import signal
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -40,10 +40,19 @@ def wreck_a_run(folder):
     return findings
 
 
+_WRECK = """
+import json, pathlib, sys
+from tests.session.test_kills import wreck_a_run
+folder = pathlib.Path(sys.argv[1])
+(folder / "findings.json").write_text(json.dumps(wreck_a_run(folder)))
+"""
+
+
 def test_the_benchmark_sees_orphans_and_lost_and_damaged_records(tmp_path):
-    # In a process of its own, since it takes every child of its process for an orphan.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        orphaned, shortened, damaged = pool.submit(wreck_a_run, tmp_path).result()
+    # In a process of its own, since it takes every child of its process for an orphan. multiprocessing would
+    # leave its resource tracker running, which later tests would take for a leak of theirs.
+    subprocess.run([sys.executable, "-c", _WRECK, tmp_path], cwd=Path(__file__).parents[2], check=True)
+    orphaned, shortened, damaged = json.loads((tmp_path / "findings.json").read_text())
     assert sum("llama-server" in name for name in orphaned["orphans"]) == 2
     assert orphaned["orphans"].count("sleep 600") == 2
     assert orphaned["unreadable"] == []

@@ -6,6 +6,7 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
+from pathlib import Path
 
 SLOT = threading.Lock()
 
@@ -24,6 +25,7 @@ class Handler(BaseHTTPRequestHandler):
         prompt = json.loads(self.rfile.read(int(self.headers["Content-Length"]))).get("prompt", "")
         with SLOT:
             if prompt == "deadlock":
+                Path(__file__).with_name("deadlocked").touch()
                 SLOT.acquire()
             elif prompt.startswith("compute "):
                 compute(float(prompt.split()[1]))
