@@ -8,8 +8,10 @@ from edge_tuner.storage.fingerprint import STAMP
 from edge_tuner.storage.places import PACKAGE
 
 # `python -m` would import from the current folder, which may be a stranger's.
+# The imports make little garbage, and looking for it as often as Python does would slow each start.
 _RUN_MODULE = (
     "import sys; sys.path[:] = [*filter(None, sys.path), sys.argv.pop(1)]; import runpy; "
+    "import gc; gc.set_threshold(20_000); "
     "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
 )
 
