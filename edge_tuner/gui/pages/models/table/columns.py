@@ -142,7 +142,12 @@ def _tone_of(row: Row) -> str:
 def _name_cell(row: Row, facts: RowFacts, name: str, detail: str) -> Cell:
     is_recommended = row is facts.recommended
     is_taken = facts.is_taken(row)
-    lines = (name, detail, "Recommended." * is_recommended, "The project has it." * is_taken)
+    lines = (
+        name,
+        detail,
+        "Recommended." if is_recommended else "",
+        "The project has it." if is_taken else "",
+    )
     return Cell(
         f"{RECOMMENDED_SIGN} {name}" if is_recommended else name,
         "\n".join(filter(None, lines)),
@@ -197,7 +202,7 @@ def _quality_cell(row: Row) -> Cell:
     is_assumed = quality.basis == "assumed"
     tip = quality.note if quality.wer is not None else f"{quality.note}\n{NOT_A_RANKING}"
     text = quality_cell(quality).replace("about", "≈")
-    return Cell(text, tip, "assumed" if is_assumed else "measured", "muted" * is_assumed)
+    return Cell(text, tip, "assumed" if is_assumed else "measured", "muted" if is_assumed else "")
 
 
 def _quality_key(row: Row) -> SortKey | None:
