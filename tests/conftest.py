@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 from types import SimpleNamespace
@@ -41,6 +42,12 @@ def pytest_collection_modifyitems(config, items):
         for item in items:
             if item.get_closest_marker("engines"):
                 item.add_marker(pytest.mark.skip(reason="needs scripts/test --engines"))
+
+
+def pytest_collection_finish():
+    """Spares the collector from walking the modules and the thousands of tests again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

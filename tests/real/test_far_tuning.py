@@ -10,7 +10,7 @@ from edge_tuner.search.calibration.calibration import PROBING_VARIABLE
 from tests.search.test_far_searches import files_in, records_on
 from tests.support.processes import cli_json, named, start_cli, wait_for
 
-pytestmark = [pytest.mark.engines, pytest.mark.shares_cores, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.engines, pytest.mark.shares_cores, pytest.mark.thorough, pytest.mark.timeout(600)]
 
 # With everything held, the tuning has one trial after its calibration.
 HELD = (

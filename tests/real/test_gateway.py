@@ -56,7 +56,7 @@ def as_stranger(target):
 
 
 @pytest.mark.filterwarnings("ignore:deprecated")  # by OpenAI, of its completions route
-@pytest.mark.parametrize("engine", ["vllm", "llamacpp"])
+@pytest.mark.parametrize("engine", [pytest.param("vllm", marks=pytest.mark.thorough), "llamacpp"])
 def test_a_deployment_serves_the_official_client_and_cancels_what_a_client_leaves(
     engines, two_process_vllm, tmp_path, target, engine
 ):

@@ -12,7 +12,7 @@ from tests.support.board import arrived_bytes
 from tests.support.processes import cli_json, start_cli, wait_for
 from tests.support.ssh import need_openssh
 
-pytestmark = [pytest.mark.engines, pytest.mark.shares_cores, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.engines, pytest.mark.shares_cores, pytest.mark.thorough, pytest.mark.timeout(600)]
 
 
 def test_a_model_that_was_cut_off_midway_is_resumed_and_then_runs(gguf, engines, start_sshd, tmp_path):

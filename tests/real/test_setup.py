@@ -65,7 +65,7 @@ def as_user(monkeypatch):
         yield run
 
 
-@pytest.mark.parametrize("kind", ["llamacpp", "ollama"])
+@pytest.mark.parametrize("kind", ["llamacpp", pytest.param("ollama", marks=pytest.mark.thorough)])
 def test_an_ordinary_user_installs_an_engine_measures_with_it_and_removes_it(as_user, engines, kind):
     home = Path(os.environ["HOME"])
     model = Path(shutil.copy(engines / "smollm2-q8_0.gguf", home))

@@ -30,16 +30,16 @@ class Engine(NamedTuple):
     more_held: tuple[str, ...] = ()  # settings that only this kind searches
 
 
-ENGINES = [
-    Engine("llamacpp", "engines", r"--parallel (\d+)", r"n_slots = (\d+)", ("kv_dtype", "speculation")),
-    Engine(
-        "ollama", "ollama", r"OLLAMA_NUM_PARALLEL=(\d+)", r"\bParallel:(\d+)", ("kv_dtype", "flash_attention")
-    ),
-]
+LLAMACPP = Engine("llamacpp", "engines", r"--parallel (\d+)", r"n_slots = (\d+)", ("kv_dtype", "speculation"))
+OLLAMA = Engine(
+    "ollama", "ollama", r"OLLAMA_NUM_PARALLEL=(\d+)", r"\bParallel:(\d+)", ("kv_dtype", "flash_attention")
+)
 
 
 @pytest.mark.usefixtures("short_calibration")
-@pytest.mark.parametrize("engine", ENGINES, ids=lambda engine: engine.name)
+@pytest.mark.parametrize(
+    "engine", [LLAMACPP, pytest.param(OLLAMA, marks=pytest.mark.thorough)], ids=lambda engine: engine.name
+)
 def test_a_stopped_tuning_resumes_and_its_verdict_rests_on_real_trials(request, engine, gguf, home, tmp_path):
     request.getfixturevalue(engine.fixture)
     project = save_project(tmp_path / "project.yaml", engine, gguf)

@@ -6,7 +6,7 @@ from tests.support.processes import cli_json
 from tests.support.thin_configs import CONFIGS
 from tests.support.thin_models import DUMMY_WEIGHTS, add_tokenizer, write_sparse_checkpoint
 
-pytestmark = [pytest.mark.engines, pytest.mark.shares_cores, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.engines, pytest.mark.shares_cores, pytest.mark.thorough, pytest.mark.timeout(900)]
 
 
 @pytest.mark.usefixtures("inspected", "two_process_vllm")
