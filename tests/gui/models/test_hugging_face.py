@@ -1,6 +1,7 @@
 """Searching Hugging Face and downloading from it, against a server on this machine."""
 
 import os
+import time
 
 import pytest
 from PySide6.QtCore import Qt
@@ -95,6 +96,12 @@ def test_a_name_from_the_hub_stays_text(qtbot, page, searchable_hub):
     assert "Markup<b>&amp;" in page.details.facts.toPlainText()
 
 
+def answer_slowly(handler):
+    """The downloader drops a report that comes within a tenth of a second of the one before."""
+    if handler.command == "GET" and "/resolve/" in handler.path:
+        time.sleep(0.2)
+
+
 def test_a_download_is_paused_resumed_and_deleted(qtbot, searchable_hub, open_app, answers):
     name = "Kiosk-Q4_K_M.gguf"
     original = searchable_hub.publish("acme/Kiosk-GGUF", name) / name
@@ -107,6 +114,7 @@ def test_a_download_is_paused_resumed_and_deleted(qtbot, searchable_hub, open_ap
     click(details.take)
     assert why_disabled(details.delete) == "None of it is on the device."
 
+    searchable_hub.interference = answer_slowly
     searchable_hub.stalls_after_bytes = 11 * MIB
     click(details.download)
     wait(qtbot, lambda: searchable_hub.stalling.is_set() and details.line.bar.value() > 0)
