@@ -142,12 +142,14 @@ def test_a_link_to_a_listed_model_is_not_a_second_model(lm_studio, tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("home", [".lmstudio", ".cache/lm-studio", ".config/LM Studio", "pointed at"])
-def test_lm_studios_moved_folder_is_found(user_home, tmp_path, home, encoding):
+@pytest.mark.parametrize(
+    "settings_folder", [".lmstudio", ".cache/lm-studio", ".config/LM Studio", "pointed at"]
+)
+def test_lm_studios_moved_folder_is_found(user_home, tmp_path, settings_folder, encoding):
     model = write_model(tmp_path / "große Platte/acme/Tiny/Tiny-Q8_0.gguf")
-    (user_home / home).mkdir(parents=True)
+    (user_home / settings_folder).mkdir(parents=True)
     settings = json.dumps({"language": "de", "downloadsFolder": str(tmp_path / "große Platte")})
-    (user_home / home / "settings.json").write_text(settings, encoding=encoding)
+    (user_home / settings_folder / "settings.json").write_text(settings, encoding=encoding)
     (user_home / ".lmstudio-home-pointer").write_text(f"{user_home / 'pointed at'}\r\n", encoding=encoding)
     assert list(on_device()) == [str(model)]
 
