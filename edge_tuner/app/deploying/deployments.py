@@ -55,6 +55,13 @@ def deployment_hint(whole: AnySetup) -> str:
 
 def export_deployment(whole: AnySetup, folder: Path) -> list[Path]:
     """Writes a deployment folder for all services, and returns the paths of its files."""
+    _, files = deployment_files(whole)
+    write_files({folder / path: content for path, content in files.items()})
+    return [folder / path for path in files]
+
+
+def deployment_files(whole: AnySetup) -> tuple[str, Files]:
+    """Returns a deployment's name, and the content of each file of its folder by the file's path in it."""
     setups = whole.services
     # It is named for its language model, if it has one.
     name = _deployment_name(Selection.of(whole).setup.plan.model)
@@ -74,8 +81,7 @@ def export_deployment(whole: AnySetup, folder: Path) -> list[Path]:
         gpu=any(setup.plan.device.has_gpu for setup in setups.values()),
         docker=any(setup.plan.image for setup in setups.values()),
     )
-    write_files({folder / path: content for path, content in files.items()})
-    return [folder / path for path in files]
+    return name, files
 
 
 def _export_service(service: str, setup: Setup) -> tuple[Files, list[Consent]]:
