@@ -4,6 +4,7 @@ Usage: fake_container.py JSON PROGRAM [ARGUMENT...]
 
 The root holds the system's programs and this Python, which stand for the image, and what was mounted.
 No other file of the host can be opened from inside.
+With `user`, which needs root, the program is that user's.
 """
 
 import ctypes
@@ -70,12 +71,20 @@ def main(described, command):
     _mount("tmpfs", root, 0, b"tmpfs")
     for folder in ("tmp", "root"):
         (root / folder).mkdir()
+    (root / "tmp").chmod(0o1777)
+    root.chmod(0o755)
     for path in _image_paths([command[0], *described["image_folders"]]):
         _bind(root, path, str(path), read_only=path.name not in ("dev", "proc", "sys"))
     for mount in sorted(described["mounts"], key=lambda mount: mount["target"].count("/")):
         _bind(root, mount["source"], mount["target"], read_only="readonly" in mount)
+    if described.get("read_only"):
+        _mount("none", root, _BIND | _REMOUNT | _READ_ONLY)
     os.chroot(root)
     os.chdir(described["workdir"])
+    if user := described.get("user"):
+        os.setgroups([])
+        os.setgid(user[1])
+        os.setuid(user[0])
     os.execv(command[0], command)
 
 
