@@ -60,10 +60,15 @@ def paths_in(argument: str, *, read_disk: bool = True) -> list[str]:
     for whole in (argument, argument.partition("=")[2]):
         if read_disk and _is_absolute(whole) and _is_on_host(whole):
             return [whole]
-    pieces = re.findall(r"""(?:^|(?<=[=,:"']))((?:[A-Za-z]:\\|/(?!/))[^,:"']+)""", argument)
+    pieces = absolute_paths_in(argument)
     return [
         piece for piece in pieces if piece.endswith(_INPUT_SUFFIXES) or (read_disk and _is_on_host(piece))
     ]
+
+
+def absolute_paths_in(argument: str) -> list[str]:
+    """Returns every piece of one word of a launch line that has the form of an absolute path."""
+    return re.findall(r"""(?:^|(?<=[=,:"']))((?:[A-Za-z]:\\|/(?!/))[^,:"']+)""", argument)
 
 
 def names_relative_file(argument: str, *, read_disk: bool = True) -> bool:

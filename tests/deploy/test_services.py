@@ -18,7 +18,7 @@ ON_JETSON = ("--device", "orin-nano", *SERVICES)
 def test_each_service_is_launched_as_it_was_planned_within_its_share(tmp_path):
     setup = services_for(read_device(find_device("orin-nano")), values={"tts.engines": 2})
     for _ in range(2):  # A second export replaces the first.
-        paths = EXPORTS["folder"].write(setup, tmp_path)
+        paths = EXPORTS["folder"].write(setup, tmp_path).paths
     whole = read_deployment(tmp_path)
     assert list(whole.services) == list(ASSISTANT)
     for name, planned in setup.services.items():

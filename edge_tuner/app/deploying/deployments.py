@@ -1,7 +1,8 @@
 """Exports a deployment folder."""
 
+import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from edge_tuner.app.project.services.selection import Selection
 from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.project.setup import Setup
 from edge_tuner.app.runs.orders import planned_order
+from edge_tuner.deploy.description.shipment import ShippedService
 from edge_tuner.deploy.folder import Files, list_of_services, naming_service, service_files, unusual
 from edge_tuner.deploy.native import file_name
 from edge_tuner.deploy.unit import portable_unit, unit_name
@@ -60,19 +62,32 @@ def export_deployment(whole: AnySetup, folder: Path) -> list[Path]:
     return [folder / path for path in files]
 
 
-def deployment_files(whole: AnySetup) -> tuple[str, Files]:
-    """Returns a deployment's name, and the content of each file of its folder by the file's path in it."""
-    setups = whole.services
-    # It is named for its language model, if it has one.
+def deployment_name(whole: AnySetup) -> str:
+    """A deployment is named for its language model, if it has one."""
     name = _deployment_name(Selection.of(whole).setup.plan.model)
-    files: Files = {}
-    if whole.project.services:
-        name = f"{name}-services"
-        files = list_of_services(name, setups)
+    return f"{name}-services" if whole.project.services else name
+
+
+def revision_to_deploy(setup: Setup) -> str:
+    return pinned_revision(setup, ask_hub=deployed_running(setup) is Running.STARTED)
+
+
+def deployment_files(
+    whole: AnySetup, shipped: Mapping[str, ShippedService] | None = None
+) -> tuple[str, Files]:
+    """Returns a deployment's name, and the content of each file of its folder by the file's path in it.
+
+    The folder of a shipment has the plans and the revisions of its `shipped` services.
+    """
+    setups = whole.services
+    name = deployment_name(whole)
+    files = list_of_services(name, setups) if whole.project.services else {}
     needs_consent = False
     for service, setup in setups.items():
         with naming_service(service):
-            own_files, consents = _export_service(service, setup)
+            deployed = dataclasses.replace(setup, plan=shipped[service].plan) if shipped else setup
+            revision = shipped[service].revision if shipped else revision_to_deploy(setup)
+            own_files, consents = _export_service(service, deployed, revision)
         files |= own_files
         needs_consent = needs_consent or bool(consents)
     files[unit_name(name)] = portable_unit(
@@ -84,7 +99,7 @@ def deployment_files(whole: AnySetup) -> tuple[str, Files]:
     return name, files
 
 
-def _export_service(service: str, setup: Setup) -> tuple[Files, list[Consent]]:
+def _export_service(service: str, setup: Setup, revision: str) -> tuple[Files, list[Consent]]:
     """Returns a service's files, and what serving it needs the user's agreement for."""
     plan = setup.plan
     specs = () if setup.attached else setup.specs()
@@ -96,7 +111,7 @@ def _export_service(service: str, setup: Setup) -> tuple[Files, list[Consent]]:
         if has_audio:
             files[AUDIO_FILE] = Path(speech.ref_audio).read_bytes()
         speech = replace(speech, ref_audio=AUDIO_FILE if has_audio else "")
-    deployment = _describe_deployment(setup, specs, speech)
+    deployment = _describe_deployment(setup, specs, speech, revision)
 
     consents = deployment_consents(deployment, specs, setup.kind)
     if not setup.missing_consents:  # The user has agreed to these already, in the project's terms.
@@ -104,10 +119,11 @@ def _export_service(service: str, setup: Setup) -> tuple[Files, list[Consent]]:
     return service_files(service, deployment, plan, files), consents
 
 
-def _describe_deployment(setup: Setup, specs: Sequence[LaunchSpec], speech: Speech | None) -> Deployment:
+def _describe_deployment(
+    setup: Setup, specs: Sequence[LaunchSpec], speech: Speech | None, revision: str
+) -> Deployment:
     plan = setup.plan
     running = deployed_running(setup)
-    revision = pinned_revision(setup, ask_hub=running is Running.STARTED)
     engines = tuple(
         DeployedEngine(
             file=file_name(plan, index),

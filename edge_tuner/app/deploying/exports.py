@@ -1,7 +1,7 @@
 """Every form in which a set-up can be exported. Files are written here, and asking their machine blocks."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -10,29 +10,48 @@ import msgspec
 
 from edge_tuner.app.deploying.deployments import deployment_hint, export_deployment
 from edge_tuner.app.deploying.device_files import engine_files, folder_to_add_to_path
+from edge_tuner.app.deploying.shipments import shipment_of
 from edge_tuner.app.project.edits import constants_of
 from edge_tuner.app.project.services.setup import AnySetup, ServicesSetup
 from edge_tuner.app.project.setup import Setup
 from edge_tuner.app.project.user_files.protection import Content, protecting
 from edge_tuner.app.project.verdict import Blocker, send_blocker
+from edge_tuner.deploy.description.shipment import ExportOptions, Step
 from edge_tuner.deploy.folder import naming_service
 from edge_tuner.deploy.native import suffix_of, write_native
 from edge_tuner.deploy.overrides import write_overrides
 from edge_tuner.deploy.paths import left_over, names_a_file
+from edge_tuner.deploy.targets.table import TARGETS
+from edge_tuner.deploy.targets.target import Target
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.project.class_table import HARDWARE_CLASSES
 from edge_tuner.storage.files.atomic import write_files
 from edge_tuner.storage.files.document import FORMAT, to_yaml
+
+NO_OPTIONS = ExportOptions()
+
+
+class Exported(NamedTuple):
+    """What an export wrote, and what the user does next."""
+
+    paths: list[Path]
+    steps: tuple[Step, ...]
+
+
+_Writer = Callable[[AnySetup, Path, ExportOptions], Exported]
 
 
 class Export(NamedTuple):
     """One form of export. `EXPORTS` lists them for the window's menu and for `export --format`."""
 
     label: str
-    writer: Callable[[AnySetup, Path], list[Path]]  # returns the files that it wrote
+    writer: _Writer
     suffix: Callable[[Setup], str]  # empty for one that is always a folder
     writes_engine_files: bool  # a file for each engine, and so only of a plan that fits
-    hint: Callable[[AnySetup], str]  # what to do with the files
+    starts_engines: bool = False  # it holds the image and the extra flags, which need the user's consent
+    covers_all_services: bool = False  # as one whole. The others have separate files for each service
+    purpose: str = ""  # one sentence on when to choose it
+    options: Collection[str] = ()  # the fields of `ExportOptions` that it takes
     may_replace: Content | None = None
 
     def blocker(self, setup: AnySetup) -> Blocker | None:
@@ -40,12 +59,42 @@ class Export(NamedTuple):
         services = setup.services.values() if self.writes_engine_files else ()
         return next(filter(None, map(send_blocker, services)), None)
 
-    def write(self, setup: AnySetup, target: Path) -> list[Path]:
-        """Writes the export, unless that would replace one of the user's files, and returns its files."""
+    def write(self, setup: AnySetup, target: Path, options: ExportOptions = NO_OPTIONS) -> Exported:
+        """Writes the export, unless that would replace one of the user's files."""
         if blocked := self.blocker(setup):
             raise BadInputError(f"{blocked.message} Send it first, so that the export can name the copy.")
         with protecting([setup.project], may_replace=self.may_replace):
-            return self.writer(setup, target)
+            return self.writer(setup, target, options)
+
+
+def _with_hint(write: Callable[[AnySetup, Path], list[Path]], hint: Callable[[AnySetup], str]) -> _Writer:
+    """Makes the writer of an export that has no options, and whose next step is all in one text."""
+
+    def writer(whole: AnySetup, target: Path, _: ExportOptions) -> Exported:
+        paths = write(whole, target)
+        return Exported(paths, (Step(text),) if (text := hint(whole)) else ())
+
+    return writer
+
+
+def _export_to(target: Target) -> Export:
+    def writer(whole: AnySetup, folder: Path, options: ExportOptions) -> Exported:
+        written = target.write(shipment_of(whole, options))
+        contents = {folder / name: content for name, content in written.files.items()}
+        write_files(contents)
+        return Exported(list(contents), written.steps)
+
+    return Export(
+        label=target.label,
+        writer=writer,
+        suffix=lambda _: "",
+        writes_engine_files=True,
+        starts_engines=True,
+        covers_all_services=True,
+        purpose=target.purpose,
+        options=target.options,
+        may_replace="part of a deployment",
+    )
 
 
 def _for_each_service(write: Callable[[Setup, Path], list[Path]]) -> Callable[[AnySetup, Path], list[Path]]:
@@ -100,32 +149,35 @@ def _native_hint(setup: Setup) -> Iterator[str]:
 EXPORTS = {
     "native": Export(
         label="The engine's own file",
-        writer=_for_each_service(_write_native),
+        writer=_with_hint(_for_each_service(_write_native), _hints_of(_native_hint)),
         suffix=lambda setup: suffix_of(setup.plan),
         writes_engine_files=True,
-        hint=_hints_of(_native_hint),
+        starts_engines=True,
     ),
     "folder": Export(
         label="A deployment folder",
-        writer=export_deployment,
+        writer=_with_hint(export_deployment, deployment_hint),
         suffix=lambda _: "",
         writes_engine_files=True,
-        hint=deployment_hint,
+        starts_engines=True,
+        covers_all_services=True,
         may_replace="part of a deployment",
     ),
+    **{name: _export_to(target) for name, target in TARGETS.items()},
     "overrides": Export(
         label="Stage overrides as JSON",
-        writer=_for_each_service(lambda setup, target: write_overrides(setup.plan, target)),
+        writer=_with_hint(
+            _for_each_service(lambda setup, target: write_overrides(setup.plan, target)),
+            _hints_of(lambda setup: [setup.kind.stage_overrides_hint]),
+        ),
         suffix=lambda _: ".json",
         writes_engine_files=True,
-        hint=_hints_of(lambda setup: [setup.kind.stage_overrides_hint]),
     ),
     "class-table": Export(
         label="The class table alone",
-        writer=_write_class_table,
+        writer=_with_hint(_write_class_table, lambda _: ""),
         suffix=lambda _: ".yaml",
         writes_engine_files=False,
-        hint=lambda _: "",
     ),
 }
 
@@ -135,13 +187,16 @@ def usual_format(setup: AnySetup) -> str:
     return "folder" if isinstance(setup, ServicesSetup) else "native"
 
 
-def export_summary(export: Export, setup: AnySetup, target: Path, paths: list[Path]) -> str:
+def export_summary(export: Export, setup: AnySetup, target: Path, exported: Exported) -> str:
     """Returns what to tell the user after an export: what was written, and what to do with it."""
+    paths = exported.paths
     folder = Path(os.path.commonpath([path.absolute().parent for path in paths]))
     names = dict.fromkeys(path.absolute().relative_to(folder).parts[0] for path in paths)
     sentences = [f"Wrote {', '.join(names)} in {folder}."]
-    if hint := export.hint(setup):
-        sentences.append(hint)
+    if any(step.command for step in exported.steps):
+        lines = (line for step in exported.steps for line in (step.text, f"  {step.command}"))
+        return "\n".join([*sentences, *filter(str.strip, lines)])
+    sentences += (step.text for step in exported.steps)
     if isinstance(setup, Setup) and export.writes_engine_files and export.suffix(setup):
         stale_names = ", ".join(path.name for path in left_over(target, paths))
         if stale_names:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from edge_tuner.app.deploying.exports import EXPORTS, export_summary, usual_format
+from edge_tuner.app.deploying.exports import EXPORTS, Exported, export_summary, usual_format
 from edge_tuner.app.project.override_rows import override_rows
 from edge_tuner.app.project.relevance import has_class_rules
 from edge_tuner.app.project.services.remedies import services_headroom_remedies, services_remedies
@@ -34,6 +34,7 @@ from edge_tuner.app.tuning.ranges import format_with_range, range_meaning
 from edge_tuner.cli.options import Force, Json, PlanOptions
 from edge_tuner.cli.output import print_json, print_table, say, tell
 from edge_tuner.cli.typed_setup import build_setup, project_file
+from edge_tuner.deploy.description.shipment import ExportOptions
 from edge_tuner.planning.planner import class_result
 from edge_tuner.planning.power_modes import title_with_mode
 from edge_tuner.planning.sharing.cores import core_sharing
@@ -103,6 +104,15 @@ def export(
             help="What to write. The default is native, or folder for several services.",
         ),
     ] = None,
+    gateway_image: Annotated[
+        str, typer.Option(metavar="IMAGE", help="Run the gateway, from this image of Edge Tuner.")
+    ] = "",
+    lan: Annotated[
+        bool, typer.Option("--lan", help="Serve other machines too. They need a key, which you make.")
+    ] = False,
+    lan_wyoming: Annotated[
+        bool, typer.Option("--lan-wyoming", help="Open the Wyoming ports to other machines, with no key.")
+    ] = False,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
@@ -112,17 +122,19 @@ def export(
     setup = build_setup(options, allow_off=True)
     format_name = format_name or usual_format(setup)
     chosen = EXPORTS[format_name]
-    holds_launch_line = format_name in ("native", "folder")
-    for service in setup.services.values() if holds_launch_line else ():
+    export_options = ExportOptions(gateway_image=gateway_image, lan=lan, lan_wyoming=lan_wyoming)
+    _require_taken_options(format_name, export_options)
+    for service in setup.services.values() if chosen.starts_engines else ():
         if any(consent.topic in ("images", "flags") for consent in service.missing_consents):
             raise_if_blocked(consent_blocker(service))
     raise_if_blocked(chosen.blocker(setup))
     may_write = setup.fits or force or not chosen.writes_engine_files
-    paths = chosen.write(setup, output) if may_write else []
+    exported = chosen.write(setup, output, export_options) if may_write else Exported([], ())
+    paths = exported.paths
     if as_json:
         print_json({"files": [str(path) for path in paths], **plan_json(setup)})
     elif paths:
-        say(export_summary(chosen, setup, output, paths))
+        say(export_summary(chosen, setup, output, exported))
         if chosen.writes_engine_files and isinstance(setup, ServicesSetup):
             warn_of_services(setup)
         elif chosen.writes_engine_files and isinstance(setup, Setup):
@@ -130,6 +142,14 @@ def export(
             _print_warnings(setup)
     if not paths:
         require_fit(setup, can_force=True)
+
+
+def _require_taken_options(format_name: str, options: ExportOptions) -> None:
+    for field in options.__struct_fields__:
+        if getattr(options, field) and field not in EXPORTS[format_name].options:
+            takers = " and ".join(name for name, other in EXPORTS.items() if field in other.options)
+            flag = "--" + field.replace("_", "-")
+            raise BadInputError(f"{flag} has no effect on the format {format_name}. It is for {takers}.")
 
 
 def warn_of_device_file(setup: AnySetup) -> None:

@@ -74,7 +74,7 @@ class FileCommands:
 
     def _exported(self, format_name: str) -> AnySetup:
         """A deployment folder holds all services. Any other export is the selected one's."""
-        return self._document.whole if format_name == "folder" else self._document.setup
+        return self._document.whole if EXPORTS[format_name].covers_all_services else self._document.setup
 
     def _confirm_export(self, format_name: str) -> bool:
         document = self._document
@@ -86,7 +86,7 @@ class FileCommands:
                 misfit = misfit_message(exported)
             if not questions.ask(self._parent, misfit, "Export anyway"):
                 return False
-        if format_name not in ("native", "folder"):
+        if not EXPORTS[format_name].starts_engines:
             return True
         services = list(exported.services) if format_name == "folder" else [document.service]
         return all(map(self._confirm_consents, services))

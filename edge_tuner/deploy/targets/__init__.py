@@ -1,0 +1,1 @@
+"""Writes what runs in the form that one tool takes. `table.py` lists the forms that can be exported."""

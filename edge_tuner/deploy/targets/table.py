@@ -1,0 +1,5 @@
+"""Every target, by the name that `export --format` takes."""
+
+from edge_tuner.deploy.targets.target import Target
+
+TARGETS: dict[str, Target] = {}

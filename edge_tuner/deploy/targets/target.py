@@ -1,0 +1,23 @@
+"""What a target provides."""
+
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from edge_tuner.deploy.description.shipment import Shipment, Step
+from edge_tuner.deploy.folder import Files
+
+
+class Written(NamedTuple):
+    """A target's export, before it is on the disk."""
+
+    files: Files  # every file, those of the deployment folder included
+    steps: tuple[Step, ...]  # what the user does next, in order
+
+
+class Target(NamedTuple):
+    """One tool that a set-up can be shipped with. Its export is always a folder, for all services."""
+
+    label: str  # for the window's menu
+    purpose: str  # one sentence on when to choose it
+    write: Callable[[Shipment], Written]  # raises BadInputError for a set-up that the tool cannot run
+    options: Collection[str] = ()  # the fields of `ExportOptions` that it takes
