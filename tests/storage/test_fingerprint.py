@@ -6,7 +6,7 @@ import subprocess
 import sys
 import zipfile
 
-from edge_tuner.machine.provisioning.installing import app_archive
+from edge_tuner.deploy.private_copy.app import app_archive
 from edge_tuner.storage.fingerprint import STAMP, fingerprint, headless_files
 from edge_tuner.storage.places import PACKAGE
 

@@ -9,9 +9,8 @@ import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from edge_tuner.deploy.private_copy.wheels import DevicePython, Wheel, download_arguments, listed_wheels
 from edge_tuner.engines.own import NO_CONSOLE, own_program
-from edge_tuner.machine.provisioning.survey import DevicePython
-from edge_tuner.machine.provisioning.wheels import Wheel, listed_wheels, platform_tags
 from edge_tuner.schema.child_messages import OnProgress, Progress
 from edge_tuner.schema.errors import CancelledError, EdgeTunerError
 from edge_tuner.storage.places import cache_folder
@@ -74,23 +73,9 @@ def _run_pip(
 ) -> str:
     """Returns pip's output. pip would read markers for the laptop, so it is told each wheel and no more."""
     wanted = scratch / "wanted.txt"
-    wanted.write_text("".join(f"{wheel.requirement} --hash=sha256:{wheel.sha256}\n" for wheel in wheels))
-    command = [
-        *own_program("pip"),
-        *(
-            "download",
-            "--no-deps",
-            "--only-binary",
-            ":all:",
-            "--require-hashes",
-            "--requirement",
-            str(wanted),
-        ),
-        *("--implementation", "cp", "--python-version", python.version_text, "--abi", python.abi),
-        *(f"--platform={platform}" for platform in platform_tags(python)),
-        *("--dest", str(scratch), "--retries", "2", "--progress-bar", "off"),
-        *("--no-input", "--no-color", "--disable-pip-version-check"),
-    ]
+    wanted.write_text("".join(f"{wheel.hashed_requirement}\n" for wheel in wheels))
+    places = ("--requirement", str(wanted), "--dest", str(scratch))
+    command = [*own_program("pip"), *download_arguments(python), *places]
     lines: list[str] = []
     with subprocess.Popen(
         command,

@@ -1,24 +1,22 @@
-"""Carries out an offer: fetches the wheels, and sends them and the app to `on_device/install.py`."""
+"""Carries out an offer: fetches the wheels, and sends them and the app to the device's installer."""
 
-import io
 import secrets
 import shlex
-import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import msgspec
 
+from edge_tuner.deploy.private_copy.app import app_archive
+from edge_tuner.deploy.private_copy.on_device import quoted_source
 from edge_tuner.machine.provisioning.fetching import cached_path, fetch_wheels
 from edge_tuner.machine.provisioning.offers import ANOTHER_FOLDER, CopyOffer, InstallDialogue
-from edge_tuner.machine.provisioning.on_device import quoted_source
 from edge_tuner.machine.provisioning.survey import busy_message
 from edge_tuner.machine.ssh.address import Address
 from edge_tuner.machine.ssh.shell import Shell
 from edge_tuner.schema.child_messages import Progress
 from edge_tuner.schema.errors import CancelledError, EdgeTunerError
 from edge_tuner.schema.units import KIB, format_bytes
-from edge_tuner.storage.fingerprint import STAMP, fingerprint, fingerprint_of, headless_files
 
 _PIECE_BYTES = 128 * KIB
 
@@ -51,18 +49,6 @@ def install_copy(shell: Shell, offer: CopyOffer, dialogue: InstallDialogue) -> N
             dialogue.on_progress(Progress(step, report.done_bytes, report.total_bytes))
         elif report.event == "failed":
             raise EdgeTunerError(_explain_failure(report, offer, shell.address))
-
-
-def app_archive() -> bytes:
-    """Returns the headless part of the running app as a zip file, whatever form it is installed in."""
-    files = headless_files()
-    if fingerprint_of(files) != fingerprint():
-        raise EdgeTunerError("Edge Tuner's files on this computer have changed since it started. Restart it.")
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, file in {**files, STAMP: fingerprint().encode()}.items():
-            archive.writestr(f"edge_tuner/{name}", file)
-    return content.getvalue()
 
 
 def _order(offer: CopyOffer, app_bytes: int) -> bytes:

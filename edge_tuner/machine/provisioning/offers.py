@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from edge_tuner import __version__
+from edge_tuner.deploy.private_copy.wheels import DevicePython, NoWheelsError, Wheel, wheels_for
 from edge_tuner.machine.provisioning.fetching import missing_wheels
-from edge_tuner.machine.provisioning.survey import DevicePython, DeviceSurvey, FoundCopy
-from edge_tuner.machine.provisioning.wheels import NoWheelsError, Wheel, wheels_for
+from edge_tuner.machine.provisioning.survey import DeviceSurvey, FoundCopy
 from edge_tuner.schema.child_messages import OnProgress
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.units import MIB, format_bytes

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from edge_tuner.machine.provisioning.on_device import quoted_source
+from edge_tuner.deploy.private_copy.on_device import quoted_source
+from edge_tuner.deploy.private_copy.wheels import DevicePython
 from edge_tuner.machine.ssh.address import Address
 from edge_tuner.machine.ssh.shell import Shell
 from edge_tuner.storage.fingerprint import fingerprint
@@ -61,28 +62,6 @@ done
 
 _GREETING = re.compile(r"edge-tuner-link (?P<fingerprint>\S+) (?P<release>\S+)")
 _VERSION = re.compile(r"Edge Tuner (?P<release>\S+)")
-
-
-class DevicePython(msgspec.Struct, frozen=True):
-    path: str
-    version: tuple[int, int, int]
-    is_ordinary: bool  # CPython with its GIL, for which the wheels are built
-    platform: str  # as `sys.platform`
-    machine: str
-    system_version: str  # of glibc or of macOS, and empty with another C library
-
-    @property
-    def version_text(self) -> str:
-        return ".".join(map(str, self.version))
-
-    @property
-    def abi(self) -> str:
-        return f"cp{self.version[0]}{self.version[1]}"
-
-    @property
-    def description(self) -> str:
-        system = "macOS" if self.platform == "darwin" else "glibc"
-        return f"Python {self.version_text} on {self.machine} with {system} {self.system_version}"
 
 
 class DeviceDisk(msgspec.Struct, frozen=True):

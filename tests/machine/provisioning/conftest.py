@@ -8,7 +8,8 @@ import zipfile
 
 import pytest
 
-from edge_tuner.machine.provisioning import fetching, finding, installing, offers, wheels
+from edge_tuner.deploy.private_copy import wheels
+from edge_tuner.machine.provisioning import fetching, finding, installing, offers
 from edge_tuner.machine.provisioning.offers import InstallDialogue
 from edge_tuner.machine.ssh.address import Address
 from edge_tuner.machine.ssh.login import log_in

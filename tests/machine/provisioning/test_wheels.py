@@ -5,8 +5,8 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from edge_tuner.machine.provisioning.survey import DevicePython
-from edge_tuner.machine.provisioning.wheels import (
+from edge_tuner.deploy.private_copy.wheels import (
+    DevicePython,
     NoWheelsError,
     _marker_environment,
     listed_wheels,

@@ -2,16 +2,40 @@
 
 from typing import NamedTuple
 
+import msgspec
 from packaging.markers import Marker
 from packaging.utils import parse_wheel_filename
 
-from edge_tuner.machine.provisioning.survey import DevicePython
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.storage.places import bundled
 from packaging import tags
 
 _OLDEST_GLIBC_MINOR = 5
 _MANYLINUX_ALIASES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}  # by glibc's minor version
+
+
+class DevicePython(msgspec.Struct, frozen=True):
+    """A Python on a device, as `on_device/describe.py` describes it."""
+
+    path: str
+    version: tuple[int, int, int]
+    is_ordinary: bool  # CPython with its GIL, for which the wheels are built
+    platform: str  # as `sys.platform`
+    machine: str
+    system_version: str  # of glibc or of macOS, and empty with another C library
+
+    @property
+    def version_text(self) -> str:
+        return ".".join(map(str, self.version))
+
+    @property
+    def abi(self) -> str:
+        return f"cp{self.version[0]}{self.version[1]}"
+
+    @property
+    def description(self) -> str:
+        system = "macOS" if self.platform == "darwin" else "glibc"
+        return f"Python {self.version_text} on {self.machine} with {system} {self.system_version}"
 
 
 class Wheel(NamedTuple):
@@ -24,6 +48,10 @@ class Wheel(NamedTuple):
     def requirement(self) -> str:
         library, version, _, _ = parse_wheel_filename(self.file_name)
         return f"{library}=={version}"
+
+    @property
+    def hashed_requirement(self) -> str:
+        return f"{self.requirement} --hash=sha256:{self.sha256}"
 
 
 class NoWheelsError(EdgeTunerError):
@@ -54,6 +82,17 @@ def wheels_for(python: DevicePython) -> tuple[Wheel, ...]:
     if not all(suitable.values()):
         raise NoWheelsError(python.description)
     return tuple(by_rank[min(by_rank)] for by_rank in suitable.values())
+
+
+def download_arguments(python: DevicePython) -> list[str]:
+    """Returns how pip is asked for this Python's wheels, apart from which they are and where they go."""
+    return [
+        *("download", "--no-deps", "--only-binary", ":all:", "--require-hashes"),
+        *("--implementation", "cp", "--python-version", python.version_text, "--abi", python.abi),
+        *(f"--platform={platform}" for platform in platform_tags(python)),
+        *("--retries", "2", "--progress-bar", "off"),
+        *("--no-input", "--no-color", "--disable-pip-version-check"),
+    ]
 
 
 def platform_tags(python: DevicePython) -> list[str]:
