@@ -2,12 +2,13 @@
 
 import pytest
 
+from edge_tuner.app.tuning.readiness import groups_worth_holding
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.schema.plan.engine_report import EngineReport
 from edge_tuner.schema.units import GIB
 from edge_tuner.storage.devices import find_device, read_device
 from tests.support.builders import GGUF, cpu_device, gpu_device, jetson
-from tests.support.gguf_models import QWEN3_30B_A3B, gguf_setup, moe_30b, profile_of
+from tests.support.gguf_models import QWEN3_30B_A3B, gguf_setup, moe_30b, profile_of, qwen3
 from tests.support.virtual_rig import VirtualRig, speeds_of
 
 MODEL = moe_30b()
@@ -50,6 +51,15 @@ def test_the_gpu_has_room_to_take_in_one_tensor_of_experts():
 
     largest_bytes = experts_of(0, parts=("down",))
     assert 0.8 * largest_bytes < runtime_bytes(cpu_expert_layers=1) - runtime_bytes() <= largest_bytes
+
+
+def test_holding_the_experts_is_offered_only_where_they_could_move():
+    def is_offered(device, model):
+        return "cpu_expert_layers" in groups_worth_holding(gguf_setup(device, model))
+
+    assert is_offered(SMALL_GPU, MODEL)
+    assert not is_offered(SMALL_GPU, profile_of(qwen3()))
+    assert not is_offered(cpu_device(), MODEL)
 
 
 def test_experts_must_fit_the_ram():

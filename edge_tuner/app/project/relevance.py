@@ -136,8 +136,12 @@ def can_fold_away(setup: Setup, key: str) -> bool:
 
     The constants that settle eager mode among them stay, because editing one would make the other vanish.
     """
-    is_foreign = _why_engine_ignores(setup, key) or _why_device_ignores(setup, key)
-    return bool(is_foreign) or not _why_eagerness_is_settled(setup, key)
+    return is_foreign(setup, key) or not _why_eagerness_is_settled(setup, key)
+
+
+def is_foreign(setup: Setup, key: str) -> bool:
+    """Returns whether a tunable means nothing to the set-up's engine, model or device."""
+    return bool(_why_engine_ignores(setup, key) or _why_device_ignores(setup, key))
 
 
 def _why_engine_ignores(setup: Setup, key: str) -> str:

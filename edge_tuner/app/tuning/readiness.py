@@ -2,12 +2,13 @@
 
 from msgspec.structs import replace
 
+from edge_tuner.app.project.relevance import is_foreign
 from edge_tuner.app.project.services.setup import AnySetup, planned_with
 from edge_tuner.schema.project.services import require_service, with_each_service
 from edge_tuner.schema.project.what_if import WhatIf
 from edge_tuner.schema.worker_messages import with_service_name
 from edge_tuner.search.goals import GOALS
-from edge_tuner.search.tuner.space import held_keys
+from edge_tuner.search.tuner.space import groups_for, held_keys
 from edge_tuner.tasks.table import TASKS
 
 _NO_PIPELINE = (
@@ -64,6 +65,16 @@ def _if_without_targets(setup: AnySetup) -> str:
     (service,) = setup.services.values()
     has_one = any(getattr(targets, key) for key in TASKS[service.task].targets)
     return "" if has_one else "Set at least one target first."
+
+
+def groups_worth_holding(setup: AnySetup) -> set[str]:
+    """Returns the names of the groups of settings that have an effect on any of the set-up's services."""
+    return {
+        name
+        for service in setup.services.values()
+        for name, group in groups_for(service.kind).items()
+        if not all(is_foreign(service, key) for key in group.keys)
+    }
 
 
 def check_held_names(setup: AnySetup) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 from PySide6.QtWidgets import QCheckBox
 
 from edge_tuner.app.models.quality.floor import has_files_to_search
+from edge_tuner.app.tuning.readiness import groups_worth_holding
 from edge_tuner.gui.state.document import ProjectDocument
 from edge_tuner.gui.widgets.building_blocks import Card, label, set_tip
 from edge_tuner.gui.widgets.editors import ChoiceEditor
@@ -62,14 +63,7 @@ class HoldCard(Card):
         held: set[str] = set()
         with suppress(BadInputError):  # the tuner tells of it
             held = held_keys(self._document.project.search.hold)
-        offered = {
-            name
-            for setup in self._document.whole.services.values()
-            for name, group in groups_for(setup.kind).items()
-            if not all(
-                setup.kind.why_unused_with(key, setup.plan.device, setup.plan.model) for key in group.keys
-            )
-        }
+        offered = groups_worth_holding(self._document.whole)
         for name, box in self.boxes.items():
             box.setVisible(name in offered)
             box.setChecked(held.issuperset(self._groups[name].keys))
