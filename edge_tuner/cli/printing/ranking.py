@@ -7,7 +7,7 @@ from itertools import groupby
 
 from rich.cells import cell_len, set_cell_size
 
-from edge_tuner.app.models.ranking.columns import STANDING_LABELS, Column, figure_columns
+from edge_tuner.app.models.ranking.columns import Column, figure_columns, standing_label
 from edge_tuner.app.models.ranking.rows import Ranking, Row, Standing
 from edge_tuner.cli.output import printable, say
 from edge_tuner.quality.wording import NOT_A_RANKING
@@ -125,8 +125,9 @@ def _print_rows(ranking: Ranking, rows: Sequence[Row], header: _Cells, cells: Se
     widths[0] = min(widths[0], max(_LEAST_NAME_WIDTH, _WIDTH - without_name))
     say()
     say(_line("  ", header, widths).rstrip())
-    for standing, group in groupby(zip(rows, cells, strict=True), key=lambda pair: pair[0].standing):
-        say(STANDING_LABELS[standing])
+    for _, pairs in groupby(zip(rows, cells, strict=True), key=lambda pair: pair[0].standing):
+        group = list(pairs)
+        say(standing_label(*(row for row, _ in group)))
         for row, own in group:
             say(_line(_RECOMMENDED if row is ranking.recommended else "  ", own, widths).rstrip())
     say()

@@ -72,7 +72,15 @@ def test_each_figure_shows_its_basis_and_a_model_that_does_not_fit_has_none(page
     assert marks == ["predicted", "predicted", "predicted", "assumed"]
     large = click_row(page, "Qwen3-32B")
     assert (page.table.cell_of(large, "Fit").tone, page.table.cell_of(large, "One user").text) == ("bad", "–")
-    assert "Does not fit" in page.details.facts.toPlainText()
+    assert page.details.facts.toPlainText().startswith("Does not fit")
+    assert "Memory: Does not fit" in page.details.facts.toPlainText()
+
+
+def test_the_card_is_no_surer_of_a_fit_than_the_verdict_is(page):
+    click_row(page, "Qwen3-32B")
+    doubtful = page.details.row._replace(fit=page.details.row.fit._replace(is_certain=False))
+    page.details.show_row(page._ranker.ranking, doubtful, is_of_devices=False)
+    assert page.details.facts.toPlainText().startswith("Probably does not fit, on llama.cpp")
 
 
 def test_the_conditions_are_the_projects_own_and_change_the_figures(qtbot, window, page):

@@ -10,12 +10,18 @@ from edge_tuner.results.wording import format_rtf
 from edge_tuner.schema.plan.model import CHAT, SPEAK
 from edge_tuner.schema.units import format_ms, format_token_rate
 
-STANDING_LABELS = {
-    Standing.MEETS_TARGETS: "Meets the targets",
-    Standing.MISSES_TARGETS: "Fits, but misses the targets",
-    Standing.UNSUITED: "Fits, but does not suit",
-    Standing.DOES_NOT_FIT: "Does not fit",
+_STANDING_LABELS = {  # where the fit is certain, and where it rests on assumed figures
+    Standing.MEETS_TARGETS: ("Meets the targets", "Meets the targets"),
+    Standing.MISSES_TARGETS: ("Fits, but misses the targets", "Probably fits, but misses the targets"),
+    Standing.UNSUITED: ("Fits, but does not suit", "Probably fits, but does not suit"),
+    Standing.DOES_NOT_FIT: ("Does not fit", "Probably does not fit"),
 }
+
+
+def standing_label(*rows: Row) -> str:
+    """Names the standing that the rows share, and claims no more of their fit than their verdicts do."""
+    certain, probable = _STANDING_LABELS[rows[0].standing]
+    return certain if all(row.fit.is_certain for row in rows) else probable
 
 
 class Column(NamedTuple):

@@ -7,7 +7,7 @@ from PySide6.QtGui import QHideEvent
 from PySide6.QtWidgets import QTextBrowser
 
 from edge_tuner.app.models.offers.downloads import why_not_delete, why_not_download
-from edge_tuner.app.models.ranking.columns import STANDING_LABELS, figure_columns
+from edge_tuner.app.models.ranking.columns import figure_columns, standing_label
 from edge_tuner.app.models.ranking.rows import Ranking, Row
 from edge_tuner.gui.dialogs import questions
 from edge_tuner.gui.pages.models.marks import BASIS_SIGNS
@@ -196,7 +196,7 @@ def _whereabouts(offer: ModelOffer, machine: Machine) -> str:
 
 
 def _facts(ranking: Ranking, shown: Row, *, is_of_devices: bool) -> Iterator[str]:
-    standing = f"{STANDING_LABELS[shown.standing]}, on {shown.engine_label}"
+    standing = f"{standing_label(shown)}, on {shown.engine_label}"
     lacking = f"{shown.engine_label} is not installed yet." if shown.lacks_engine else ""
     yield _fact(standing, "", "", f"{shown.obstacle} {lacking}".strip())
     yield _fact("Memory", shown.fit.sentence, shown.fit.basis, "")

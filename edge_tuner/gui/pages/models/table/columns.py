@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from edge_tuner.app.models.ranking.columns import STANDING_LABELS, Column, figure_columns
+from edge_tuner.app.models.ranking.columns import Column, figure_columns, standing_label
 from edge_tuner.app.models.ranking.rows import Ranking, Row, Standing
 from edge_tuner.quality.wording import NOT_A_RANKING, quality_cell
 from edge_tuner.schema.units import format_bytes
@@ -178,7 +178,7 @@ def _fit_tone(row: Row) -> str:
 
 
 def _fit_tip(row: Row) -> str:
-    lines = (f"{STANDING_LABELS[row.standing]}.", row.fit.sentence, row.obstacle, f"Basis: {row.fit.basis}.")
+    lines = (f"{standing_label(row)}.", row.fit.sentence, row.obstacle, f"Basis: {row.fit.basis}.")
     return "\n".join(filter(None, lines))
 
 
