@@ -7,6 +7,7 @@ import pytest
 
 from edge_tuner.gui.commands.fixes import real_engine_actions
 from tests.support.builders import write_gguf
+from tests.support.hub import write_model
 from tests.support.window import export, pick, select
 
 
@@ -93,6 +94,18 @@ def test_a_stored_model_takes_its_engine_where_that_is_installed(
 def test_a_stored_model_can_be_planned_without_its_engine(qtbot, stored_kiosk, window):
     choose_stored_kiosk(qtbot, window)
     assert window.document.setup.simulated
+
+
+def test_the_model_menu_offers_the_models_of_lm_studio(qtbot, open_app, tmp_path, monkeypatch):
+    path = write_model(tmp_path / "studio/models/acme/Tiny-GGUF/Tiny-Q4_K_M.gguf")
+    monkeypatch.setenv("LMSTUDIO_HOME", str(tmp_path / "studio"))
+    window = open_app()
+    picker = window.top_bar.model
+    qtbot.waitUntil(lambda: picker.menu().aboutToShow.emit() and "Stored by LM Studio" in picker.submenus)
+    (entry,) = picker.submenus["Stored by LM Studio"].actions()
+    assert entry.text().startswith("Tiny Q4_K_M")
+    entry.trigger()
+    qtbot.waitUntil(lambda: window.document.project.model == str(path))
 
 
 def test_a_kinds_own_setting_shows_only_for_that_kind(qtbot, on_ollama):

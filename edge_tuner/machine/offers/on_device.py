@@ -37,12 +37,17 @@ class _Found(NamedTuple):
 
 def offers_on_device() -> DeviceOffers:
     places = Places()
-    in_lm_studio = (path for folder in places.lm_studio for path in model_paths_in(folder))
-    found = (*_in_hub_cache(), *_starters(), *_in_stores(), *_sent(), *map(_at_path, in_lm_studio))
+    found = (*_in_hub_cache(), *_starters(), *_in_stores(), *_sent(), *_in_lm_studio(places))
     offers, skipped = _sorted_out(found, places)
     whole = {offer.model.location for offer in offers}  # Another program may have ended a download.
     unfinished = (download for download in _partial_downloads() if download.location not in whole)
     return DeviceOffers(offers, skipped, tuple(unfinished))
+
+
+def offers_in_lm_studio() -> list[ModelOffer]:
+    places = Places()
+    offers, _ = _sorted_out(_in_lm_studio(places), places)
+    return list(offers)
 
 
 def offers_in_folder(folder: Path) -> list[ModelOffer]:
@@ -121,6 +126,10 @@ def _in_stores() -> Iterator[_Found]:
             read = partial(kind.read_stored_model, stored.name)
             reading = read_once(stored.reference, map(Path, stored.files), read)
             yield _Found(stored.reference, reading)
+
+
+def _in_lm_studio(places: Places) -> Iterator[_Found]:
+    return (_at_path(path) for folder in places.lm_studio for path in model_paths_in(folder))
 
 
 def _sent() -> Iterator[_Found]:

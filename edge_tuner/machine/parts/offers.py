@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from edge_tuner.engines.downloader import DownloadRequest, run_downloader
 from edge_tuner.machine.offers.hub import search_from_here, why_hub_withholds
-from edge_tuner.machine.offers.on_device import offers_in_folder, offers_on_device
+from edge_tuner.machine.offers.on_device import offers_in_folder, offers_in_lm_studio, offers_on_device
 from edge_tuner.machine.offers.places import Places
 from edge_tuner.models.catalogue.entries import catalogue_entries
 from edge_tuner.models.hub.cache import path_in_cache
@@ -40,6 +40,10 @@ class ModelOffers:
     def on_device(self) -> DeviceOffers:
         """Returns the models that the machine has. It reads only the headers that it has not read before."""
         return offers_on_device()
+
+    def in_lm_studio(self) -> list[ModelOffer]:
+        """Returns those of LM Studio's models that an engine serves."""
+        return offers_in_lm_studio()
 
     def in_folder(self, folder: str) -> list[ModelOffer]:
         """A relative path is taken from the home folder."""

@@ -15,6 +15,7 @@ from edge_tuner.machine.far.signatures import CANCELLED, signature_of
 from edge_tuner.machine.parts.models import FoundModel, Models
 from edge_tuner.machine.parts.offers import ModelOffers
 from edge_tuner.machine.parts.table import PARTS
+from edge_tuner.models.offers.lm_studio import lm_studio_folders
 from edge_tuner.schema.child_messages import OnProgress
 from edge_tuner.schema.models.hub_search import HubQuery, HubResult
 from edge_tuner.schema.models.offer import DeviceOffers, ModelOffer
@@ -77,6 +78,12 @@ class OffersApart(ModelOffers):
 
     def on_device(self) -> DeviceOffers:
         offers: DeviceOffers = _ask_child("offers", "on_device") if self._has_job() else super().on_device()
+        return offers
+
+    def in_lm_studio(self) -> list[ModelOffer]:
+        if not (self._has_job() and lm_studio_folders()):
+            return super().in_lm_studio()
+        offers: list[ModelOffer] = _ask_child("offers", "in_lm_studio")
         return offers
 
     def in_folder(self, folder: str) -> list[ModelOffer]:

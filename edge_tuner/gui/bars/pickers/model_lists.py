@@ -11,8 +11,9 @@ from edge_tuner.kinds.kind import StoredModel
 from edge_tuner.machine.machine import Machine
 from edge_tuner.machine.sending.messages import SentCopy
 from edge_tuner.schema.errors import UnreachableError
+from edge_tuner.schema.models.offer import ModelOffer
 
-_Lists = tuple[dict[str, int], dict[str, list[StoredModel]], list[SentCopy]]
+_Lists = tuple[dict[str, int], dict[str, list[StoredModel]], list[ModelOffer], list[SentCopy]]
 
 
 class ModelLists(QObject):
@@ -22,6 +23,7 @@ class ModelLists(QObject):
         super().__init__(parent)
         self.cached_sizes: dict[str, int] = {}
         self.stored: dict[str, list[StoredModel]] = {}  # by the name of their kind
+        self.in_lm_studio: list[ModelOffer] = []
         self.sent: list[SentCopy] = []
         self._document = document
         self._background = Background(self)
@@ -37,7 +39,7 @@ class ModelLists(QObject):
         setup = self._document.setup
         if setup.host.machine is not self._machine:
             self._machine = setup.host.machine
-            self._take(({}, {}, []))
+            self._take(({}, {}, [], []))
         signs = (self._machine, setup.host.off_note, setup.weights_here)
         if signs != self._signs:
             self._signs = signs
@@ -45,11 +47,12 @@ class ModelLists(QObject):
 
     def _take(self, lists: _Lists | None) -> None:
         if lists:
-            self.cached_sizes, self.stored, self.sent = lists
+            self.cached_sizes, self.stored, self.in_lm_studio, self.sent = lists
 
 
 def _read(machine: Machine) -> _Lists | None:
     """Returns None while the link is down, which the window already says."""
     with suppress(UnreachableError):
-        return machine.models.cached(), machine.models.stored(), machine.files.sent()
+        models = machine.models
+        return models.cached(), models.stored(), machine.offers.in_lm_studio(), machine.files.sent()
     return None

@@ -18,6 +18,7 @@ from edge_tuner.gui.state.rereading import read_models_again
 from edge_tuner.gui.widgets.picker import Picker
 from edge_tuner.kinds.kind import Kind
 from edge_tuner.kinds.table import KINDS
+from edge_tuner.schema.models.offer import LM_STUDIO
 from edge_tuner.schema.plan.model import CTRANSLATE2, GGUF, PIPER_VOICE, SAFETENSORS, ModelProfile
 from edge_tuner.schema.units import format_bytes
 from edge_tuner.storage.profiles import bundled_models
@@ -61,6 +62,8 @@ class ModelMenu:
                 f"{name}\t{format_bytes(size)}", choose, chosen=name == current.location, under=submenu
             )
         self._add_stores(picker)
+        if self.lists.in_lm_studio:
+            self._add_lm_studio(picker)
         is_far = not document.setup.host.machine.is_local
         if is_far:
             self._add_sent_models(picker)
@@ -109,6 +112,16 @@ class ModelMenu:
                 f"{model.name}\t{format_bytes(model.size_bytes)}",
                 partial(self._document.choose_model, model.name, model.reference, engine),
                 chosen=model.reference == self._document.project.model,
+                under=submenu,
+            )
+
+    def _add_lm_studio(self, picker: Picker) -> None:
+        submenu = picker.add_submenu(f"Stored by {LM_STUDIO}")
+        for offer in self.lists.in_lm_studio:
+            picker.add(
+                f"{offer.label}\t{format_bytes(offer.size_bytes)}",
+                partial(self._document.choose_model, offer.label, offer.reference),
+                chosen=offer.reference == self._document.project.model,
                 under=submenu,
             )
 
