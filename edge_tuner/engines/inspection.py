@@ -25,7 +25,8 @@ from edge_tuner.storage.places import data_folder
 _NO_SUCH_IMAGE = re.compile(r"no such.{0,3}image", re.IGNORECASE)  # in Docker's own words
 NO_SUCH_PROGRAM = re.compile(r"exec: .*(executable file not found|no such file)")
 _HIDES_GPUS = re.compile(r"\w+_VISIBLE_DEVICES|HSA_OVERRIDE_GFX_VERSION|VK_(ICD_FILENAMES|DRIVER_FILES)")
-_one_at_a_time = threading.Lock()
+_asking: dict[tuple[str, str], threading.Lock] = {}  # by program and image
+_keeping = threading.Lock()
 
 
 class _ContainerNotStartedError(EdgeTunerError):
@@ -64,14 +65,17 @@ def known_reports(device: DeviceProfile) -> dict[str, EngineReport]:
 
 
 def inspect(installation: Installation, *, device: DeviceProfile, again: bool = False) -> EngineReport:
-    """Returns an engine's report. The engine is asked only if none is kept, or with `again`."""
-    with _one_at_a_time:
+    """Returns an engine's report. The engine is asked only if none is kept, or with `again`.
+
+    A program answers one caller at a time, and a quick one does not wait for a slow one.
+    """
+    with _asking.setdefault((installation.program, installation.image), threading.Lock()):
         if not again and (kept := known_reports(device).get(installation.key)):
             return kept
         answer = _ask_image(installation, device) if installation.image else _ask_program(installation)
         report = msgspec.structs.replace(answer, asked_with=_gpu_state(device))
-        reports = {**_kept_reports(), installation.key: report}
-        with suppress(EdgeTunerError):
+        with _keeping, suppress(EdgeTunerError):
+            reports = {**_kept_reports(), installation.key: report}
             write_files({_reports_path(): msgspec.json.encode(reports).decode()})
         return report
 
