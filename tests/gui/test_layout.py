@@ -1,13 +1,16 @@
 """What gets the room in a small window, and that nothing moves under the pointer."""
 
 import pytest
-from PySide6.QtCore import QPoint, QRect, Qt
+from PySide6.QtCore import QEvent, QPoint, QRect, Qt
+from PySide6.QtGui import QHelpEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QSplitter
+from PySide6.QtWidgets import QApplication, QSplitter, QToolTip
 
 from edge_tuner.gui.shell.theme import colors
-from edge_tuner.gui.widgets.editors import NumberEditor
+from edge_tuner.gui.widgets.building_blocks import ElidedLabel, as_tip, set_tip
+from edge_tuner.gui.widgets.editors import ChoiceEditor, NumberEditor
 from edge_tuner.gui.widgets.notices import Notice
+from edge_tuner.gui.widgets.picker import Picker
 from tests.support.window import click, click_text, run_to_the_end, said
 
 LONG_TEXT = "The engine had a great deal to say about it. " * 6
@@ -96,6 +99,22 @@ def test_words_that_stand_for_a_number_fit_their_box(window):
     for editor in editors:
         room = place_of(editor.lineEdit()).width()
         assert editor.fontMetrics().horizontalAdvance(editor.specialValueText()) < room
+
+
+def test_a_name_that_is_cut_off_is_whole_in_the_tooltip(qtbot, monkeypatch):
+    name = "Meta-Llama-3.1-8B-Instruct-<b>abliterated</b>-Q4_K_M"
+    tips = []
+    monkeypatch.setattr(QToolTip, "showText", lambda _, text, *__: tips.append(text))
+    line = ElidedLabel()
+    line.setText(name)
+    picker = Picker("Model", print)
+    picker.show_value(name, "")
+    for widget in (line, picker, ChoiceEditor({"long": name}, print)):
+        qtbot.addWidget(widget)
+        set_tip(widget, "What it is for.")
+        widget.setFixedWidth(120)
+        QApplication.sendEvent(widget, QHelpEvent(QEvent.Type.ToolTip, QPoint(), QPoint()))
+    assert tips == [as_tip(name) + as_tip("What it is for.")] * 3
 
 
 def test_at_most_one_menu_of_the_top_bar_looks_focused(window):

@@ -3,8 +3,8 @@
 import html
 from collections.abc import Callable
 
-from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtCore import QEvent, QSize, Qt
+from PySide6.QtGui import QHelpEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QFormLayout,
@@ -14,6 +14,7 @@ from PySide6.QtWidgets import (
     QMenu,
     QPushButton,
     QScrollArea,
+    QToolTip,
     QVBoxLayout,
     QWidget,
 )
@@ -34,7 +35,7 @@ def label(text: str = "", role: str = "", *, wrap: bool = False) -> QLabel:
 
 
 class ElidedLabel(QLabel):
-    """One line that gives way when there is no room for it."""
+    """One line that gives way when there is no room for it. It is then whole in the tooltip."""
 
     def __init__(self, role: str = "", alignment: Qt.AlignmentFlag = Qt.AlignmentFlag.AlignLeft) -> None:
         super().__init__()
@@ -46,11 +47,18 @@ class ElidedLabel(QLabel):
         return QSize(20, super().minimumSizeHint().height())
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        area = self.contentsRect()
-        text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, area.width() + 1)
         with QPainter(self) as painter:
             self.drawFrame(painter)
-            painter.drawText(area, self.alignment(), text)
+            painter.drawText(self.contentsRect(), self.alignment(), self._shown_text())
+
+    def event(self, event: QEvent) -> bool:
+        if is_tip_request(event) and self._shown_text() != self.text():
+            return show_whole_text(self, event, self.text())
+        return super().event(event)
+
+    def _shown_text(self) -> str:
+        room = self.contentsRect().width() + 1
+        return self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, room)
 
 
 def button(text: str, tip: str, on_click: Callable[[], object], role: str = "") -> QPushButton:
@@ -88,6 +96,22 @@ def as_tip(text: str) -> str:
 
 def set_tip(widget: QWidget, text: str) -> None:
     widget.setToolTip(as_tip(text))
+
+
+def is_tip_request(event: QEvent) -> bool:
+    return event.type() == QEvent.Type.ToolTip
+
+
+def show_whole_text(widget: QWidget, request: QEvent, text: str) -> bool:
+    """Answers a request for a tooltip with a text that is cut off, above the tip that is usual there."""
+    assert isinstance(request, QHelpEvent)
+    holder = widget
+    while not holder.toolTip() and not holder.isWindow():
+        holder = holder.parentWidget()
+    usual = holder.toolTip()
+    is_said = html.escape(text) in usual
+    QToolTip.showText(request.globalPos(), usual if is_said else as_tip(text) + usual, widget)
+    return True
 
 
 def set_tone(widget: QWidget, tone: str) -> None:

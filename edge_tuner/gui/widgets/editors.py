@@ -20,7 +20,7 @@ from PySide6.QtWidgets import (
 )
 
 from edge_tuner.gui.dialogs import questions
-from edge_tuner.gui.widgets.building_blocks import no_mnemonic
+from edge_tuner.gui.widgets.building_blocks import is_tip_request, no_mnemonic, show_whole_text
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.project.tunables import BYTES, BYTES_PER_S, Tunable, Value
 from edge_tuner.schema.units import format_cpus, parse_size
@@ -163,16 +163,27 @@ class ChoiceEditor(QComboBox):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         """Ends a text that is too long with an ellipsis, where Qt would cut it off."""
+        option = self._style_option()
+        option.currentText = self._shown_text()  # type: ignore[attr-defined]
+        with (painter := QStylePainter(self)):
+            painter.drawComplexControl(QStyle.ComplexControl.CC_ComboBox, option)
+            painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
+
+    def event(self, event: QEvent) -> bool:
+        if is_tip_request(event) and self._shown_text() != self.currentText():
+            return show_whole_text(self, event, self.currentText())
+        return super().event(event)
+
+    def _style_option(self) -> QStyleOptionComboBox:
         option = QStyleOptionComboBox()
         self.initStyleOption(option)
+        return option
+
+    def _shown_text(self) -> str:
         box = QStyle.ComplexControl.CC_ComboBox
         field = QStyle.SubControl.SC_ComboBoxEditField
-        room = self.style().subControlRect(box, option, field, self).width()
-        text = self.fontMetrics().elidedText(self.currentText(), Qt.TextElideMode.ElideRight, room)
-        option.currentText = text  # type: ignore[attr-defined]
-        with (painter := QStylePainter(self)):
-            painter.drawComplexControl(box, option)
-            painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
+        room = self.style().subControlRect(box, self._style_option(), field, self).width()
+        return self.fontMetrics().elidedText(self.currentText(), Qt.TextElideMode.ElideRight, room)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         if _takes_wheel(self, event):

@@ -2,12 +2,18 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QSize, Qt
+from PySide6.QtCore import QEvent, QSize, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QMenu, QPushButton, QSizePolicy
 
 from edge_tuner.gui.shell.theme import colors, sized_font
-from edge_tuner.gui.widgets.building_blocks import attach_menu, no_mnemonic, set_tip
+from edge_tuner.gui.widgets.building_blocks import (
+    attach_menu,
+    is_tip_request,
+    no_mnemonic,
+    set_tip,
+    show_whole_text,
+)
 from edge_tuner.gui.widgets.disabling import enable_unless
 
 WIDEST_PICKER = 240
@@ -87,13 +93,18 @@ class Picker(QPushButton):
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
         with QPainter(self) as painter:
-            painter.drawText(
-                11,
-                32,
-                self.fontMetrics().elidedText(
-                    self.value, Qt.TextElideMode.ElideRight, self.width() - _PADDING
-                ),
-            )
+            painter.drawText(11, 32, self._shown_value())
             painter.setFont(sized_font(11))
             painter.setPen(colors().caution if self._is_amiss else colors().muted)
             painter.drawText(11, 15, " · ".join(filter(None, (self._caption, self._state))))
+
+    def event(self, event: QEvent) -> bool:
+        if is_tip_request(event) and self._shown_value() != self.value:
+            return show_whole_text(self, event, self.value)
+        return super().event(event)
+
+    def _shown_value(self) -> str:
+        """The middle of a long name gives way, since its end tells a quantization or a size of memory."""
+        return self.fontMetrics().elidedText(
+            self.value, Qt.TextElideMode.ElideMiddle, self.width() - _PADDING
+        )

@@ -20,7 +20,7 @@ from PySide6.QtWidgets import (
 )
 
 from edge_tuner.gui.state.background import Background
-from edge_tuner.gui.widgets.building_blocks import ElidedLabel, button, column, row, set_tip
+from edge_tuner.gui.widgets.building_blocks import ElidedLabel, as_tip, button, column, row, set_tip
 from edge_tuner.gui.widgets.disabling import enable_unless
 from edge_tuner.gui.widgets.notices import Notice, NoticeAction, NoticeArea
 from edge_tuner.gui.widgets.tables import style_table
@@ -192,6 +192,7 @@ class FolderBrowser(QDialog):
         file_icon = self.style().standardIcon(QStyle.StandardPixmap.SP_FileIcon)
         for place, entry in enumerate(listing.entries):
             name = QTableWidgetItem(folder_icon if entry.is_folder else file_icon, entry.name)
+            name.setToolTip(as_tip(entry.name))
             size = QTableWidgetItem("" if entry.is_folder else format_bytes(entry.size_bytes))
             self.table.setItem(place, 0, name)
             self.table.setItem(place, 1, size)
