@@ -30,8 +30,8 @@ from edge_tuner.results.summaries.percentiles import percentile
 from edge_tuner.schema.models.offer import ModelOffer
 from edge_tuner.schema.plan.model import CHAT
 from edge_tuner.schema.plan.speeds import Speeds
+from edge_tuner.schema.project.project import WITHIN_TARGETS
 from edge_tuner.search.capacity import USER_COUNTS, predicted_capacity, with_answer
-from edge_tuner.search.goals import WITHIN_TARGETS
 from edge_tuner.search.prediction.prediction import predict
 from edge_tuner.search.rig import StopFlag
 from edge_tuner.storage.devices import bundled_devices

@@ -32,6 +32,7 @@ _COMMANDS = {
     "tune": "tune",
     "capacity": "tune",
     "serve": "serve",
+    "verify": "verify",
     "workload": "workload",
     "jobs": "jobs",
     "runs": "results",

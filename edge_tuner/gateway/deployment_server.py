@@ -4,22 +4,23 @@ import time
 from collections.abc import Callable, Sequence
 
 from edge_tuner.gateway.http.listener import Listeners
+from edge_tuner.gateway.reporter import ServedFolder
 from edge_tuner.gateway.served_service import ServedService
 from edge_tuner.gateway.server import Gateway
 from edge_tuner.gateway.systemd import Systemd
 from edge_tuner.schema.run.endpoints import Exposure
-from edge_tuner.schema.run.records import RequestRecord, Sample
 from edge_tuner.schema.worker_messages import EngineStatus, Event, ServiceToServe, with_service_name
 from edge_tuner.session.engines.sessions import Sessions
 from edge_tuner.session.live_service import LiveService
 from edge_tuner.session.loop import on_stop_signal
+from edge_tuner.session.observer import Unobserved
 from edge_tuner.session.stoppable import Stoppable, run_until_one_ends
 from edge_tuner.session.traffic import Traffic
 
 DRAIN_S = 30
 
 
-class _PrintingObserver:
+class _PrintingObserver(Unobserved):
     """Tells the user how the start of one service's engines goes. It keeps no records or samples."""
 
     def __init__(
@@ -28,12 +29,6 @@ class _PrintingObserver:
         self._service = service
         self._tell = tell
         self._tell_log = tell_log
-
-    def follow_clock(self, clock: Callable[[], float] | None) -> None: ...
-
-    def add_record(self, record: RequestRecord) -> None: ...
-
-    def add_sample(self, sample: Sample) -> None: ...
 
     def announce(self, event: Event) -> None:
         if isinstance(event, EngineStatus) and event.state in ("starting", "serving"):
@@ -55,6 +50,7 @@ class DeploymentServer(Stoppable[None]):
         tell: Callable[[str], object],
         *,
         with_logs: bool,
+        folder: ServedFolder | None,
     ) -> None:
         super().__init__()
         self._services = services
@@ -63,7 +59,7 @@ class DeploymentServer(Stoppable[None]):
         self._systemd = Systemd()
         tell_log = tell if with_logs else None
         self._sessions = Sessions(lambda service: _PrintingObserver(service, self._report, tell_log))
-        self._gateway = Gateway(exposure, drain_s=DRAIN_S)
+        self._gateway = Gateway(exposure, drain_s=DRAIN_S, folder=folder)
 
     async def execute(self) -> None:
         on_stop_signal(self._on_stop_signal)

@@ -14,6 +14,7 @@ class Gate:
         self.services: Sequence[ServedService] = ()  # until their engines serve
         self.is_draining = False
         self.open_requests = 0
+        self.taken_requests = 0
 
     def why_closed(self, *, even_while_stopping: bool = False) -> str:
         """Returns why a new request cannot be taken, or nothing if it can."""
@@ -23,6 +24,7 @@ class Gate:
 
     def __enter__(self) -> None:
         self.open_requests += 1
+        self.taken_requests += 1
 
     def __exit__(self, *_: object) -> None:
         self.open_requests -= 1

@@ -15,10 +15,12 @@ from edge_tuner.gateway.http.responses import RefusedError, error_response, json
 from edge_tuner.gateway.metrics import for_prometheus
 from edge_tuner.gateway.relaying import apis
 from edge_tuner.gateway.relaying.client_request import parse_fields
+from edge_tuner.gateway.reporter import Reporter
 from edge_tuner.gateway.served_service import ServedService
 from edge_tuner.routing.router import NO_ENGINE
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.plan.model import CHAT, SPEAK, TRANSCRIBE
+from edge_tuner.schema.run.serving_report import SERVING_ROUTE
 from edge_tuner.schema.worker_messages import with_service_name
 
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4"
@@ -27,11 +29,12 @@ Services = Sequence[ServedService]
 
 
 class Route(NamedTuple):
-    """A GET route has `show`, and a POST route `answer`. With neither, it needs no engines to say ok."""
+    """A GET route has `show` or `report`, and a POST route `answer`. With none, it always says ok."""
 
     path: str
     show: Callable[[Services], web.Response] | None = None
     answer: Callable[[Services, web.Request, HeldBody], Awaitable[web.StreamResponse]] | None = None
+    report: Callable[[Reporter], Awaitable[object]] | None = None
     needs_key: bool = True
     while_stopping: bool = False  # whether it still answers once the gateway has been told to stop
 
@@ -129,4 +132,5 @@ ROUTES = (
     Route("/livez", needs_key=False, while_stopping=True),
     Route("/metrics", _show_metrics, while_stopping=True),
     Route("/snapshot", _show_snapshot, while_stopping=True),
+    Route(SERVING_ROUTE, report=Reporter.report, while_stopping=True),
 )

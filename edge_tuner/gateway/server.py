@@ -16,6 +16,7 @@ from edge_tuner.gateway.http.guard import MAX_HEADER_BYTES, guard
 from edge_tuner.gateway.http.listener import BACKLOG, Listeners
 from edge_tuner.gateway.http.responses import error_response, json_response
 from edge_tuner.gateway.http.tls import server_context
+from edge_tuner.gateway.reporter import Reporter, ServedFolder
 from edge_tuner.gateway.routes import ROUTES, Route
 from edge_tuner.gateway.wyoming.server import WyomingServer
 from edge_tuner.schema.errors import BadInputError
@@ -48,8 +49,9 @@ class Gateway:
     They may lower `drain_s` while it drains, to end the wait.
     """
 
-    def __init__(self, exposure: Exposure, *, drain_s: float) -> None:
+    def __init__(self, exposure: Exposure, *, drain_s: float, folder: ServedFolder | None = None) -> None:
         self.gate = Gate()
+        self._reporter = Reporter(self.gate, folder)
         self.drain_s = drain_s
         self._exposure = exposure
         self._tls = server_context(exposure)
@@ -107,12 +109,14 @@ class Gateway:
     async def _handle(self, route: Route, request: web.Request) -> web.StreamResponse:
         if request.method not in route.methods:
             return _wrong_method(route)
-        if not (route.show or route.answer):
+        if not (route.show or route.report or route.answer):
             return json_response({"status": "ok"})
         if why := self.gate.why_closed(even_while_stopping=route.while_stopping):
             return error_response(503, why)
         if route.show:
             return route.show(self.gate.services)
+        if route.report:
+            return json_response(await route.report(self._reporter))
         assert route.answer
         try:
             with self.gate, HeldBody(self._body_room, request) as body:

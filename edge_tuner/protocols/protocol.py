@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.run.records import EngineReading
+from edge_tuner.schema.run.serving_report import ServingReport
 from edge_tuner.schema.worker_messages import Endpoint
 from edge_tuner.tasks.reply import Reply, Watch
 from edge_tuner.tasks.task import TaskRequest
@@ -68,6 +69,13 @@ class EngineClient(ABC):
 
     async def load_state(self) -> LoadState | None:
         """Returns whether the chosen model is in memory, or None if the engine will not say."""
+        return None
+
+    async def serving_report(self, within_s: float) -> ServingReport | None:
+        """Returns what a gateway says that it serves, or None if this is any other server.
+
+        It raises `UnreachableError`, `KeyRefusedError`, or `EdgeTunerError` for one that is not ready.
+        """
         return None
 
     def warnings(self) -> Sequence[str]:

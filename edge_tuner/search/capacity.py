@@ -6,11 +6,12 @@ from msgspec.structs import replace
 
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.project.load import Load
+from edge_tuner.schema.project.project import WITHIN_TARGETS
 from edge_tuner.schema.run.trials import Capacity, CapacityPoint
 from edge_tuner.schema.search_messages import SearchStatus
 from edge_tuner.schema.units import count_of
 from edge_tuner.search.cooling import Cooling
-from edge_tuner.search.goals import WITHIN_TARGETS, figures_of, holds
+from edge_tuner.search.goals import figures_of, holds
 from edge_tuner.search.prediction.figures import predict_figures
 from edge_tuner.search.rig import Arrangement, Arranger, Rig, SpeedsByService
 

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from edge_tuner.results.measures import MEASURES
-from edge_tuner.schema.project.project import Project
+from edge_tuner.schema.project.project import WITHIN_TARGETS, Project
 from edge_tuner.schema.run.records import PIPELINE, Summary
 from edge_tuner.schema.run.trials import Figures
 from edge_tuner.schema.units import format_bytes, format_ms
 from edge_tuner.search.rig import Arrangement
 
-WITHIN_TARGETS = 0.95  # the share of requests that must meet the targets
 NOTABLE_GAIN = 0.02  # a smaller gain is not worth a change
 # A word error rate is clearly worse if it rises by more than this, and by more than this many words.
 _WER_MARGIN = 0.01

@@ -8,7 +8,7 @@ from edge_tuner.results.measures import MEASURES
 from edge_tuner.results.wording import SIMULATED, Row
 from edge_tuner.schema.plan.model import CHAT
 from edge_tuner.schema.project.load import Load
-from edge_tuner.schema.project.project import TUNABLES
+from edge_tuner.schema.project.project import TUNABLES, WITHIN_TARGETS
 from edge_tuner.schema.run.records import PIPELINE
 from edge_tuner.schema.run.trials import (
     CURRENT,
@@ -20,7 +20,7 @@ from edge_tuner.schema.run.trials import (
     TuningRecord,
 )
 from edge_tuner.schema.units import count_of, format_bytes, format_ms, format_seconds, ms_formatter
-from edge_tuner.search.goals import WITHIN_TARGETS, hears_worse, holds, latency_name, latency_target_ms
+from edge_tuner.search.goals import hears_worse, holds, latency_name, latency_target_ms
 from edge_tuner.search.tuner.caveats import caveats_of
 from edge_tuner.search.tuner.findings import title_of
 from edge_tuner.search.tuner.model_files import file_caveats, files_json, floor_lines

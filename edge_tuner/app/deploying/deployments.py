@@ -7,12 +7,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from edge_tuner.app.deploying.checks import checks_hint, checks_of
 from edge_tuner.app.deploying.device_files import command_on_device, engine_files, pinned_revision
 from edge_tuner.app.project.consent import Consent, allow
 from edge_tuner.app.project.services.selection import Selection
 from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.project.setup import Setup
 from edge_tuner.app.runs.orders import planned_order
+from edge_tuner.deploy.checks import checks_files
 from edge_tuner.deploy.description.shipment import ShippedService
 from edge_tuner.deploy.folder import Files, list_of_services, naming_service, service_files, unusual
 from edge_tuner.deploy.native import file_name
@@ -40,7 +42,11 @@ def deployed_running(setup: Setup) -> Running:
 
 
 def deployment_hint(whole: AnySetup) -> str:
-    """Returns what to do with an exported folder."""
+    """Returns what to do with an exported folder, and what its devices will be held to."""
+    return f"{_serving_hint(whole)} {checks_hint(whole)}"
+
+
+def _serving_hint(whole: AnySetup) -> str:
     setups = whole.services
     simulated = [name for name, setup in setups.items() if deployed_running(setup) is Running.SIMULATED]
     if simulated:
@@ -96,7 +102,7 @@ def deployment_files(
         gpu=any(setup.plan.device.has_gpu for setup in setups.values()),
         docker=any(setup.plan.image for setup in setups.values()),
     )
-    return name, files
+    return name, files | checks_files(checks_of(whole))
 
 
 def _export_service(service: str, setup: Setup, revision: str) -> tuple[Files, list[Consent]]:

@@ -8,6 +8,7 @@ from edge_tuner.deploy.native import native_files
 from edge_tuner.machine.local import LOCAL
 from edge_tuner.machine.machine import Machine
 from edge_tuner.schema.errors import UnreachableError
+from edge_tuner.schema.run.audio import Recording
 
 
 def engine_files(setup: Setup, names: list[str]) -> list[str]:
@@ -27,6 +28,26 @@ def pinned_revision(setup: Setup, *, ask_hub: bool) -> str:
             if revision := machine.exports.revision(model, ask_hub=False):
                 return revision
     return LOCAL.exports.revision(model, ask_hub=ask_hub)
+
+
+def weights_fingerprint(setup: Setup) -> str:
+    """Returns nothing where the machine lacks the model, or a copy of it would not be known by this."""
+    model = setup.plan.model
+    # A copy of a whole repository leaves files out, and that of a converted model has other ones.
+    if setup.attached or model.is_converted or not (model.file or model.folder):
+        return ""
+    try:
+        return setup.host.machine.exports.weights_fingerprint(model)
+    except UnreachableError:
+        return ""
+
+
+def spoken_texts(machine: Machine, texts: list[str]) -> dict[str, Recording]:
+    """Returns the recording of each text that has been spoken for a run on the machine, or else here."""
+    with suppress(UnreachableError):
+        if spoken := machine.exports.spoken(texts):
+            return spoken
+    return LOCAL.exports.spoken(texts)
 
 
 def folder_to_add_to_path(setup: Setup) -> str:

@@ -42,7 +42,7 @@ def exposure_of(
     serves, which is asked about them, so that a private key never travels.
     """
     host = host.strip().strip("[]")
-    key = _read_key(key_file) if key_file else ""
+    key = read_key(key_file) if key_file else ""
     if not key and not _is_loopback_host(host):
         raise BadInputError(
             f"{host or 'Every address'} can be reached from other machines, so it needs an API key file."
@@ -137,7 +137,7 @@ def _parse_origin(text: str) -> str:
     return f"{parts['scheme']}://{parts['host']}" + (f":{parts['port']}" if has_own_port else "")
 
 
-def _read_key(key_file: str) -> str:
+def read_key(key_file: str) -> str:
     key = read_text(Path(key_file)).strip()
     if not (key and key.isascii() and key.isprintable() and " " not in key):
         raise BadInputError(f"{key_file} must hold the key alone: one word of ASCII characters.")

@@ -177,7 +177,8 @@ def _serve(source: DeploymentFolder | AnySetup, exposure: Exposure, *, logs: boo
 
     hide_in_log(exposure.api_key)
     with logging_to_file("serve"), telling_in_background() as tell_later:
-        serve_until_signal(find_services, exposure, tell_later, with_logs=logs)
+        deployment = source if isinstance(source, DeploymentFolder) else None
+        serve_until_signal(find_services, exposure, tell_later, with_logs=logs, deployment=deployment)
 
 
 def _serve_far(whole: AnySetup, exposure: Exposure, *, logs: bool, force: bool) -> None:

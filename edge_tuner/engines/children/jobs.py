@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from edge_tuner.engines.children.protocol import ChildGone, ChildProcess, ParentLink, kill_process_group
-from edge_tuner.schema.child_messages import Failure, OnProgress, Progress
+from edge_tuner.schema.child_messages import Failure, Progress
 from edge_tuner.schema.errors import CancelledError, EdgeTunerError
 
 Result = TypeVar("Result", bound=Struct)
@@ -30,12 +30,16 @@ def run_job(
     result_type: type[Result],
     *,
     cancelled: Callable[[], bool],
-    on_progress: OnProgress = lambda _: None,
+    on_progress: Callable[[Any], object] = lambda _: None,
+    news_type: Any = Progress,
     timeout_s: float | None = None,
 ) -> Result:
-    """Has `module` serve the request, and raises what it raised. Its process has gone when this returns."""
-    messages: queue.SimpleQueue[Result | Progress | ChildGone] = queue.SimpleQueue()
-    child = ChildProcess[Result | Progress](module, name, result_type | Progress, messages.put)
+    """Has `module` serve the request, and raises what it raised. Its process has gone when this returns.
+
+    `on_progress` gets each message of `news_type` that comes before the result.
+    """
+    messages: queue.SimpleQueue[Struct | ChildGone] = queue.SimpleQueue()
+    child = ChildProcess[Struct](module, name, result_type | news_type, messages.put)
     began = time.monotonic()
     try:
         child.send(request)
@@ -46,19 +50,20 @@ def run_job(
                 message = messages.get(timeout=_CHECK_CANCEL_EVERY_S)
             except queue.Empty:
                 continue
-            if isinstance(message, Progress):
-                on_progress(message)
-            elif isinstance(message, ChildGone):
+            if isinstance(message, ChildGone):
                 assert message.error is not None
                 raise message.error
-            else:
+            if isinstance(message, result_type):
                 return message
+            on_progress(message)
         raise CancelledError("It was cancelled.")
     finally:
         child.kill()
 
 
-def serve_job(name: str, request_type: Any, work: Callable[[Any, OnProgress], Struct]) -> None:
+def serve_job(
+    name: str, request_type: Any, work: Callable[[Any, Callable[[Struct], object]], Struct]
+) -> None:
     """The whole life of a job's process. `work` is given the request, and returns the result."""
     if sys.platform == "win32":
         from edge_tuner.engines.job_object import bind_descendants
@@ -91,7 +96,10 @@ class _ProgressSender:
         self._step = ""
         self._sent_at = 0.0
 
-    def send(self, progress: Progress) -> None:
+    def send(self, progress: Struct) -> None:
+        if not isinstance(progress, Progress):  # A job's other news all counts.
+            self._parent.send(progress)
+            return
         step_changed = progress.step != self._step
         step_ended = progress.done_bytes == progress.total_bytes
         if step_changed or step_ended or time.monotonic() - self._sent_at > _REPORT_EVERY_S:

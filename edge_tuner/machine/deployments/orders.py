@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from edge_tuner.deploy.folder import Deployed, DeploymentFolder
+from edge_tuner.engines.inspection import known_reports
 from edge_tuner.engines.programs import find_installation
 from edge_tuner.hardware.cpus.affinity import pinnable_cpus
 from edge_tuner.hardware.power import power_mode
@@ -16,6 +17,7 @@ from edge_tuner.models.hub.cache import local_path
 from edge_tuner.planning.power_modes import other_mode_warning
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 from edge_tuner.schema.plan.model import ModelProfile
+from edge_tuner.schema.project.speech import Voice
 from edge_tuner.schema.run.running import Running
 from edge_tuner.schema.units import name_cpus
 from edge_tuner.schema.worker_messages import SessionOrder
@@ -82,20 +84,25 @@ def power_mode_warning(whole: DeploymentFolder) -> str:
     return ""
 
 
+def deployed_voice(deployed: Deployed) -> Voice | None:
+    """Returns what a speech engine's requests carry, with the folder's own copy of any reference audio."""
+    speech = deployed.deployment.speech
+    if speech and speech.ref_audio:
+        speech = replace(speech, ref_audio=str(deployed.folder / AUDIO_FILE))
+    return voice_of(speech) if speech else None
+
+
 def deployment_order(deployed: Deployed, settings: Settings, *, force: bool) -> SessionOrder:
     """Returns the order that starts a deployment's engines. It raises if what they need is not here."""
     deployment = deployed.deployment
     plan = deployed.plan
-    speech = deployment.speech
-    if speech and speech.ref_audio:
-        speech = replace(speech, ref_audio=str(deployed.folder / AUDIO_FILE))
     order = SessionOrder(
         running=deployment.running,
         plan=plan,
         specs=deployed.specs,
         endpoints=endpoints_of(deployment.endpoints, settings),
         model_names=(*deployment.model.served_as, plan.model.hub_id) if deployment.endpoints else (),
-        voice=voice_of(speech) if speech else None,
+        voice=deployed_voice(deployed),
         memory_floor_bytes=settings.memory_floor_bytes,
         force=force,
     )
@@ -106,4 +113,11 @@ def deployment_order(deployed: Deployed, settings: Settings, *, force: bool) -> 
     if not model:
         raise EdgeTunerError(f"{plan.model.location} is not on this machine. Run this once with --prepare.")
     installation = installation_for(deployed, settings)
-    return replace(order, plan=replace(plan, model=model), program=installation.program)
+    # Asking an engine may take longer than starting it, so only what `--prepare` has learned is used.
+    report = known_reports(plan.device).get(installation.key)
+    return replace(
+        order,
+        plan=replace(plan, model=model),
+        program=installation.program,
+        engine_version=report.version if report else "",
+    )

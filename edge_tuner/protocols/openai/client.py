@@ -16,11 +16,12 @@ from edge_tuner.protocols.openai.speech_forms import SpeechForm, may_need_anothe
 from edge_tuner.protocols.openai.transcription import FORM_TYPE, TranscriptReader, form_of
 from edge_tuner.protocols.openai.untimed import fetch
 from edge_tuner.protocols.protocol import EngineClient, LoadState, NoModelListError, ServedModel
-from edge_tuner.schema.errors import BadInputError, EdgeTunerError, KeyRefusedError
+from edge_tuner.schema.errors import BadInputError, EdgeTunerError, KeyRefusedError, UnreachableError
 from edge_tuner.schema.plan.model import CHAT, SPEAK, TRANSCRIBE
 from edge_tuner.schema.project.sampling import Sampling
 from edge_tuner.schema.run.audio import RECORDING_FORMAT
 from edge_tuner.schema.run.records import EngineReading
+from edge_tuner.schema.run.serving_report import SERVING_ROUTE, ServingReport
 from edge_tuner.schema.worker_messages import Endpoint
 from edge_tuner.tasks.chat import ChatRequest
 from edge_tuner.tasks.reply import Reply, Watch
@@ -149,6 +150,18 @@ class OpenAiClient(EngineClient):
                     return parse_readings(response.body, self._metrics)
                 self._has_metrics = response.status in (500, 503)
         return EngineReading()
+
+    async def serving_report(self, within_s: float) -> ServingReport | None:
+        try:
+            response = await fetch(self._origin, SERVING_ROUTE, None, within_s)
+        except HttpError as error:
+            raise UnreachableError(f"It does not answer. {error}") from None
+        if response.status in (401, 403, 503):
+            refusal = describe_refusal(response.status, response.body)
+            raise _ERRORS.get(response.status, EdgeTunerError)(f"It answered {refusal}")
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            return msgspec.json.decode(response.body, type=ServingReport)
+        return None
 
     def warnings(self) -> Sequence[str]:
         if not self._refused_fields:

@@ -232,6 +232,7 @@ class Targets(Struct, frozen=True, kw_only=True):
     ] = 1500.0
 
 
+WITHIN_TARGETS = 0.95  # the share of requests that must meet the targets
 # The targets that one request is judged by. The other one is for a whole turn of a pipeline.
 REQUEST_TARGETS = tuple(key for key in Targets.__struct_fields__ if key != "voice_to_voice_ms")
 

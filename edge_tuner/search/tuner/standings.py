@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from edge_tuner.schema.project.project import WITHIN_TARGETS
 from edge_tuner.schema.run.trials import CURRENT, Figures, Finding, TuningRecord
 from edge_tuner.schema.statistics import student_t
 from edge_tuner.search.calibration.refitting import run_noise
-from edge_tuner.search.goals import NOTABLE_GAIN, WITHIN_TARGETS
+from edge_tuner.search.goals import NOTABLE_GAIN
 from edge_tuner.search.tuner.scores import goal_of, mean_of, mean_score, runs_of
 
 _NEGLIGIBLE_LEAD = 0.05  # no trial is spent on a rival that can be ahead by less than this

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from edge_tuner.hardware.probe import probe
@@ -32,6 +32,7 @@ class Session:
         self.engines: list[Engine] = []
         self.before_start = Reading()
         self.weights_fingerprint = ""  # of the model of the engines that are up, if its files are here
+        self.weights_bytes: int | None = None  # of the same files
         self._observer = observer
         self._lock = lock or MachineLock()
         self._order: SessionOrder | None = None
@@ -84,6 +85,7 @@ class Session:
             _log.info("The session has stopped.")
         self.engines = []
         self.weights_fingerprint = ""
+        self.weights_bytes = None
         self._held.close()
 
     async def _start(self, order: SessionOrder) -> None:
@@ -97,11 +99,15 @@ class Session:
             if not order.force:
                 await asyncio.to_thread(_check_free_memory, order)
             self.before_start = await asyncio.to_thread(Sensors().read)
-        self.weights_fingerprint = await asyncio.to_thread(
-            lambda: fingerprint(weights_files(order.plan.model))
-        )
+        await asyncio.to_thread(self._note_weights, order)
         for index in range(order.size):  # in turn: engines that start together mis-size their caches
             await self._launch(order, index)
+
+    def _note_weights(self, order: SessionOrder) -> None:
+        files = weights_files(order.plan.model)
+        self.weights_fingerprint = fingerprint(files)
+        with suppress(OSError):
+            self.weights_bytes = sum(path.stat().st_size for path in files) or None
 
     async def restart(self, index: int) -> None:
         """Replaces an engine that has died, and returns once the new one is serving."""

@@ -2,34 +2,21 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from edge_tuner.schema.errors import EdgeTunerError
-from edge_tuner.schema.project.load import Load
 from edge_tuner.schema.run.running import Running
-from edge_tuner.schema.run.workload import Request, Workload
+from edge_tuner.schema.run.workload import Workload
 from edge_tuner.schema.worker_messages import ReplayStarted, StartRun, with_service_name
 from edge_tuner.session.engines.health import Health
 from edge_tuner.session.engines.sessions import Sessions
+from edge_tuner.session.runs.passes import Passes, pipeline_passes, service_passes
 from edge_tuner.session.runs.recorder import Recorders
-from edge_tuner.session.runs.replay import Replay, Sender
 from edge_tuner.session.runs.run import Run
 from edge_tuner.session.runs.run_log import RunLog
-from edge_tuner.session.runs.senders import RequestSender, TurnSender
+from edge_tuner.session.runs.senders import TurnSender
 from edge_tuner.session.runs.service_run import ServiceRun
 from edge_tuner.session.runs.speaking import with_speech
 from edge_tuner.session.stoppable import Work, run_until_one_ends
-from edge_tuner.tasks.task import PreparedWorkload
-from edge_tuner.workloads.reshape import fit_to_context
-
-
-class _Passes(NamedTuple):
-    """The two replays of one workload."""
-
-    warm_up: Replay
-    timed: Replay
 
 
 class ReplayRun(Run):
@@ -79,7 +66,7 @@ class ReplayRun(Run):
                 for warning in (warning for client in service.clients for warning in client.warnings()):
                     service.log.note(warning)
 
-    async def _play(self, passes: Sequence[_Passes]) -> None:
+    async def _play(self, passes: Sequence[Passes]) -> None:
         if any(of_one.warm_up.size for of_one in passes):
             await asyncio.gather(*(of_one.warm_up.play() for of_one in passes))
             await self._sampler.record()  # The engines' own counts are taken from here on.
@@ -97,49 +84,27 @@ class ReplayRun(Run):
                 self._turn_sender.loss = str(error)
             raise
 
-    async def _service_passes(self, service: ServiceRun) -> _Passes:
-        workload, writer = await self._prepare(service, self._workloads[service.name], service.log)
-        load = service.log.info.project.workload
-        sender = RequestSender(service, writer, load.stall_s)
-        return await self._passes(workload, service.task.warm_up_like(workload.requests[0]), sender, service)
+    async def _service_passes(self, service: ServiceRun) -> Passes:
+        workload = self._workloads[service.name]
+        passes = await service_passes(service, workload, service.log.info.project.workload)
+        await _describe_sent(service.log, passes)
+        return passes
 
-    async def _pipeline_passes(self, turns: Workload) -> _Passes:
-        project = self._order.project
-        first = self.services[project.pipeline[0]]
-        listener = None
-        if first.task.takes_audio:
-            turns, listener = await self._prepare(first, turns, self._log)
-        else:
-            self._log.describe(sent_digest=self._log.info.workload_digest)
-        sender = TurnSender(project, self.services, listener, self._log.recorder.add_record)
-        self._turn_sender = sender
-        await sender.pipeline.learn_api()
-        await sender.pipeline.prime()
-        warm_up = replace(turns.requests[-1], arrival_s=0, conversation=0)
-        return await self._passes(turns, warm_up, sender, first)
-
-    async def _prepare(self, service: ServiceRun, workload: Workload, log: RunLog) -> PreparedWorkload:
-        """Returns the workload as the task has prepared it, fitted to the smallest context of any engine."""
-        load = log.info.project.workload
-        context_tokens = service.context_tokens
-        prepared = await service.task.prepare(workload, load, service.order, service.clients, context_tokens)
-        fitted = await asyncio.to_thread(fit_to_context, prepared.workload, context_tokens, load.too_long)
-        is_unchanged = fitted is prepared.workload and not fitted.recordings  # which may be newly spoken
-        digest = log.info.workload_digest if is_unchanged else await asyncio.to_thread(fitted.digest)
-        log.describe(reshaping=fitted.changes, sent_digest=digest)
-        return prepared._replace(workload=fitted)
-
-    async def _passes(
-        self, workload: Workload, warm_up: Request, sender: Sender, first: ServiceRun
-    ) -> _Passes:
-        """`first` is the service that the requests come to."""
-        load = first.log.info.project.workload
-        repeated = replace(workload, requests=(warm_up,) * load.warmup)
-        at_once = Load(mode="concurrency", concurrency=first.order.size)
-        return _Passes(
-            Replay(repeated, at_once, sender, self._clock, warmup=True),
-            await asyncio.to_thread(Replay, workload, load, sender, self._clock),
+    async def _pipeline_passes(self, turns: Workload) -> Passes:
+        passes = await pipeline_passes(
+            self._order.project, self.services, turns, self._log.recorder.add_record
         )
+        assert isinstance(passes.sender, TurnSender)
+        self._turn_sender = passes.sender
+        await _describe_sent(self._log, passes)
+        return passes
+
+
+async def _describe_sent(log: RunLog, passes: Passes) -> None:
+    sent = passes.sent
+    is_unchanged = not (passes.was_fitted or sent.recordings)  # which may be newly spoken
+    digest = log.info.workload_digest if is_unchanged else await asyncio.to_thread(sent.digest)
+    log.describe(reshaping=sent.changes, sent_digest=digest)
 
 
 async def _watch_health(service: ServiceRun) -> None:

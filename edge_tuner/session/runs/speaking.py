@@ -2,18 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from edge_tuner.protocols.protocol import EngineClient
 from edge_tuner.schema.child_messages import OnProgress, Progress
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 from edge_tuner.schema.run.audio import MOST_RECORDED_S, SPOKEN_TOKEN_S, Recording
-from edge_tuner.schema.run.records import RequestRecord, Sample
 from edge_tuner.schema.run.workload import Workload, estimate_tokens
 from edge_tuner.schema.units import format_seconds
 from edge_tuner.schema.worker_messages import Event, SessionOrder, StartRun
 from edge_tuner.session.engines.sessions import Sessions
+from edge_tuner.session.observer import Unobserved
 from edge_tuner.tasks.reply import ReplyContent, Watch
 from edge_tuner.tasks.speak import SpeakRequest, ordered_voice
 from edge_tuner.workloads.recordings.decoding import samples_of_wav
@@ -52,7 +52,8 @@ async def with_speech(
         async with _speaking(order.speaker, order, sessions, on_progress) as client:
             for number, text in enumerate(missing, 1):
                 on_progress(Progress(f"speaking sentence {number:,} of {len(missing):,}"))
-                recordings[text] = await _spoken(SpeakRequest(text, voice), client)
+                recordings[text] = await spoken_by(client, SpeakRequest(text, voice))
+                await asyncio.to_thread(keep_speech, recordings[text])
     return await asyncio.to_thread(with_recordings, workload, recordings)
 
 
@@ -79,22 +80,17 @@ async def _speaking(
         await session.stop()
 
 
-async def _spoken(request: SpeakRequest, client: EngineClient) -> Recording:
+async def spoken_by(client: EngineClient, request: SpeakRequest) -> Recording:
     contents: list[ReplyContent] = []
     reply = await client.send(request, Watch(time.monotonic, _STALL_S, show=contents.append))
     if reply.error:
         raise EdgeTunerError(f"The voice could not say {request.text!r}. {reply.error}")
-
-    def convert_and_keep() -> Recording:
-        samples = samples_of_wav(contents[-1].as_wav(), f"The voice's audio of {request.text!r}")
-        recording = Recording(samples, request.text)
-        keep_speech(recording)
-        return recording
-
-    return await asyncio.to_thread(convert_and_keep)
+    audio = contents[-1].as_wav()
+    samples = await asyncio.to_thread(samples_of_wav, audio, f"The voice's audio of {request.text!r}")
+    return Recording(samples, request.text)
 
 
-class _ProgressOnly:
+class _ProgressOnly(Unobserved):
     """Observes an engine that is no part of the run. It passes on only the download of its voice."""
 
     def __init__(self, on_progress: OnProgress) -> None:
@@ -103,11 +99,3 @@ class _ProgressOnly:
     def announce(self, event: Event) -> None:
         if isinstance(event, Progress):
             self._on_progress(event)
-
-    def follow_clock(self, clock: Callable[[], float] | None) -> None: ...
-
-    def add_record(self, record: RequestRecord) -> None: ...
-
-    def add_sample(self, sample: Sample) -> None: ...
-
-    def add_log_line(self, engine: int, line: str) -> None: ...

@@ -37,8 +37,9 @@ class _Row(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 def write_stored(workload: Workload, target: BinaryIO) -> None:
+    """The same workload always gives the same bytes, so that an export which holds it does too."""
     encode = msgspec.json.Encoder().encode_lines
-    with gzip.open(target, "wb", compresslevel=1) as file:
+    with gzip.GzipFile("", "wb", compresslevel=1, fileobj=target, mtime=0) as file:
         recordings = workload.recordings.values()
         size = len(workload.requests)
         file.write(

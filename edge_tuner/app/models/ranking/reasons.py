@@ -7,8 +7,8 @@ from edge_tuner.app.models.ranking.judging.fit import only_language
 from edge_tuner.app.models.ranking.order import DRAWBACKS, NEGLIGIBLE_LOSS, TIGHT, family_sizes
 from edge_tuner.app.models.ranking.rows import Row, Standing
 from edge_tuner.schema.plan.model import CHAT
+from edge_tuner.schema.project.project import WITHIN_TARGETS
 from edge_tuner.schema.units import count_of, format_bytes, format_ms
-from edge_tuner.search.goals import WITHIN_TARGETS
 
 _ROOM_FOR_A_CHOICE = 1.25  # a suggested target, over the wait with the quickest model
 _TARGET_STEP_MS = 500

@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Literal
 
+from edge_tuner.deploy.checks import CHECKS_FILE, CHECKS_FOLDER, is_checks_file
 from edge_tuner.deploy.folder import DEPLOYMENT_FILE, PLAN_FILE, SERVICES_FOLDER
 from edge_tuner.results.folder import RUN_FILE, is_run_file
 from edge_tuner.schema.errors import BadInputError
@@ -86,6 +87,8 @@ def _content_of(path: Path) -> Content | None:
     if path.name in (DEPLOYMENT_FILE, PLAN_FILE) and _has_beside(path, DEPLOYMENT_FILE, PLAN_FILE):
         return "part of a deployment"
     if path.name == DEPLOYMENT_FILE and any(path.parent.glob(f"{SERVICES_FOLDER}/*/{DEPLOYMENT_FILE}")):
+        return "part of a deployment"
+    if path.parent.name == CHECKS_FOLDER and is_checks_file(path.name) and _has_beside(path, CHECKS_FILE):
         return "part of a deployment"
     with suppress(OSError, BadInputError):  # What cannot be read is nothing that the app could open.
         return "part of a model" if _belongs_to_model(path) else _content_of_text(path)

@@ -13,11 +13,10 @@ from edge_tuner.app.tuning.forecasts import QUICK_REQUESTS, first_requests
 from edge_tuner.results.measures import MEASURES
 from edge_tuner.schema.plan.model import CHAT
 from edge_tuner.schema.project.load import Load
-from edge_tuner.schema.project.project import Project, Targets
+from edge_tuner.schema.project.project import WITHIN_TARGETS, Project, Targets
 from edge_tuner.schema.run.workload import Workload
 from edge_tuner.schema.units import count_of, format_ms, format_seconds
 from edge_tuner.search.capacity import USER_COUNTS, with_users
-from edge_tuner.search.goals import WITHIN_TARGETS
 from edge_tuner.search.prediction.quick.traffic import PreparedTraffic, Tokenization
 from edge_tuner.tasks.table import TASKS
 

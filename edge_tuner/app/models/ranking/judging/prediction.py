@@ -9,9 +9,9 @@ from edge_tuner.app.models.ranking.judging.demand import Demand, Traffic
 from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.tuning.one_user import LONE_LOAD, lone_reply
 from edge_tuner.schema.plan.speeds import Speeds
+from edge_tuner.schema.project.project import WITHIN_TARGETS
 from edge_tuner.schema.run.records import Summary
 from edge_tuner.search.capacity import USER_COUNTS
-from edge_tuner.search.goals import WITHIN_TARGETS
 from edge_tuner.search.prediction.prediction import Check, predict, predict_pipeline
 from edge_tuner.search.prediction.quick.replay import QuickReplay
 from edge_tuner.search.prediction.services import PredictedService

@@ -1,0 +1,97 @@
+"""Makes the gateway's report of what it is serving, and of the state of its device."""
+
+import asyncio
+import math
+import socket
+import threading
+import time
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import PurePath
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from edge_tuner import __version__
+from edge_tuner.gateway.gate import Gate
+from edge_tuner.gateway.served_service import ServedService
+from edge_tuner.hardware.probe import probe
+from edge_tuner.hardware.sensors import Sensors
+from edge_tuner.schema.run.serving_report import (
+    DeploymentIdentity,
+    ReportedDevice,
+    ReportedModel,
+    ReportedService,
+    ServingReport,
+)
+
+_FRESH_S = 0.2  # However many clients ask, the sensors are read no more often than this.
+
+
+class ServedFolder(NamedTuple):
+    """What only a deployment folder can tell of its services."""
+
+    identity: DeploymentIdentity
+    revisions: Mapping[str, str]  # by service
+
+
+class Reporter:
+    """The gateway has one. It reads nothing until it is asked, and then reads off the event loop."""
+
+    def __init__(self, gate: Gate, folder: ServedFolder | None) -> None:
+        self._gate = gate
+        self._folder = folder
+        self._started = datetime.now().astimezone().isoformat(timespec="milliseconds")
+        self._sensors = Sensors()
+        self._device: ReportedDevice | None = None
+        self._read_at_s = -math.inf
+        self._reading = threading.Lock()
+
+    async def report(self) -> ServingReport:
+        device = await asyncio.to_thread(self._read_device)
+        return ServingReport(
+            version=__version__,
+            started=self._started,
+            deployment=self._folder.identity if self._folder else None,
+            services=tuple(map(self._describe, self._gate.services)),
+            device=device,
+            taken_requests=self._gate.taken_requests,
+            open_requests=self._gate.open_requests,
+        )
+
+    def _describe(self, service: ServedService) -> ReportedService:
+        order = service.order
+        model = ReportedModel(id=service.upstream.public_model)
+        if not order.endpoints:  # An attached server tells only its model's name.
+            model = replace(
+                model,
+                revision=self._folder.revisions[service.name] if self._folder else "",
+                file=PurePath(order.plan.model.file).name,
+                size_bytes=service.session.weights_bytes,
+                fingerprint=service.session.weights_fingerprint,
+            )
+        return ReportedService(
+            name=service.name,
+            task=service.task,
+            model=model,
+            engine=order.engine_name,
+            engine_version=order.engine_version,
+            restarts=sum(service.health.restarts),
+        )
+
+    def _read_device(self) -> ReportedDevice:
+        with self._reading:
+            last = self._device
+            if last and time.monotonic() - self._read_at_s < _FRESH_S:
+                return last
+            hardware = last.hardware if last else probe().title
+            sensors = self._sensors.read()
+            earlier_throttles = last.throttled_readings if last else 0
+            self._device = ReportedDevice(
+                host=socket.gethostname(),
+                hardware=hardware,
+                sensors=sensors,
+                throttled_readings=earlier_throttles + bool(sensors.throttled),
+            )
+            self._read_at_s = time.monotonic()
+            return self._device

@@ -1,0 +1,1 @@
+"""Judges devices by what a replay of their deployment's workload showed."""
