@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import PureWindowsPath
 
-from edge_tuner.deploy.container import HostPaths, serve_arguments
+from edge_tuner.deploy.targets.docker_run import HostPaths, serve_arguments
 from edge_tuner.installers.docker_engine import usual_engine
 from edge_tuner.models.formats import files_of
 from edge_tuner.schema.errors import BadInputError

@@ -4,16 +4,14 @@ A path is mounted at the place that it has on the host. The launch line then sta
 between files keep their meaning.
 """
 
-import csv
-import io
 import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
-from typing import NamedTuple
 
+from edge_tuner.deploy.description.containers import Mount
 from edge_tuner.models.formats import files_of
 
 # A mount at one of these would hide the image's own programs.
@@ -21,23 +19,6 @@ _IMAGE_FOLDERS = re.compile(r"/(app|bin|etc|home|lib\w*|opt|root|run|sbin|tmp|us
 _KERNEL_FOLDERS = ("/dev/", "/proc/", "/sys/")
 _INPUT_SUFFIXES = (".gguf", ".safetensors", ".jinja", ".gbnf", ".json")
 _MOST_SEARCHED_FOLDERS = 200  # for links. A flag may name a whole library of pictures.
-
-
-class Mount(NamedTuple):
-    """A path of the host that a container sees. As text it is the value of Docker's `--mount`."""
-
-    source: str
-    target: str
-    writable: bool = False
-
-    def __str__(self) -> str:
-        """`--mount` reads CSV. Unlike `--volume`, it takes any path, and does not create a missing one."""
-        fields = ["type=bind", f"source={self.source}", f"target={self.target}"]
-        if not self.writable:
-            fields.append("readonly")
-        line = io.StringIO()
-        csv.writer(line, lineterminator="").writerow(fields)
-        return line.getvalue()
 
 
 def container_path(path: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from edge_tuner.deploy.container import run_arguments
+from edge_tuner.deploy.targets.docker_run import run_arguments
 from edge_tuner.engines.queries import Command, outputs_of, program_runner
 from edge_tuner.installers.docker_engine import ask_engine
 from edge_tuner.kinds.installation import Installation

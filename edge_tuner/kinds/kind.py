@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from msgspec import Struct
 
+from edge_tuner.kinds.images import Images
 from edge_tuner.kinds.scorer import Scorer
 from edge_tuner.kinds.speculation import SpeculationFlags
 from edge_tuner.protocols.protocol import EngineProtocol
@@ -171,7 +172,8 @@ class Kind(ABC):
     program_variable: ClassVar[str]  # overrides where the program is
     key_variable: ClassVar[str] = ""  # would make the engine demand a key
     add_on: ClassVar[AddOn | None] = None
-    runs_in_containers: ClassVar[bool] = False
+    runs_in_containers: ClassVar[bool] = False  # a project may name an image, in which runs then start it
+    images: ClassVar[Images] = Images()
     image_pattern: ClassVar[str] = ""  # what the name of an image shows if it was made for this kind
     runs_on_windows: ClassVar[bool] = True
     log: ClassVar[LogPatterns] = LogPatterns()

@@ -117,10 +117,13 @@ def generates(checkpoint: Checkpoint) -> bool:
 
 def weight_files(checkpoint: Checkpoint) -> list[list[str]]:
     """For each stage, the files that an engine loads: each shard once, and no second copy."""
-    decoder = _DECODER_FOLDERS.get(str(read_json(checkpoint, CONFIG).get("model_type")))
-    return [
-        _weight_files(checkpoint, PurePosixPath(folder)) for folder in ("", decoder) if folder is not None
-    ]
+    folders = stage_folders(str(read_json(checkpoint, CONFIG).get("model_type")))
+    return [_weight_files(checkpoint, PurePosixPath(folder)) for folder in folders]
+
+
+def stage_folders(model_type: str) -> list[str]:
+    """Returns the folder of each stage's weights, within a checkpoint of this type."""
+    return ["", _DECODER_FOLDERS[model_type]] if model_type in _DECODER_FOLDERS else [""]
 
 
 def _weight_files(checkpoint: Checkpoint, folder: PurePosixPath) -> list[str]:

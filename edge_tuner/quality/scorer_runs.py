@@ -8,8 +8,10 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from edge_tuner.deploy.container import run_arguments
-from edge_tuner.deploy.mounts import Mount, container_path, read_only_mounts
+from edge_tuner.deploy.description.containers import Container, Mount
+from edge_tuner.deploy.description.launches import gpu_access
+from edge_tuner.deploy.mounts import container_path, read_only_mounts
+from edge_tuner.deploy.targets.docker_run import container_arguments
 from edge_tuner.engines.guardian import LOW_MEMORY_STATUS
 from edge_tuner.engines.inspection import NO_SUCH_PROGRAM
 from edge_tuner.engines.process import GuardedProcess
@@ -113,11 +115,15 @@ def _command(order: SessionOrder, arguments: Sequence[str], model: Path, folder:
     if problem := docker.problem(plan.device):
         raise EdgeTunerError(problem)
     mounts = [*read_only_mounts([str(model)]), Mount(str(folder), container_path(str(folder)), writable=True)]
-    options = [word for mount in mounts for word in ("--mount", str(mount))]
-    for variable, value in scorer.environment(plan).items():
-        options += ["--env", f"{variable}={value}"]
     name = f"edge-tuner-{secrets.token_hex(6)}"
-    start = run_arguments(
-        KINDS[plan.kind], plan.image, plan.device, docker, name=name, options=options, program=program
+    container = Container(
+        name=name,
+        image=plan.image,
+        program=program,
+        arguments=tuple(arguments),
+        environment=dict(scorer.environment(plan)),
+        mounts=tuple(mounts),
+        gpu=gpu_access(plan.device, docker),
     )
-    return Command([order.program, *start, *arguments], clean_up=[order.program, "rm", "--force", name])
+    start = container_arguments(container, docker)
+    return Command([order.program, *start], clean_up=[order.program, "rm", "--force", name])

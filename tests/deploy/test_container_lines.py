@@ -8,8 +8,8 @@ import sys
 import pytest
 import yaml
 
-from edge_tuner.deploy.container import run_arguments
 from edge_tuner.deploy.folder import unusual
+from edge_tuner.deploy.targets.docker_run import run_arguments
 from edge_tuner.installers.docker_engine import usual_engine
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.schema.units import GIB

@@ -11,7 +11,8 @@ import pytest
 from msgspec.structs import replace
 
 from edge_tuner.deploy.batch import batch_file
-from edge_tuner.deploy.mounts import Mount, container_path, read_only_mounts
+from edge_tuner.deploy.description.containers import Mount
+from edge_tuner.deploy.mounts import container_path, read_only_mounts
 from edge_tuner.deploy.native import write_native
 from edge_tuner.deploy.unit import local_unit
 from edge_tuner.engines import guardian

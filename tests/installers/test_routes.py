@@ -17,7 +17,8 @@ from edge_tuner.engines.installing.table import ROUTES, STARTERS
 from edge_tuner.installers import source, store
 from edge_tuner.installers.tools import PermissionDeniedError
 from edge_tuner.kinds.llamacpp.kind import TESTED_BUILD, LlamaCpp
-from edge_tuner.kinds.ollama.kind import TESTED_VERSION, Ollama
+from edge_tuner.kinds.ollama.images import TESTED_VERSION
+from edge_tuner.kinds.ollama.kind import Ollama
 from edge_tuner.kinds.vllm.kind import Vllm
 from edge_tuner.machine.installing import changes, offers
 from edge_tuner.machine.installing.changes import remove_installation

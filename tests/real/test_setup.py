@@ -15,7 +15,7 @@ from edge_tuner.app.installing.changes import install, make_offer
 from edge_tuner.app.installing.routes import read_catalogue
 from edge_tuner.app.project.sources import read_host
 from edge_tuner.installers import source as route
-from edge_tuner.kinds.vllm.installers.environment import VERSION
+from edge_tuner.kinds.vllm.images import VERSION
 from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.errors import EdgeTunerError
 from tests.support.builders import cpu_device

@@ -16,8 +16,8 @@ import pytest
 from edge_tuner.engines.installing.table import STARTERS
 from edge_tuner.installers import source
 from edge_tuner.kinds.llamacpp.kind import TESTED_BUILD
-from edge_tuner.kinds.ollama.kind import TESTED_VERSION
-from edge_tuner.kinds.vllm.installers.environment import VERSION
+from edge_tuner.kinds.ollama.images import TESTED_VERSION
+from edge_tuner.kinds.vllm.images import VERSION
 from tests.support.builders import write_checkpoint, write_gguf
 from tests.support.servers import _Server
 

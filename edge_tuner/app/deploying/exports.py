@@ -79,7 +79,7 @@ def _with_hint(write: Callable[[AnySetup, Path], list[Path]], hint: Callable[[An
 
 def _export_to(target: Target) -> Export:
     def writer(whole: AnySetup, folder: Path, options: ExportOptions) -> Exported:
-        written = target.write(shipment_of(whole, options))
+        written = target.write(shipment_of(whole, options, target.provided_folder))
         contents = {folder / name: content for name, content in written.files.items()}
         write_files(contents)
         return Exported(list(contents), written.steps)

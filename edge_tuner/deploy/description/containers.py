@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from edge_tuner.deploy.description.shipment import Step
+from edge_tuner.kinds.images import User
 from edge_tuner.schema.plan.device import DeviceProfile
 
 # How the containers reach each other:
@@ -20,9 +21,12 @@ Network = Literal["host", "shared", "separate"]
 # - "host": a path of the machine that runs the container;
 # - "export": a folder of the export, whose files are in `Description.files`;
 # - "provided": the folder on the device in which the user puts files;
-# - "models": the name of a volume that outlives every update, and that only root can write to;
+# - "models": the name of a volume that outlives every update. When it is new, it belongs to root;
 # - "work": the name of a volume on the disk for one container. Losing it costs only time.
 MountKind = Literal["host", "export", "provided", "models", "work"]
+
+# Who is meant to use a port: only the gateway, programs on the device or in its cluster, or other machines.
+Reach = Literal["gateway", "device", "lan"]
 
 LOOPBACK = "127.0.0.1"
 EVERY_ADDRESS = "0.0.0.0"
@@ -63,10 +67,10 @@ class GpuAccess(Struct, frozen=True, kw_only=True):
 class Port(Struct, frozen=True, kw_only=True):
     name: str  # unique in a description, and at most 15 lower-case letters, digits and dashes
     number: int
-    protocol: Literal["http", "wyoming"]
+    protocol: Literal["http", "wyoming", "other"]
     address: str  # that the program listens on, inside its container
-    # Who is meant to use it: only the gateway, programs on the device or in its cluster, or other machines.
-    reach: Literal["gateway", "device", "lan"]
+    reach: Reach
+    service: str = ""  # the only one that it serves, if it is not for all
     metrics_path: str = ""  # where it gives Prometheus metrics, if it does
 
 
@@ -104,7 +108,7 @@ class Container(Struct, frozen=True, kw_only=True):
     memory: Memory | None = None
     shared_memory_bytes: int = 0  # the most that /dev/shm may hold
     gpu: GpuAccess | None = None
-    user: int | None = None  # its number, and that of its group. None where it needs the image's root
+    user: User | None = None  # None where it needs the image's root
     capabilities: tuple[str, ...] = ()  # all that it needs, so every other one can be dropped
     # A whole command that finishes the start. It fails until the port is open, and may be repeated. It can be
     # run in the container, or in another with the same image, environment, mounts and loopback address.

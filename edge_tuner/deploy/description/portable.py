@@ -25,8 +25,8 @@ _KERNEL_FOLDERS = ("/dev/", "/proc/", "/sys/")
 class ProvidedFiles:
     """Gives each local file of a set-up a place in one folder of the device."""
 
-    def __init__(self, deployment_name: str) -> None:
-        self.folder = f"/srv/edge-tuner/{deployment_name}"
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
         self._origins: dict[str, str] = {}  # by their names in the folder
 
     @property

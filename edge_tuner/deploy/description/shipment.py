@@ -27,6 +27,7 @@ class Step(Struct, frozen=True):
 class ShippedService(Struct, frozen=True, kw_only=True):
     plan: Plan  # its paths are those of the device
     running: Running
+    engine_version: str  # that the plan was made for. It is empty if no engine was asked
     revision: str  # the commit of a model from the Hub. It is empty if none could be learned
     routing: Routing
 

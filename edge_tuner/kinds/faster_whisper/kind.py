@@ -23,6 +23,7 @@ from edge_tuner.kinds.kind import (
     StarterFiles,
     gpu_environment,
 )
+from edge_tuner.kinds.wyoming.images import WyomingImages
 from edge_tuner.kinds.wyoming.kind import COMMON_FAILURES, OFFLINE, WyomingServer, report_from
 from edge_tuner.kinds.wyoming.settings import THREADS, threads_of
 from edge_tuner.scheduling.in_turn import RequestWork
@@ -96,6 +97,7 @@ class FasterWhisper(WyomingServer):
     version = "3.8.1"
     further_requirements = (_WORKING_AV,)
     makers_image = MAKERS_IMAGE
+    images = WyomingImages(makers_image, version)
     image_pattern = r"(wyoming|faster)[_-]whisper"
     own_flags = _FLAGS
     plain_words = (*_FLAGS, *_LIBRARY, *OFFLINE, *PCI_ORDER, "CUDA_VISIBLE_DEVICES")

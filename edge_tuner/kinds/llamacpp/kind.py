@@ -11,7 +11,7 @@ from edge_tuner.kinds.kind import PCI_ORDER, Kind, RunProgram, StarterFiles
 from edge_tuner.kinds.llamacpp.experts import expert_changes_to_measure
 from edge_tuner.kinds.llamacpp.extra.file_flags import with_files_located
 from edge_tuner.kinds.llamacpp.fit_params import ask_for_layers
-from edge_tuner.kinds.llamacpp.images import jetson_image, program_in
+from edge_tuner.kinds.llamacpp.images import LlamaCppImages, jetson_image, program_in
 from edge_tuner.kinds.llamacpp.inspection import build_warnings, inspect_program, unused_cpu_flags
 from edge_tuner.kinds.llamacpp.log import LOG
 from edge_tuner.kinds.llamacpp.perplexity import Perplexity
@@ -65,6 +65,7 @@ class LlamaCpp(Kind):
     scorer = Perplexity()
     key_variable = "LLAMA_API_KEY"
     runs_in_containers = True
+    images = LlamaCppImages()
     image_pattern = r"llama[._-]?cpp"
     sizing = LlamaCppSizing
     gpu_backends = ("cuda", "metal", "rocm", "sycl", "vulkan")

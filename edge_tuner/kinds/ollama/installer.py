@@ -1,7 +1,7 @@
 """Ollama as conda-forge builds it. Unlike its makers' installer, this adds no service and needs no root."""
 
 from edge_tuner.kinds.conda_route import CondaRoute
-from edge_tuner.kinds.ollama.kind import TESTED_VERSION
+from edge_tuner.kinds.ollama.images import TESTED_VERSION
 from edge_tuner.schema.plan.device import DeviceProfile
 
 

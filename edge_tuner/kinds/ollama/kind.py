@@ -28,6 +28,7 @@ from edge_tuner.kinds.ollama.gpus import (
     list_gpus,
     ollama_gpu_environment,
 )
+from edge_tuner.kinds.ollama.images import OllamaImages
 from edge_tuner.kinds.ollama.modelfile import modelfile, other_files_in, with_weights_at
 from edge_tuner.kinds.ollama.runners import LLAMA_SERVER_RUNNER, RUNNER
 from edge_tuner.kinds.ollama.scheduler import BATCHES_BY_RUNNER
@@ -49,8 +50,6 @@ from edge_tuner.schema.run.trials import Changes
 
 if TYPE_CHECKING:
     from edge_tuner.kinds.route import Route
-
-TESTED_VERSION = "0.24.0"  # the one that the memory rules were measured on
 
 _PRIVATE = {
     "OLLAMA_HOST": f"{HOST}:{PORT}",
@@ -117,6 +116,7 @@ class Ollama(Kind):
     also_searched = ("max_model_len_stage0", "kv_dtype", FLASH_ATTENTION, "gpu_layers")
     program = "ollama"
     program_variable = "EDGE_TUNER_OLLAMA"
+    images = OllamaImages()
     log = _LOG
     config_file = ConfigFile((".Modelfile",), plain_name="Modelfile")
     export_label = "Export Modelfile"

@@ -7,7 +7,8 @@ to the first of `OMP_PLACES`, and every thread that is started later inherits th
 
 from edge_tuner.schema.plan.plan import Plan, StagePlan
 
-BINDING_VARIABLES = ("OMP_PLACES", "OMP_PROC_BIND", "OMP_NUM_THREADS")
+PLACING_VARIABLES = ("OMP_PLACES", "OMP_PROC_BIND")
+BINDING_VARIABLES = (*PLACING_VARIABLES, "OMP_NUM_THREADS")
 
 
 def gpu_stage_environment(plan: Plan, stage: StagePlan) -> dict[str, str]:

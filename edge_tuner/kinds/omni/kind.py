@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from edge_tuner.kinds.kind import AddOn
 from edge_tuner.kinds.omni.binding import BINDING_VARIABLES, gpu_stage_environment
+from edge_tuner.kinds.omni.images import VERSION, OmniImages
 from edge_tuner.kinds.omni.scheduler import TalkerAndDecoder
 from edge_tuner.kinds.omni.sizing import OmniSizing
 from edge_tuner.kinds.vllm.kind import Vllm
@@ -23,7 +24,6 @@ from edge_tuner.schema.plan.model import SPEAK
 from edge_tuner.schema.plan.plan import CONFIG, EnginePlan, LaunchSpec, Plan, StagePlan
 from edge_tuner.storage.files.document import to_yaml
 
-_VERSION = "0.30.0"  # whose loader has read our deploy files
 _ENVIRONMENT = "~/vllm-omni/.venv"
 _CONNECTOR = "shared_memory"
 _CONNECTOR_SETTINGS = {
@@ -72,6 +72,7 @@ class Omni(Vllm):
     stages = 2
     sizing = OmniSizing
     starter = None
+    images = OmniImages()
     add_on = AddOn("vllm-omni", "EDGE_TUNER_VLLM_OMNI")
     program_folders = (f"{_ENVIRONMENT}/bin", *Vllm.program_folders)
     plain_words = Vllm.plain_words | {*_PLAIN_WORDS.split(), *_CONNECTOR_SETTINGS, *BINDING_VARIABLES}
@@ -105,7 +106,7 @@ class Omni(Vllm):
 
     def install_command(self, device: DeviceProfile) -> str:
         """It needs the vLLM of its own version, which would replace the one that serves text."""
-        packages = f"vllm=={_VERSION} vllm-omni=={_VERSION} --torch-backend=auto"
+        packages = f"vllm=={VERSION} vllm-omni=={VERSION} --torch-backend=auto"
         return f"uv venv --python 3.12 {_ENVIRONMENT} && uv pip install --python {_ENVIRONMENT} {packages}"
 
     def is_installed_as_image(self, device: DeviceProfile) -> bool:

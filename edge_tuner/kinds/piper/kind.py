@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from edge_tuner.kinds.kind import KnownFailure, LogPatterns, RunProgram, StarterFiles
 from edge_tuner.kinds.piper.sizing import PiperSizing, voice_costs
+from edge_tuner.kinds.wyoming.images import WyomingImages
 from edge_tuner.kinds.wyoming.kind import COMMON_FAILURES, OFFLINE, WyomingServer, report_from
 from edge_tuner.kinds.wyoming.settings import THREADS, ThreadSettings, threads_of
 from edge_tuner.models.speech.voice import CATALOGUE, catalogue_file
@@ -60,6 +61,7 @@ class Piper(WyomingServer):
     program_folders = ("~/wyoming-piper/.venv/bin",)
     version = "2.5.2"
     makers_image = "rhasspy/wyoming-piper"
+    images = WyomingImages(makers_image, version)
     image_pattern = r"piper"
     own_flags = (*_FLAGS, "--update-voices", "--backend", "--use-cuda")
     plain_words = (*_FLAGS, *OFFLINE, _THREADS_VARIABLE)

@@ -18,6 +18,7 @@ from edge_tuner.kinds.kind import (
 )
 from edge_tuner.kinds.speculation import SpeculationFlags
 from edge_tuner.kinds.vllm.fp8_cache import FP8
+from edge_tuner.kinds.vllm.images import VllmImages
 from edge_tuner.kinds.vllm.log import LOG, NEEDS_GPU
 from edge_tuner.kinds.vllm.rendering import (
     KV_BYTES,
@@ -87,6 +88,7 @@ class Vllm(Kind):
     program_variable = "EDGE_TUNER_VLLM"
     key_variable = "VLLM_API_KEY"
     runs_in_containers = True
+    images = VllmImages()
     image_pattern = r"vllm"
     own_flags = frozenset(_OWN_FLAGS.split())
     plain_words = frozenset(_PLAIN_WORDS.split())

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import ClassVar
 
 from edge_tuner.kinds.kind import PORT_TAKEN, Kind, KnownFailure, ProgramOutput, flags_in
+from edge_tuner.kinds.wyoming.images import PYTHON_IN_IMAGE
 from edge_tuner.kinds.wyoming.settings import THREADS, threads_of
 from edge_tuner.protocols.wyoming.protocol import Wyoming
 from edge_tuner.scheduling.engine import SimulatedEngine
@@ -29,7 +30,6 @@ COMMON_FAILURES = (
     KnownFailure(r"^(ModuleNotFound|Import)Error: ", "A package that it needs is missing. Install it again."),
 )
 
-_PYTHON_IN_IMAGE = "/usr/src/.venv/bin/python3"
 _FEWEST_THREADS_TO_HALVE = 4
 _NO_CACHE = "{} has no KV cache to size."
 _ONE_AT_A_TIME = "{} serves one request at a time."
@@ -66,7 +66,7 @@ class WyomingServer(Kind):
             yield {THREADS: threads_of(stage) // 2}
 
     def program_in_image(self, image: str) -> str:
-        return _PYTHON_IN_IMAGE if self.makers_image in image else self.program
+        return PYTHON_IN_IMAGE if self.makers_image in image else self.program
 
     def arguments_in_image(self, image: str) -> Sequence[str]:
         """The makers' own entry point would also open ports on every address."""

@@ -246,8 +246,8 @@ class LaunchSpec(Struct, frozen=True, kw_only=True):
     def local_after_start(self, *, config: str) -> list[list[str]]:
         return [[config if word == CONFIG else word for word in words] for words in self.after_start]
 
-    def local_environment(self, *, port: int, work_folder: str) -> dict[str, str]:
+    def local_environment(self, *, port: int, work_folder: str, host: str = "127.0.0.1") -> dict[str, str]:
         return {
-            name: value.replace(HOST, "127.0.0.1").replace(PORT, str(port)).replace(WORK_FOLDER, work_folder)
+            name: value.replace(HOST, host).replace(PORT, str(port)).replace(WORK_FOLDER, work_folder)
             for name, value in self.environment.items()
         }

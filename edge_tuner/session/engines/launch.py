@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from edge_tuner.deploy.container import HostPaths, serve_arguments
 from edge_tuner.deploy.launch_line import work_folder_name
 from edge_tuner.deploy.native import file_name, native_file
+from edge_tuner.deploy.targets.docker_run import HostPaths, serve_arguments
 from edge_tuner.engines.own import own_program
 from edge_tuner.hardware.bandwidth import with_measured_bandwidth
 from edge_tuner.hardware.cpus.affinity import pinnable_cpus

@@ -7,7 +7,8 @@ from edge_tuner.installers.downloads import fetch, host_of, size_of
 from edge_tuner.installers.releases import github_api, release_files
 from edge_tuner.installers.source import glibc_obstacle, is_linux
 from edge_tuner.kinds.route import Route
-from edge_tuner.kinds.vllm.installers.environment import EXTRAS, VERSION, install_vllm, python_packages
+from edge_tuner.kinds.vllm.images import VERSION
+from edge_tuner.kinds.vllm.installers.environment import EXTRAS, install_vllm, python_packages
 from edge_tuner.schema.child_messages import OnProgress
 from edge_tuner.schema.installs.orders import InstallOrder
 from edge_tuner.schema.plan.device import DeviceProfile

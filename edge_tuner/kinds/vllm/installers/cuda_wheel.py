@@ -6,7 +6,8 @@ from edge_tuner.installers import conda
 from edge_tuner.installers.downloads import host_of, size_of
 from edge_tuner.installers.source import glibc_obstacle, is_jetson, is_linux
 from edge_tuner.kinds.route import Route
-from edge_tuner.kinds.vllm.installers.environment import EXTRAS, VERSION, install_vllm, python_packages
+from edge_tuner.kinds.vllm.images import VERSION
+from edge_tuner.kinds.vllm.installers.environment import EXTRAS, install_vllm, python_packages
 from edge_tuner.schema.child_messages import OnProgress
 from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.installs.orders import InstallOrder

@@ -8,7 +8,6 @@ from edge_tuner.installers.python_environment import PYTHON_AND_UV, make_python_
 from edge_tuner.schema.child_messages import OnProgress
 from edge_tuner.schema.installs.orders import Download
 
-VERSION = "0.32.0"  # the one that the memory rules were measured on
 EXTRAS = "[audio]"  # what it needs to read a recording
 
 

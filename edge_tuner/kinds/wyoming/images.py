@@ -1,0 +1,40 @@
+"""The container images that the Open Home Foundation publishes of its Wyoming servers."""
+
+from edge_tuner.kinds.images import UNPRIVILEGED, Images, NoImageError, User
+from edge_tuner.schema.plan.device import DeviceProfile
+from edge_tuner.schema.plan.plan import LaunchSpec
+
+PYTHON_IN_IMAGE = "/usr/src/.venv/bin/python3"
+
+# The system accepts a connection even for a server that hangs, so this asks a question. It reads the whole
+# answer, or the server would log a broken connection at every check.
+_DESCRIBE = (
+    "import socket, sys; server = socket.create_connection(('127.0.0.1', {port})); "
+    'server.sendall(b\'{{"type": "describe"}}\\n\'); server.shutdown(socket.SHUT_WR); '
+    "sys.exit(b'\"info\"' not in server.makefile('rb').read())"
+)
+
+
+class WyomingImages(Images):
+    """Each release of a server has an image with its number as the tag, for x86-64 and for Arm."""
+
+    def __init__(self, repository: str, version: str) -> None:
+        self._repository = repository
+        self._version = version
+
+    def default(self, device: DeviceProfile, version: str) -> str:
+        image = f"docker.io/{self._repository}:{self._version}"
+        if device.has_gpu:
+            raise NoImageError(
+                "It is planned for the GPU, and its makers publish only an image for the CPU. "
+                f"To plan for that one, set its image to {image}. "
+                "Or build their Dockerfile.gpu, and name that image."
+            )
+        return image
+
+    def user(self, image: str) -> User | None:
+        return UNPRIVILEGED if self._repository in image else None
+
+    def ready_command(self, image: str, spec: LaunchSpec, port: int) -> tuple[str, ...]:
+        python = PYTHON_IN_IMAGE if self._repository in image else "python3"
+        return (python, "-S", "-c", _DESCRIBE.format(port=port))
