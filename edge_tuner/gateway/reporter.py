@@ -6,6 +6,7 @@ import socket
 import threading
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from pathlib import PurePath
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from edge_tuner.gateway.gate import Gate
 from edge_tuner.gateway.served_service import ServedService
 from edge_tuner.hardware.probe import probe
 from edge_tuner.hardware.sensors import Sensors
+from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.schema.run.serving_report import (
     DeploymentIdentity,
     ReportedDevice,
@@ -26,6 +28,7 @@ from edge_tuner.schema.run.serving_report import (
 )
 
 _FRESH_S = 0.2  # However many clients ask, the sensors are read no more often than this.
+_LISTED_WITHIN_S = 1
 
 
 class ServedFolder(NamedTuple):
@@ -46,23 +49,27 @@ class Reporter:
         self._device: ReportedDevice | None = None
         self._read_at_s = -math.inf
         self._reading = threading.Lock()
+        self._listed: dict[tuple[str, int], str] = {}  # what each service's engines last called their model
 
     async def report(self) -> ServingReport:
         device = await asyncio.to_thread(self._read_device)
+        services = await asyncio.gather(*map(self._describe, self._gate.services))
         return ServingReport(
             version=__version__,
             started=self._started,
             deployment=self._folder.identity if self._folder else None,
-            services=tuple(map(self._describe, self._gate.services)),
+            services=tuple(services),
             device=device,
             taken_requests=self._gate.taken_requests,
             open_requests=self._gate.open_requests,
         )
 
-    def _describe(self, service: ServedService) -> ReportedService:
+    async def _describe(self, service: ServedService) -> ReportedService:
         order = service.order
         model = ReportedModel(id=service.upstream.public_model)
-        if not order.endpoints:  # An attached server tells only its model's name.
+        if order.endpoints_run_plan:  # An attached server tells only its model's name.
+            model = ReportedModel(id=await self._listed_model(service))
+        elif not order.endpoints:
             model = replace(
                 model,
                 revision=self._folder.revisions[service.name] if self._folder else "",
@@ -78,6 +85,22 @@ class Reporter:
             engine_version=order.engine_version,
             restarts=sum(service.health.restarts),
         )
+
+    async def _listed_model(self, service: ServedService) -> str:
+        """Returns what the engines call their model now. Their tool may have replaced them since the start.
+
+        They are not asked while they work. If they disagree, the one that has changed counts.
+        """
+        clients = [engine.client for engine in service.session.engines]
+        for index, client in enumerate(() if self._gate.open_requests else clients):
+            with suppress(EdgeTunerError, asyncio.TimeoutError):
+                listed, *_ = await asyncio.wait_for(client.list_models(), _LISTED_WITHIN_S)
+                self._listed[service.name, index] = listed.name
+        names = [
+            self._listed.get((service.name, index), client.model) for index, client in enumerate(clients)
+        ]
+        changed = (name for name, client in zip(names, clients, strict=True) if name != client.model)
+        return next(changed, names[0])
 
     def _read_device(self) -> ReportedDevice:
         with self._reading:

@@ -52,7 +52,7 @@ class ServedService:
         self.upstream = Upstream(session, live.order, traffic.clock, stall_s)
         self.offer = offer_of(live.order, live.clients[0], self.upstream.public_model)
         self._on_generated = on_generated
-        planned = () if self.order.endpoints else (self.order.plan.model.name,)
+        planned = (self.order.plan.model.name,) if self.order.follows_plan else ()
         self._model_names = {_plain(name) for name in (self.upstream.public_model, *planned) if name}
 
     def has_model(self, name: object) -> bool:

@@ -51,6 +51,7 @@ class SessionOrder(Struct, frozen=True, kw_only=True):
     engine_version: str = ""
     endpoints: tuple[Endpoint, ...] = ()
     model_names: tuple[str, ...] = ()  # what attached servers may call the model, the likeliest first
+    endpoints_run_plan: bool = False  # they are the plan's own engines, which another tool starts
     memory_floor_bytes: int = 0
     force: bool = False  # start even if memory looks too short
     voice: Voice | None = None  # for engines that answer with audio
@@ -60,6 +61,11 @@ class SessionOrder(Struct, frozen=True, kw_only=True):
     @property
     def size(self) -> int:
         return len(self.endpoints or self.specs)
+
+    @property
+    def follows_plan(self) -> bool:
+        """Whether the plan tells what the engines serve. Any other attached server has to be asked."""
+        return self.endpoints_run_plan or not self.endpoints
 
     @property
     def engine_name(self) -> str:

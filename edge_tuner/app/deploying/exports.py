@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from edge_tuner.app.deploying.checks import checks_hint
 from edge_tuner.app.deploying.deployments import deployment_hint, export_deployment
 from edge_tuner.app.deploying.device_files import engine_files, folder_to_add_to_path
 from edge_tuner.app.deploying.shipments import shipment_of
@@ -82,7 +83,7 @@ def _export_to(target: Target) -> Export:
         written = target.write(shipment_of(whole, options, target.provided_folder))
         contents = {folder / name: content for name, content in written.files.items()}
         write_files(contents)
-        return Exported(list(contents), written.steps)
+        return Exported(list(contents), (*written.steps, Step(checks_hint(whole))))
 
     return Export(
         label=target.label,

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
+from edge_tuner.app.deploying.attachments import attached_urls
 from edge_tuner.app.deploying.deployments import deployed_running, deployment_consents
 from edge_tuner.app.deploying.exposure import exposure_of, with_wyoming, wyoming_warning
 from edge_tuner.app.project.consent import Consent, store_consents
@@ -23,7 +24,7 @@ from edge_tuner.cli.serving_console import ServingConsole
 from edge_tuner.cli.typed_setup import build_setup
 from edge_tuner.cli.unattended import telling_in_background
 from edge_tuner.deploy.folder import DEPLOYMENT_FILE, DeploymentFolder, naming_service, read_deployment
-from edge_tuner.machine.deployments.orders import deployment_order, power_mode_warning
+from edge_tuner.machine.deployments.orders import attached_order, deployment_order, power_mode_warning
 from edge_tuner.machine.local import LOCAL
 from edge_tuner.schema.errors import BadInputError, EdgeTunerError
 from edge_tuner.schema.plan.plan import Plan
@@ -81,6 +82,13 @@ def serve(
         bool | None,
         typer.Option(help="Also open a far device's ports here. That is the default for loopback."),
     ] = None,
+    attach: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[SERVICE=]URL",
+            help="Start no engines, and wait for the folder's at these URLs. One for each.",
+        ),
+    ] = None,
     prepare: Annotated[
         bool, typer.Option("--prepare", help="Only fetch and check what it needs, and write a systemd unit.")
     ] = False,
@@ -99,6 +107,8 @@ def serve(
         raise BadInputError(
             "--prepare takes a deployment folder. Make one with: edge-tuner export --format folder"
         )
+    if attach and (is_project or prepare):
+        raise BadInputError("--attach takes a deployment folder, and does not go with --prepare.")
     if not is_project and device not in (None, THIS_MACHINE):
         raise BadInputError(
             "A deployment folder is served by the machine that holds it. Copy it to the device and run "
@@ -123,7 +133,8 @@ def serve(
         source = build_setup(options, prepare=with_inspected_engine)
         tasks = {name: setup.task for name, setup in source.services.items()}
     else:
-        source = _deployment_to_serve(folder, allow=allow)
+        # Where nothing is started, the folder's image and flags need no consent.
+        source = read_deployment(folder) if attach else _deployment_to_serve(folder, allow=allow)
         tasks = {name: deployed.plan.model.task for name, deployed in source.services.items()}
     if wyoming_port is not None:
         exposure = with_wyoming(exposure, tasks, wyoming_port, wyoming_host)
@@ -134,7 +145,7 @@ def serve(
 
         say(prepare_deployment(source, read_settings(), _unit_options(exposure, key_file, force=force), tell))
     elif isinstance(source, DeploymentFolder) or machine.is_local:
-        _serve(source, exposure, logs=logs, force=force)
+        _serve(source, exposure, attach or (), logs=logs, force=force)
     else:
         _serve_far(source, exposure, logs=logs, force=force)
 
@@ -167,12 +178,14 @@ def _require_consents(noun: str, asked: Iterable[Consent], *, allow: bool) -> No
         store_consents(missing)
 
 
-def _serve(source: DeploymentFolder | AnySetup, exposure: Exposure, *, logs: bool, force: bool) -> None:
+def _serve(
+    source: DeploymentFolder | AnySetup, exposure: Exposure, attach: Sequence[str], *, logs: bool, force: bool
+) -> None:
     from edge_tuner.machine.deployments.serving import serve_until_signal  # here, since it loads aiohttp
 
     def find_services() -> Sequence[ServiceToServe]:
         if isinstance(source, DeploymentFolder):
-            return _services_of_deployment(source, tell_later, force=force)
+            return _services_of_deployment(source, attach, tell_later, force=force)
         return _services_of_project(source, tell_later, force=force)
 
     hide_in_log(exposure.api_key)
@@ -192,7 +205,10 @@ def _serve_far(whole: AnySetup, exposure: Exposure, *, logs: bool, force: bool) 
         raise typer.Exit(report_outcome(ended))
 
 
-def _services_of_deployment(whole: DeploymentFolder, warn: _Tell, *, force: bool) -> Sequence[ServiceToServe]:
+def _services_of_deployment(
+    whole: DeploymentFolder, attach: Sequence[str], warn: _Tell, *, force: bool
+) -> Sequence[ServiceToServe]:
+    urls = attached_urls(whole, attach) if attach else {}
     if warning := power_mode_warning(whole):
         warn(f"Warning: {warning}")
     settings = read_settings()
@@ -200,7 +216,11 @@ def _services_of_deployment(whole: DeploymentFolder, warn: _Tell, *, force: bool
     for name, deployed in whole.services.items():
         _warn_about(name, deployed.deployment.running, deployed.plan, warn)
         with naming_service(name):
-            order = replace(deployment_order(deployed, settings, force=force), service=name)
+            if attach:
+                order = attached_order(deployed, urls[name], settings)
+            else:
+                order = deployment_order(deployed, settings, force=force)
+        order = replace(order, service=name)
         services.append(ServiceToServe(order, deployed.deployment.routing, deployed.deployment.stall_s))
     return services
 

@@ -37,7 +37,7 @@ def offer_of(order: SessionOrder, client: EngineClient, model_name: str) -> Offe
     any_listed = tuple(sorted({language for languages in listed.values() for language in languages}))
     if model.task != SPEAK:
         # faster-whisper lists every language, even for a model that knows only English.
-        languages = any_listed if order.endpoints else whisper_languages(model)
+        languages = whisper_languages(model) if order.follows_plan else any_listed
         return Offer(model_name, languages or LANGUAGES)
     choices = listed if wyoming and wyoming.takes_voice_names else {}
     name = ordered_voice(order).fields.get("voice") or model_name

@@ -163,8 +163,8 @@ class Upstream:
         kind_may = bool(order.endpoints) or isinstance(KINDS[order.plan.kind].protocol, OpenAi)
         self.speaks_openai = kind_may and isinstance(client, OpenAiClient)
         model = order.plan.model
-        # An engine that we started knows its model by a path on this machine, which clients should not see.
-        self.public_model = client.model if order.endpoints else _public_name(model)
+        # A planned engine knows its model by a path on this machine, which clients should not see.
+        self.public_model = _public_name(model) if order.follows_plan else client.model
         self.context_tokens = client.context_tokens or order.plan.first_stage.max_model_len
 
     def new_attempt(

@@ -1,6 +1,7 @@
 """Gets from a deployment folder to the engines that it describes, on this machine."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -120,4 +121,15 @@ def deployment_order(deployed: Deployed, settings: Settings, *, force: bool) -> 
         plan=replace(plan, model=model),
         program=installation.program,
         engine_version=report.version if report else "",
+    )
+
+
+def attached_order(deployed: Deployed, urls: Sequence[str], settings: Settings) -> SessionOrder:
+    """Returns the order for a deployment whose engines another tool starts, at these URLs."""
+    return SessionOrder(
+        running=Running.ATTACHED,
+        plan=deployed.plan,
+        endpoints=endpoints_of(urls, settings),
+        endpoints_run_plan=True,
+        voice=deployed_voice(deployed),
     )

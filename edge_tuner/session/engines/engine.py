@@ -33,6 +33,7 @@ _CPU_WATCH_S = 0.5
 _LEAST_WORKING_LOAD = 0.05  # of a core or a GPU. Answering the health checks takes less
 _QUICK_EXIT_S = 5
 _DYING_S = 3
+_WARM_UP_AGAIN_S = 2
 _MOST_FILLED_SLOTS = 32
 _WARM_UP_TOKENS = 128
 _WARMING_UP = "Warming up"
@@ -79,6 +80,16 @@ class Engine:
         except EdgeTunerError as error:
             raise self._fail(EngineFailure(str(error), type(error))) from None
         await self._learn_context()
+        self._set("serving", "Attached")
+
+    async def join(self, endpoint: Endpoint) -> None:
+        """Waits without limit for a planned engine that another tool starts, and warms it up."""
+        self._protocol = KINDS[self._order.plan.kind].protocol
+        self._set("starting", f"Waiting for {endpoint.url}")
+        self._connect(endpoint)
+        while failure := await self._warm_up():
+            self._set("starting", failure.text)
+            await asyncio.sleep(_WARM_UP_AGAIN_S)
         self._set("serving", "Attached")
 
     async def load_attached_model(self, stall_s: float) -> str:
@@ -234,6 +245,9 @@ class Engine:
         for command in launch.after_start:
             if failure := await self._run_after_start(command, launch):
                 return failure
+        return await self._warm_up()
+
+    async def _warm_up(self) -> EngineFailure | None:
         self._use(await self._wait_for_model())
         if self.status.phase != _WARMING_UP:  # Its log may have said so already.
             self._set("starting", _WARMING_UP)
@@ -253,7 +267,8 @@ class Engine:
         """
         plan = self._order.plan
         slots = min(_MOST_FILLED_SLOTS, plan.first_stage.max_num_seqs)
-        if self._order.running is Running.STARTED and issubclass(KINDS[plan.kind].sizing, SlotSizing):
+        is_real = self._order.running is not Running.SIMULATED
+        if is_real and issubclass(KINDS[plan.kind].sizing, SlotSizing):
             *_, templated = TASKS[plan.model.task].warm_up_requests(self._order, 1)
             watches = (Watch(time.monotonic, plan.init_timeout_s) for _ in range(slots))
             await asyncio.gather(*(self.client.send(templated, watch) for watch in watches))

@@ -91,7 +91,7 @@ class Session:
     async def _start(self, order: SessionOrder) -> None:
         if order.running is Running.ATTACHED:
             for engine, endpoint in zip(self.engines, order.endpoints, strict=True):
-                await engine.attach(endpoint)
+                await (engine.join(endpoint) if order.endpoints_run_plan else engine.attach(endpoint))
             return
         if order.running is Running.STARTED:
             self._held.enter_context(self._lock.hold())
