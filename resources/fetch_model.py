@@ -6,6 +6,7 @@ this does nothing and needs no network. HF_ENDPOINT names a mirror.
 """
 
 import argparse
+import codecs
 import fcntl
 import hashlib
 import http.client
@@ -66,7 +67,7 @@ class Repository:
         url = f"{self._endpoint}/api/models/{self.name}/tree/{self._revision}?recursive=true"
         while url:
             with self._open(url) as response:
-                for entry in json.load(response):
+                for entry in self._entries_in(response):
                     if entry["type"] == "file":
                         sha256 = (entry.get("lfs") or {}).get("oid", "")
                         found[entry["path"]] = HubFile(entry["path"], entry["size"], sha256, entry["oid"])
@@ -85,6 +86,12 @@ class Repository:
             os.fsync(stream.fileno())
         if size_of(partial) < file.size_bytes:
             raise ConnectionError(f"the download of {file.name} was cut")
+
+    def _entries_in(self, response: Any) -> Any:
+        try:
+            return json.load(response)
+        except ValueError:
+            raise ConnectionError(f"{self._endpoint} does not answer as Hugging Face does") from None
 
     def _open(self, url: str, start: int = 0) -> Any:
         headers = {"User-Agent": "edge-tuner-fetch"}
@@ -178,7 +185,9 @@ def fetch_patiently(repository: Repository, options: argparse.Namespace) -> None
 
 
 def read_token(path: Path | None) -> str:
-    token = path.read_bytes().decode("utf-8-sig", "replace").strip() if path and path.is_file() else ""
+    data = path.read_bytes() if path and path.is_file() else b""
+    is_from_powershell = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    token = data.decode("utf-16" if is_from_powershell else "utf-8-sig", "replace").strip()
     if not re.fullmatch(r"[!-~]*", token):
         raise FetchError(f"{path} must hold the token alone: one word of ASCII characters.")
     return token

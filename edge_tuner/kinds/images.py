@@ -39,7 +39,7 @@ class Images:
 
         `version` is that of the engine which the plan was made for. It is empty if none was installed.
         """
-        raise NoImageError("Its engine has no image of its own. Name one with --image.")
+        raise NoImageError("No image is known for its engine. Name one with --image, or use --format folder.")
 
     def environment(self, image: str, device: DeviceProfile) -> Mapping[str, str]:
         """Returns the variables that the image needs beyond those of the launch."""

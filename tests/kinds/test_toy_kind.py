@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 import edge_tuner
 from edge_tuner.kinds.llamacpp import kind as llamacpp_kind
@@ -85,6 +86,13 @@ def test_it_is_exported_with_its_own_setting(on_toy, tmp_path, form):
     script = (tmp_path / "exported/engine-0.sh").read_text()
     assert "toy-engine \\\n  --word boop" in script
     assert "KV cache" not in script
+
+
+def test_it_is_shipped_in_its_own_image(on_toy, tmp_path):
+    on_toy("export", "--format", "compose", "-o", "exported")
+    engine = yaml.safe_load((tmp_path / "exported/compose.yaml").read_text())["services"]["engine"]
+    assert (engine["image"], engine["entrypoint"]) == ("example.org/toy:1.0", ["toy-engine"])
+    assert engine["command"] == ["--word", "boop", "--host", "127.0.0.1", "--port", "8000"]
 
 
 def test_the_worked_example_in_the_manual_plans_and_renders(tmp_path):

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from edge_tuner.kinds.images import Images
 from edge_tuner.kinds.kind import Kind
 from edge_tuner.protocols.protocol import EngineClient, EngineProtocol, ServedModel
 from edge_tuner.scheduling.job import Stride
@@ -115,6 +116,11 @@ class OneAtATime(Scheduler):
         return EngineReading()
 
 
+class ToyImages(Images):
+    def default(self, device, version):
+        return "example.org/toy:1.0"
+
+
 class Toy(Kind):
     name = "toy"
     label = "Toy"
@@ -122,6 +128,7 @@ class Toy(Kind):
     protocol = ToyProtocol()
     sizing = ToySizing
     settings = ToySettings
+    images = ToyImages()
     program = "toy-engine"
     program_variable = "EDGE_TUNER_TOY"
     plain_words = ("--word", "--host", "--port")

@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import msgspec
 from msgspec.structs import replace
 
+from edge_tuner.deploy.description.launches import WORK_FOLDER
 from edge_tuner.deploy.description.shipment import ProvidedFile
 from edge_tuner.deploy.mounts import absolute_paths_in, names_relative_file, paths_in
 from edge_tuner.kinds.extra_flags import flag_names
@@ -58,7 +59,7 @@ def portable_plan(plan: Plan, provided: ProvidedFiles, *, read_disk: bool) -> Pl
         model = _model_at(model, moved[model.location])
     flags = []
     for word in plan.extra_flags:
-        paths = {path: provided.place(path) for path in _local_paths_in(word, read_disk=read_disk)}
+        paths = _places_for(word, provided, read_disk=read_disk)
         flags.append(_replacing(paths)(word))
         moved |= {path: place for path, place in paths.items() if place != path}
     explained = replace(plan, warnings=(), remedies=(), headroom_remedies=())
@@ -80,16 +81,20 @@ def _model_at(model: ModelProfile, place: str) -> ModelProfile:
     return replace(model, folder=folder, file=file)
 
 
-def _local_paths_in(word: str, *, read_disk: bool) -> Iterator[str]:
-    """Gives the files that a flag reads, and any other path that shows how this machine is laid out."""
-    if read := paths_in(word, read_disk=read_disk):
-        yield from read
-    elif not absolute_paths_in(word) and names_relative_file(word, read_disk=read_disk):
-        yield word.partition("=")[2] if word.startswith("-") else word
+def _places_for(word: str, provided: ProvidedFiles, *, read_disk: bool) -> dict[str, str]:
+    """Returns the device's path for each local one in a word of the extra flags."""
+    read = paths_in(word, read_disk=read_disk)
+    if not absolute_paths_in(word) and names_relative_file(word, read_disk=read_disk):
+        read = [word.partition("=")[2] if word.startswith("-") else word]
+    places = {path: provided.place(path) for path in read}
     for path in absolute_paths_in(word):
         is_part_of_one = any(path in whole for whole in read)
         if not is_part_of_one and _is_of_this_machine(path, read_disk=read_disk):
-            yield path
+            # A file that is not here is one for the engine to write, such as a log.
+            places[path] = (
+                f"{WORK_FOLDER}/{PureWindowsPath(path).name}" if read_disk else provided.place(path)
+            )
+    return places
 
 
 def _is_of_this_machine(path: str, *, read_disk: bool) -> bool:

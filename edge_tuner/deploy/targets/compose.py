@@ -34,7 +34,10 @@ _KEY_FILE = f"secrets/{API_KEY.name}"
 # These are the only texts in which Compose is meant to find a variable.
 _SECRET_FILES = {API_KEY: f"./{_KEY_FILE}", HUB_TOKEN: "${HF_TOKEN_FILE:-/dev/null}"}
 # The folder keeps other users out. The file itself is mounted as it is, for a user that the host lacks.
-_MAKE_KEY = f"mkdir -m 700 secrets && openssl rand -hex 24 > {_KEY_FILE} && chmod 644 {_KEY_FILE}"
+_MAKE_KEY = (
+    f"mkdir -p -m 700 secrets && (test -s {_KEY_FILE} || openssl rand -hex 24 > {_KEY_FILE}) "
+    f"&& chmod 644 {_KEY_FILE}"
+)
 _CHECK_EVERY_S = 10
 _LOGGING = {"driver": "json-file", "options": {"max-size": "10m", "max-file": "3"}}  # or it fills an SD card
 
@@ -190,7 +193,8 @@ def _steps(shipment: Shipment, description: Description) -> Iterator[Step]:
     yield from description.steps
     for file in shipment.provided:
         target = f"{_PROVIDED_FOLDER}/{file.name}"
-        copying = (["mkdir", "-p", target.rpartition("/")[0]], ["cp", "-RL", file.origin, target])
+        folder = target.rpartition("/")[0]
+        copying = (["mkdir", "-p", folder], ["cp", "-RL", file.origin, f"{folder}/"])
         readable = ["chmod", "-R", "a+rX", _PROVIDED_FOLDER]
         yield Step(
             f"No device can download {file.name}, so put it in this folder as {target}.",
