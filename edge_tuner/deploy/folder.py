@@ -59,6 +59,14 @@ class DeploymentFolder(NamedTuple):
     name: str
     services: dict[str, Deployed]
 
+    @property
+    def uses_gpu(self) -> bool:
+        return any(deployed.plan.device.has_gpu for deployed in self.services.values())
+
+    @property
+    def uses_docker(self) -> bool:
+        return any(deployed.deployment.image for deployed in self.services.values())
+
 
 @contextmanager
 def naming_service(service: str) -> Iterator[None]:

@@ -287,7 +287,7 @@ class Sshd(Device):
         config = self.folder / "sshd-config"
         names = {"folder": self.folder, "user_home": self.user_home, "login": self._login}
         config.write_text(
-            f"{first_lines}\n{_helper_programs()}{_SERVER_CONFIG.format(port=self.server_port, **names)}"
+            f"{first_lines}\n{helper_programs()}{_SERVER_CONFIG.format(port=self.server_port, **names)}"
         )
         command = [*map(str, wrapper), SSHD, "-D", "-e", "-f", str(config)]
         if can_make_namespaces():
@@ -314,7 +314,7 @@ class Sshd(Device):
             yield f"mount -t tmpfs none {shlex.quote(str(folder))}"
 
 
-def _helper_programs():
+def helper_programs():
     """From 9.8 on, sshd starts further programs, which an unpacked one must be shown."""
     folder = Path(SSHD).parents[1] / "lib" / "openssh"
     programs = {"SshdSessionPath": folder / "sshd-session", "SshdAuthPath": folder / "sshd-auth"}

@@ -1,5 +1,8 @@
 """Every target, by the name that `export --format` takes."""
 
+from edge_tuner.deploy.targets.compose import COMPOSE
 from edge_tuner.deploy.targets.target import Target
 
-TARGETS: dict[str, Target] = {}
+TARGETS: dict[str, Target] = {
+    "compose": COMPOSE,
+}

@@ -21,3 +21,4 @@ class Target(NamedTuple):
     purpose: str  # one sentence on when to choose it
     write: Callable[[Shipment], Written]  # raises BadInputError for a set-up that the tool cannot run
     options: Collection[str] = ()  # the fields of `ExportOptions` that it takes
+    provided_folder: str = ""  # where it puts the user's own files on a device, if not in the usual place

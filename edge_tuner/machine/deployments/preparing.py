@@ -47,21 +47,17 @@ def prepare_deployment(
     `options` are those of `serve` that the unit is to pass.
     """
     variables = {name: os.environ[name] for name in ("EDGE_TUNER_HOME", "PATH") if name in os.environ}
-    started = {
-        service: deployed
-        for service, deployed in whole.services.items()
-        if deployed.deployment.running is Running.STARTED
-    }
+    started = started_services(whole)
     if warning := power_mode_warning(whole):
         tell(f"Warning: {warning}")
     # Every engine is checked before the first download, which may be long.
     for service, deployed in started.items():
         with naming_service(service):
             require_cores(deployed)
-            variables |= _check_engine(deployed, settings, _telling_of(service, tell))
+            variables |= check_engine(deployed, settings, _telling_of(service, tell))
     for service, deployed in started.items():
         with naming_service(service):
-            _fetch_model(deployed, _telling_of(service, tell))
+            fetch_model(deployed, _telling_of(service, tell))
     if missing := _missing_bytes([deployed.plan for deployed in started.values()], settings):
         tell(f"Warning: the engines need {format_bytes(missing)} more memory than is free now.")
     name = unit_name(whole.name)
@@ -71,8 +67,8 @@ def prepare_deployment(
         command,
         getpass.getuser(),
         variables,
-        gpu=any(deployed.plan.device.has_gpu for deployed in whole.services.values()),
-        docker=any(deployed.deployment.image for deployed in whole.services.values()),
+        gpu=whole.uses_gpu,
+        docker=whole.uses_docker,
     )
     path = whole.folder / "prepared" / name
     write_files({path: unit})
@@ -81,6 +77,15 @@ def prepare_deployment(
         f"  sudo install -m 644 {shlex.quote(str(path))} /etc/systemd/system/\n"
         f"  sudo systemctl enable --now {name}"
     )
+
+
+def started_services(whole: DeploymentFolder) -> dict[str, Deployed]:
+    """Returns the services whose engines are real, and are started on this machine."""
+    return {
+        service: deployed
+        for service, deployed in whole.services.items()
+        if deployed.deployment.running is Running.STARTED
+    }
 
 
 def _telling_of(service: str, tell: Tell) -> Tell:
@@ -102,7 +107,7 @@ def _missing_bytes(plans: Sequence[Plan], settings: Settings) -> int:
     return max(shortfalls)
 
 
-def _check_engine(deployed: Deployed, settings: Settings, tell: Tell) -> dict[str, str]:
+def check_engine(deployed: Deployed, settings: Settings, tell: Tell) -> dict[str, str]:
     """Raises unless the engine here can run the plan. Returns the variable that names its program."""
     kind = deployed.kind
     installation = installation_for(deployed, settings)
@@ -123,7 +128,7 @@ def _check_engine(deployed: Deployed, settings: Settings, tell: Tell) -> dict[st
     return {kind.add_on.variable if kind.add_on else kind.program_variable: installation.program}
 
 
-def _fetch_model(deployed: Deployed, tell: Tell) -> None:
+def fetch_model(deployed: Deployed, tell: Tell) -> None:
     """Downloads a model from the Hub and copies it into the deployment folder, unless it is there already."""
     model = deployed.plan.model
     revision = deployed.deployment.model.revision
