@@ -37,7 +37,7 @@ def test_a_deployment_names_neither_the_address_nor_a_path_of_this_machine(fake_
     model = write_gguf(fake_ssh.user_home / "small.gguf")
     fake_ssh.environment["EDGE_TUNER_COMMAND"] = "/private/edge-tuner"
     said = export(fake_ssh, "--model", "~/small.gguf", "--format", "folder", "-o", tmp_path / "d").stdout
-    assert "there run: /private/edge-tuner serve FOLDER --prepare" in " ".join(said.split())
+    assert "  /private/edge-tuner serve . --prepare" in said.splitlines()
     written = "".join(path.read_text() for path in (tmp_path / "d").iterdir())
     assert str(model) in written
     for foreign in ("ssh://", "tester@", f"{tmp_path}/"):

@@ -15,7 +15,7 @@ from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.project.setup import Setup
 from edge_tuner.app.runs.orders import planned_order
 from edge_tuner.deploy.checks import checks_files
-from edge_tuner.deploy.description.shipment import ShippedService
+from edge_tuner.deploy.description.shipment import ShippedService, Step
 from edge_tuner.deploy.folder import Files, list_of_services, naming_service, service_files, unusual
 from edge_tuner.deploy.native import file_name
 from edge_tuner.deploy.unit import portable_unit, unit_name
@@ -41,23 +41,25 @@ def deployed_running(setup: Setup) -> Running:
     return setup.running if is_named or setup.attached else Running.STARTED
 
 
-def deployment_hint(whole: AnySetup) -> str:
+def deployment_steps(whole: AnySetup) -> tuple[Step, ...]:
     """Returns what to do with an exported folder, and what its devices will be held to."""
-    return f"{_serving_hint(whole)} {checks_hint(whole)}"
+    return _serving_step(whole), Step(checks_hint(whole))
 
 
-def _serving_hint(whole: AnySetup) -> str:
+def _serving_step(whole: AnySetup) -> Step:
     setups = whole.services
     simulated = [name for name, setup in setups.items() if deployed_running(setup) is Running.SIMULATED]
     if simulated:
         subject = "Its engines" if len(simulated) == len(setups) else f"The engines of {', '.join(simulated)}"
-        return f"{subject} are simulated. Choose a real engine to deploy one."
+        return Step(f"{subject} are simulated. Choose a real engine to deploy one.")
     machine = whole.host.machine
+    preparing = "and run this inside the copy. It fetches the model, and says how to install the service."
     if machine.is_local:
-        return "Copy the folder to its device, and run: edge-tuner serve FOLDER --prepare"
-    return (
+        return Step(f"Copy the folder to its device, {preparing}", "edge-tuner serve . --prepare")
+    return Step(
         f"It holds no weights: {machine.label} uses its own, or downloads them. "
-        f"Copy the folder there, and there run: {command_on_device(machine)} serve FOLDER --prepare"
+        f"Copy the folder there, {preparing}",
+        f"{command_on_device(machine)} serve . --prepare",
     )
 
 

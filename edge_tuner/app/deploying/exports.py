@@ -9,9 +9,9 @@ from typing import NamedTuple
 import msgspec
 
 from edge_tuner.app.deploying.checks import checks_hint
-from edge_tuner.app.deploying.deployments import deployment_hint, export_deployment
+from edge_tuner.app.deploying.deployments import deployment_steps, export_deployment
 from edge_tuner.app.deploying.device_files import engine_files, folder_to_add_to_path
-from edge_tuner.app.deploying.shipments import shipment_of
+from edge_tuner.app.deploying.shipments import shipment_of, useful_options
 from edge_tuner.app.project.edits import constants_of
 from edge_tuner.app.project.services.setup import AnySetup, ServicesSetup
 from edge_tuner.app.project.setup import Setup
@@ -23,7 +23,7 @@ from edge_tuner.deploy.native import suffix_of, write_native
 from edge_tuner.deploy.overrides import write_overrides
 from edge_tuner.deploy.paths import left_over, names_a_file
 from edge_tuner.deploy.targets.table import TARGETS
-from edge_tuner.deploy.targets.target import Target
+from edge_tuner.deploy.targets.target import Reach, Target
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.project.class_table import HARDWARE_CLASSES
 from edge_tuner.storage.files.atomic import write_files
@@ -52,6 +52,8 @@ class Export(NamedTuple):
     starts_engines: bool = False  # it holds the image and the extra flags, which need the user's consent
     covers_all_services: bool = False  # as one whole. The others have separate files for each service
     purpose: str = ""  # one sentence on when to choose it
+    reach: Reach = Reach.ONE_DEVICE
+    gist: str = ""  # a few words beside its label in the menu
     options: Collection[str] = ()  # the fields of `ExportOptions` that it takes
     may_replace: Content | None = None
 
@@ -93,6 +95,8 @@ def _export_to(target: Target) -> Export:
         starts_engines=True,
         covers_all_services=True,
         purpose=target.purpose,
+        reach=target.reach,
+        gist=target.gist,
         options=target.options,
         may_replace="part of a deployment",
     )
@@ -154,14 +158,18 @@ EXPORTS = {
         suffix=lambda setup: suffix_of(setup.plan),
         writes_engine_files=True,
         starts_engines=True,
+        purpose="For starting the engine yourself, with the plan's settings and without Edge Tuner.",
+        gist="to start it yourself",
     ),
     "folder": Export(
         label="A deployment folder",
-        writer=_with_hint(export_deployment, deployment_hint),
+        writer=lambda whole, folder, _: Exported(export_deployment(whole, folder), deployment_steps(whole)),
         suffix=lambda _: "",
         writes_engine_files=True,
         starts_engines=True,
         covers_all_services=True,
+        purpose="For a device with Edge Tuner on it, which starts the engines and serves them from boot.",
+        gist="served by Edge Tuner, from boot",
         may_replace="part of a deployment",
     ),
     **{name: _export_to(target) for name, target in TARGETS.items()},
@@ -173,12 +181,18 @@ EXPORTS = {
         ),
         suffix=lambda _: ".json",
         writes_engine_files=True,
+        purpose="For adding the plan's values to a configuration that you keep yourself.",
+        reach=Reach.PART,
+        gist="only the derived values",
     ),
     "class-table": Export(
         label="The class table alone",
         writer=_with_hint(_write_class_table, lambda _: ""),
         suffix=lambda _: ".yaml",
         writes_engine_files=False,
+        purpose="For reusing the constants of every hardware class, with this project's edits.",
+        reach=Reach.PART,
+        gist="each hardware class's constants",
     ),
 }
 
@@ -188,12 +202,26 @@ def usual_format(setup: AnySetup) -> str:
     return "folder" if isinstance(setup, ServicesSetup) else "native"
 
 
+def usual_export_label(whole: AnySetup) -> str:
+    return "Export deployment" if isinstance(whole, ServicesSetup) else whole.kind.export_label
+
+
+def options_to_ask(export: Export, setup: AnySetup, chosen: ExportOptions = NO_OPTIONS) -> set[str]:
+    """Returns the fields of `ExportOptions` that matter for this set-up, given those chosen so far."""
+    return useful_options(setup, chosen).intersection(export.options)
+
+
+def written_sentence(exported: Exported) -> str:
+    paths = [path.absolute() for path in exported.paths]
+    folder = Path(os.path.commonpath([path.parent for path in paths]))
+    names = dict.fromkeys(path.relative_to(folder).parts[0] for path in paths)
+    return f"Wrote {', '.join(names)} in {folder}."
+
+
 def export_summary(export: Export, setup: AnySetup, target: Path, exported: Exported) -> str:
     """Returns what to tell the user after an export: what was written, and what to do with it."""
     paths = exported.paths
-    folder = Path(os.path.commonpath([path.absolute().parent for path in paths]))
-    names = dict.fromkeys(path.absolute().relative_to(folder).parts[0] for path in paths)
-    sentences = [f"Wrote {', '.join(names)} in {folder}."]
+    sentences = [written_sentence(exported)]
     if any(step.command for step in exported.steps):
         lines = (line for step in exported.steps for line in (step.text, f"  {step.command}"))
         return "\n".join([*sentences, *filter(str.strip, lines)])

@@ -7,12 +7,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from edge_tuner.app.deploying.exposure import read_key
+from edge_tuner.app.project.user_files.protection import protecting
 from edge_tuner.deploy.checks import CHECKS_FILE, CHECKS_FOLDER, read_checks
 from edge_tuner.deploy.folder import DEPLOYMENT_FILE, Deployed, read_deployment
 from edge_tuner.machine.deployments.orders import deployed_voice
 from edge_tuner.machine.deployments.replaying import run_replayer
 from edge_tuner.results.verifying.standard import Standard
 from edge_tuner.results.verifying.verdict import DeviceVerdict, Verification, judge
+from edge_tuner.results.verifying.wording import verification_json
 from edge_tuner.schema.errors import BadInputError, CancelledError
 from edge_tuner.schema.plan.model import CHAT
 from edge_tuner.schema.project.services import service_projects
@@ -22,6 +24,8 @@ from edge_tuner.schema.run.running import Running
 from edge_tuner.schema.run.verification import Device, DeviceReplay, Replayed, ReplayOnDevices
 from edge_tuner.schema.run.workload import Workload, estimate_tokens
 from edge_tuner.schema.worker_messages import ONLY_SERVICE, ServiceOrder, SessionOrder
+from edge_tuner.storage.files.atomic import write_files
+from edge_tuner.storage.files.document import to_json
 from edge_tuner.storage.files.text import read_text
 from edge_tuner.storage.settings import endpoints_of, read_settings
 from edge_tuner.tasks.table import TASKS
@@ -117,6 +121,12 @@ def verify_devices(
         devices=tuple(verdicts[name] for name in names if name in verdicts),
         unchecked=tuple(name for name in names if name not in verdicts),
     )
+
+
+def save_verification(verification: Verification, path: Path) -> None:
+    """Writes what `edge-tuner verify --json` prints, unless that would replace one of the user's files."""
+    with protecting():
+        write_files({path: to_json(verification_json(verification))})
 
 
 def _urls_by_service(text: str) -> dict[str, str]:

@@ -20,7 +20,7 @@ from edge_tuner.deploy.description.containers import (
 )
 from edge_tuner.deploy.description.shipment import Shipment, Step
 from edge_tuner.deploy.targets.go_yaml import go_yaml
-from edge_tuner.deploy.targets.target import Target, Written
+from edge_tuner.deploy.targets.target import Reach, Target, Written
 from edge_tuner.installers.docker_engine import usual_engine
 from edge_tuner.schema.units import MIB, format_cpus
 
@@ -225,4 +225,6 @@ COMPOSE = Target(
     purpose="For one device that already runs Docker, such as the one that has Home Assistant.",
     write=write_compose,
     options=("gateway_image", "lan", "lan_wyoming"),
+    reach=Reach.ONE_DEVICE,
+    gist="in containers, with health checks",
 )

@@ -1,10 +1,19 @@
 """What a target provides."""
 
 from collections.abc import Callable, Collection
+from enum import Enum
 from typing import NamedTuple
 
 from edge_tuner.deploy.description.shipment import Shipment, Step
 from edge_tuner.deploy.folder import Files
+
+
+class Reach(Enum):
+    """What an export is for. The values are the headings of the window's menu."""
+
+    ONE_DEVICE = "For one device"
+    MANY_DEVICES = "For many devices"
+    PART = "For a set-up of your own"
 
 
 class Written(NamedTuple):
@@ -22,3 +31,5 @@ class Target(NamedTuple):
     write: Callable[[Shipment], Written]  # raises BadInputError for a set-up that the tool cannot run
     options: Collection[str] = ()  # the fields of `ExportOptions` that it takes
     provided_folder: str = ""  # where it puts the user's own files on a device, if not in the usual place
+    reach: Reach = Reach.MANY_DEVICES
+    gist: str = ""  # a few words beside its label in the menu
