@@ -1,6 +1,7 @@
 """A deployment's `verify` folder: its workload, its targets and its measured run. `serve` never reads it."""
 
 import io
+from collections.abc import Iterable
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,12 @@ from edge_tuner.deploy.folder import DeploymentFolder, Files
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.project.assistant import Assistant
 from edge_tuner.schema.project.load import HOW_SENT, Load
-from edge_tuner.schema.project.project import Project, Service, Targets
+from edge_tuner.schema.project.project import REQUEST_TARGETS, Project, Service, Targets
 from edge_tuner.schema.project.services import with_pipeline
 from edge_tuner.schema.run.verification import Checks, MeasuredRun
 from edge_tuner.schema.run.workload import Request, Workload
 from edge_tuner.schema.units import MIB, format_bytes
-from edge_tuner.storage.files.document import FORMAT, Document, read_document, to_yaml
+from edge_tuner.storage.files.document import FORMAT, Document, as_key, read_document, to_yaml
 from edge_tuner.storage.projects import read_section
 from edge_tuner.workloads.files.reader import read_workload
 from edge_tuner.workloads.files.stored import write_stored
@@ -57,7 +58,7 @@ class _MeasuredFile(msgspec.Struct):
 
 def way_of_sending(load: Load) -> Load:
     """Returns only the settings that still matter once the requests have been made."""
-    return Load(**{key: getattr(load, key) for key in _SENDING_KEYS})
+    return Load(**_fields_of(load, _SENDING_KEYS))
 
 
 def beginning_of(workload: Workload) -> Workload:
@@ -84,11 +85,15 @@ def checks_files(checks: Checks) -> Files:
     """Returns the files by their paths in the deployment. The same checks always give the same bytes."""
     project = checks.project
     stored: dict[str, object] = {"format": FORMAT}
-    if project.services and not project.pipeline:
-        stored["service_targets"] = {name: service.targets for name, service in project.services.items()}
+    if project.pipeline:
+        stored["targets"] = _fields_of(project.targets, ["voice_to_voice_ms"])
+    elif project.services:
+        stored["service_targets"] = {
+            name: _fields_of(service.targets, REQUEST_TARGETS) for name, service in project.services.items()
+        }
     else:
-        stored["targets"] = project.targets
-    stored["workload"] = {key: getattr(project.workload, key) for key in _SENDING_KEYS}
+        stored["targets"] = _fields_of(project.targets, REQUEST_TARGETS)
+    stored["workload"] = _fields_of(project.workload, _SENDING_KEYS)
     if project.pipeline:
         stored |= {"pipeline": project.pipeline, "assistant": project.assistant}
     stored |= {"has_workload": bool(checks.workloads), "fingerprints": checks.fingerprints}
@@ -132,6 +137,10 @@ def is_checks_file(name: str) -> bool:
     return name in (CHECKS_FILE, MEASURED_FILE) or fnmatch(name, "workload*.jsonl.gz")
 
 
+def _fields_of(section: Load | Targets, keys: Iterable[str]) -> dict[str, Any]:
+    return {key: getattr(section, key) for key in keys}
+
+
 def _workload_file(service: str) -> str:
     return f"workload-{service}.jsonl.gz" if service else "workload.jsonl.gz"
 
@@ -146,7 +155,7 @@ def _project_in(document: Document, stored: _ChecksFile, whole: DeploymentFolder
     if unknown := stored.service_targets.keys() - whole.services.keys():
         raise document.error(("service_targets",), f"the deployment has no service {min(unknown)!r}.")
     services = {
-        name: Service(model=deployed.plan.model.name, targets=targets_at("service_targets", name))
+        name: Service(model=deployed.plan.model.name, targets=targets_at("service_targets", as_key(name)))
         for name, deployed in whole.services.items()
         if name
     }

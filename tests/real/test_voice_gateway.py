@@ -4,6 +4,7 @@ import pytest
 from wyoming.tts import Synthesize, SynthesizeVoice
 
 from tests.support.gateway import HELLO, export, serving
+from tests.support.processes import cli_json
 from tests.support.wyoming_client import audio_of, describe, exchange, transcribe
 
 pytestmark = [pytest.mark.engines, pytest.mark.shares_cores, pytest.mark.timeout(300)]
@@ -14,7 +15,9 @@ SAID = "Turn on the kitchen lights."
 @pytest.mark.usefixtures("faster_whisper", "piper")
 def test_what_piper_says_whisper_hears_over_both_protocols(whisper, gguf, steady_voice, tmp_path):
     services = ("--service", f"stt={whisper}", "--service", f"llm={gguf}", "--service", f"tts={steady_voice}")
-    folder = export(tmp_path / "d", *services, "--set", "max_cpus=1", "--set", "stt.default_language=en")
+    settings = ("max_cpus=1", "stt.default_language=en", "requests=1", "max_reply_tokens=16")
+    options = (word for setting in (*settings, "voice_to_voice_ms=120000") for word in ("--set", setting))
+    folder = export(tmp_path / "d", *services, "--pipeline", "stt,llm,tts", *options)
     with serving(folder, "--wyoming-port", 0) as served:
         assert "simulated" not in "".join(served.said)
         client = served.client()
@@ -31,3 +34,11 @@ def test_what_piper_says_whisper_hears_over_both_protocols(whisper, gguf, steady
         events = exchange(tts, Synthesize(SAID, SynthesizeVoice(offered.name)), until="audio-stop")
         heard = transcribe(stt, audio_of(events), events[0].data["rate"], language="en")
         assert heard.data["text"].strip().capitalize() == SAID
+
+        [device] = cli_json("verify", folder, "--endpoint", served.url)["devices"]
+        assert (device["task"], device["requests"]["completed"], device["simulated"]) == (
+            "pipeline",
+            1,
+            False,
+        )
+        assert device["wer"] < 0.5
