@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from edge_tuner.app.deploying.verifying import read_standard, verify_devices
+from tests.support import wyoming_server
 from tests.support.gateway import export, serving
 from tests.support.pipelines import scripted_assistant
 from tests.support.processes import alive, cli, cli_json, descendants, start_cli, wait_for
@@ -113,7 +114,9 @@ def test_a_gateway_reports_what_it_serves_to_those_who_have_its_key(tmp_path, se
     assert "It also served 1 request of other clients." in drifted["notes"]
 
 
-def test_a_pipeline_is_replayed_through_the_gateway_or_on_its_bare_servers(tmp_path):
+def test_a_pipeline_is_replayed_through_the_gateway_or_on_its_bare_servers(tmp_path, monkeypatch):
+    # The folder has no recordings, so each device speaks the sentences, which must be audible.
+    monkeypatch.setattr(wyoming_server, "TENTH", b"\0\x20\0\x20\0\xe0" * 735)
     with scripted_assistant() as servers:
         turns = ("--set", "requests=2", "--set", "think_s=0", "--set", "voice_to_voice_ms=60000")
         folder = export(tmp_path / "d", *servers.options("stt", "llm", "tts"), *turns)
