@@ -26,6 +26,7 @@ from edge_tuner.schema.run.endpoints import server_name
 from edge_tuner.schema.units import GIB
 from edge_tuner.storage.settings import change_settings, read_settings
 from tests.support.builders import write_gguf, write_tree
+from tests.support.exports import all_text
 from tests.support.ollama_store import store_model
 from tests.support.processes import cli, cli_json
 
@@ -186,7 +187,7 @@ def test_an_export_is_written_here_and_names_the_machines_model(place, tmp_path)
     cli(*export, "-o", tmp_path / "start.sh")
     cli(*export, "--format", "folder", "-o", tmp_path / "deployment")
     assert str(model) in (tmp_path / "start.sh").read_text()
-    assert any(str(model) in path.read_text() for path in (tmp_path / "deployment").iterdir())
+    assert str(model) in all_text(tmp_path / "deployment")
 
 
 def test_a_key_reaches_its_server_and_no_other_file_of_either_machine(place, server, home):

@@ -22,6 +22,7 @@ from tests.support.builders import (
     setup_for,
     write_checkpoint,
 )
+from tests.support.exports import all_text
 from tests.support.gateway import HELLO, export, serving
 from tests.support.processes import cli, descendants, named, write_fake_vllm
 from tests.support.runs import RELEASED
@@ -63,7 +64,7 @@ def test_a_folder_holds_the_engines_the_routing_and_a_sound_unit(tmp_path):
         ("engine-0.yaml", "0-3"),
         ("engine-1.yaml", "4-7"),
     ]
-    assert not [path.name for path in folder.iterdir() if str(tmp_path) in path.read_text()]
+    assert str(tmp_path) not in all_text(folder)
     verify(*folder.glob("*.service"))
 
 
@@ -138,7 +139,7 @@ def test_a_moved_folder_is_prepared_and_then_starts_offline_with_nothing_of_the_
         monkeypatch.setenv("HF_ENDPOINT", hub.url)
         made = export(tmp_path / "d", "--model", "acme/tiny", "--engine", "vllm")
         assert read_folder(made).deployment.model.revision == "a" * 40
-        assert not [path.name for path in made.iterdir() if str(tmp_path) in path.read_text()]
+        assert str(tmp_path) not in all_text(made)
         moved = made.rename(tmp_path / "100% $moved")
         assert "--prepare" in cli("serve", moved, status=1).stderr
         assert "systemctl enable --now edge-tuner-tiny.service" in cli("serve", moved, "--prepare").stdout

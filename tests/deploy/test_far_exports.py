@@ -5,6 +5,7 @@ import shlex
 from edge_tuner.app.machines.pool import close_machines
 from tests.support.builders import write_gguf
 from tests.support.containers import after
+from tests.support.exports import all_text
 from tests.support.processes import cli
 
 
@@ -38,7 +39,7 @@ def test_a_deployment_names_neither_the_address_nor_a_path_of_this_machine(fake_
     fake_ssh.environment["EDGE_TUNER_COMMAND"] = "/private/edge-tuner"
     said = export(fake_ssh, "--model", "~/small.gguf", "--format", "folder", "-o", tmp_path / "d").stdout
     assert "  /private/edge-tuner serve . --prepare" in said.splitlines()
-    written = "".join(path.read_text() for path in (tmp_path / "d").iterdir())
+    written = all_text(tmp_path / "d")
     assert str(model) in written
     for foreign in ("ssh://", "tester@", f"{tmp_path}/"):
         assert foreign not in written

@@ -8,6 +8,7 @@ from edge_tuner.app.deploying.exports import EXPORTS
 from edge_tuner.deploy.folder import read_deployment
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.storage.devices import find_device, read_device
+from tests.support.exports import all_text
 from tests.support.processes import cli, cli_json
 from tests.support.services import ASSISTANT, services_for
 
@@ -28,7 +29,7 @@ def test_each_service_is_launched_as_it_was_planned_within_its_share(tmp_path):
             (spec.arguments, spec.environment, spec.cpus) for spec in planned.specs()
         ]
     assert [path.parent for path in paths if path.suffix == ".service"] == [tmp_path]
-    assert not [path for path in paths if str(tmp_path.home()) in path.read_text()]
+    assert str(tmp_path.home()) not in all_text(paths[0].parent)
 
     listing = tmp_path / "deployment.yaml"
     listing.write_text(listing.read_text().replace("- tts", "- ../tts"))

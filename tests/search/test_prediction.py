@@ -6,6 +6,7 @@ from edge_tuner.app.tuning.forecasts import forecast
 from edge_tuner.schema.project.what_if import WhatIf
 from tests.search.test_calibration import stored_for
 from tests.support.builders import SPEECH, cpu_device, setup_for, write_device
+from tests.support.exports import all_text
 from tests.support.processes import cli, cli_json
 from tests.support.virtual_rig import speeds_of
 
@@ -107,7 +108,7 @@ def test_a_what_if_changes_the_prediction_and_says_so_but_is_in_no_export(schedu
         "-o",
         tmp_path / "out",
     )
-    exported = "".join(path.read_text() for path in (tmp_path / "out").rglob("*") if path.is_file())
+    exported = all_text(tmp_path / "out")
     assert "max-num-seqs" in exported
     assert not [key for key in msgspec.structs.asdict(WhatIf()) if key in exported.replace("-", "_")]
 
