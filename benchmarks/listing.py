@@ -50,7 +50,7 @@ def main():
         whole_s = seconds_of(lambda: [read_gguf_file(path) for path in paths])
         first_s = seconds_of(lambda: LOCAL.offers.in_folder(str(folder)))
         again_s = seconds_of(lambda: LOCAL.offers.in_folder(str(folder)))
-        assert len(LOCAL.offers.in_folder(str(folder))) == len(paths)
+        assert len(LOCAL.offers.in_folder(str(folder)).offers) == len(paths)
     print(f"CPU time: the gguf package {peer_s:.0f} s, each header in whole {whole_s:.2f} s,")
     print(f"the first list {first_s:.2f} s, and the next {again_s:.3f} s.")
     return judge("The next list ÷ reading each header", again_s / whole_s, 0.05, "×")

@@ -1,5 +1,7 @@
 """`edge-tuner choose`."""
 
+import json
+
 import pytest
 
 from edge_tuner.storage.projects import read_project
@@ -76,6 +78,18 @@ def test_candidates_are_ranked_alone_and_what_was_typed_holds_for_each(tmp_path)
     assert speeds.keys() == {str(file), CHAT_GGUF}
     planned = cli_json("plan", *options, "--model", file)
     assert speeds[str(file)] == pytest.approx(planned["one_user_tokens_per_s"], rel=1e-3)
+
+
+@pytest.mark.parametrize("search", [(), ("--search", "no such model")])
+def test_a_damaged_file_in_a_folder_of_candidates_gets_a_note(tmp_path, search):
+    whole = write_sparse(tmp_path / "own-Q4_K_M.gguf", qwen3(28, 1024))
+    damaged = tmp_path / "own-Q8_0.gguf"
+    damaged.write_bytes(b"GGUF")
+    done = cli("choose", *ORIN, "--candidate", tmp_path, *search, "--json")
+    ranking = json.loads(done.stdout)
+    assert [row["model"] for row in ranking["candidates"]] == [str(whole)]
+    assert [skipped["name"] for skipped in ranking["skipped"]] == [str(damaged)]
+    assert f"{damaged} is left out." in done.stderr
 
 
 def test_the_task_follows_from_a_candidate_or_an_engine(tmp_path):

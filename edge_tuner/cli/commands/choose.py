@@ -25,7 +25,7 @@ from edge_tuner.cli.typed_setup import build_setup, project_file
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.planning.power_modes import title_with_mode
 from edge_tuner.schema.errors import BadInputError
-from edge_tuner.schema.models.offer import ModelOffer, Skipped
+from edge_tuner.schema.models.offer import Offers, Skipped
 from edge_tuner.schema.plan.model import CHAT
 from edge_tuner.schema.project.project import Project
 from edge_tuner.storage.projects import with_absolute_paths
@@ -110,7 +110,7 @@ def choose(
 
 def _setup_and_candidates(
     options: PlanOptions, load: LoadOptions, candidates: Sequence[str], service: str, *, saving: bool
-) -> tuple[AnySetup, list[ModelOffer]]:
+) -> tuple[AnySetup, Offers]:
     """Without a project or a model, the task is that of --task, of --engine or of the first candidate."""
     build = partial(build_setup, load=load, saving=saving, allow_off=True)
     task = (options.task or "").lower()
@@ -123,11 +123,12 @@ def _setup_and_candidates(
         with_absolute_paths(Project(device=own.project.device, model=name), Path.cwd()).model
         for name in candidates
     ]
-    named = named_offers(own.host.machine, located, own.project.engine) if located else []
-    if is_open and named and named[0].model.task != CHAT:  # A speech model also says what language is meant.
-        setup = build(dataclasses.replace(options, model=named[0].reference))
+    named = named_offers(own.host.machine, located, own.project.engine)
+    first = next(iter(named.offers), None)
+    if is_open and first and first.model.task != CHAT:  # A speech model also says what language is meant.
+        setup = build(dataclasses.replace(options, model=first.reference))
     kind = KINDS.get(options.engine or "")
-    for offer in named:
+    for offer in named.offers:
         require_task(setup, offer, service)
         if kind and not kind.serves(offer.model):
             tell(f"Note: {kind.label} does not serve {offer.label}, so it is ranked on another engine.")

@@ -25,7 +25,7 @@ from edge_tuner.models.offers.families import offer_of
 from edge_tuner.models.offers.folders import Reading, model_paths_in, read_model_at, read_once
 from edge_tuner.models.offers.suitability import why_not_offered
 from edge_tuner.models.starters import installed_starters
-from edge_tuner.schema.models.offer import DeviceOffers, ModelOffer, PartialDownload, Skipped
+from edge_tuner.schema.models.offer import DeviceOffers, ModelOffer, Offers, PartialDownload, Skipped
 from edge_tuner.schema.plan.model import SAFETENSORS
 
 
@@ -50,10 +50,10 @@ def offers_in_lm_studio() -> list[ModelOffer]:
     return list(offers)
 
 
-def offers_in_folder(folder: Path) -> list[ModelOffer]:
+def offers_in_folder(folder: Path) -> Offers:
     """Returns the models in a folder and in the folders directly inside it."""
-    offers, _ = _sorted_out(map(_at_path, model_paths_in(folder, depth=1)), Places())
-    return list(offers)
+    offers, skipped = _sorted_out(map(_at_path, model_paths_in(folder, depth=1)), Places())
+    return Offers(offers, skipped)
 
 
 def _sorted_out(

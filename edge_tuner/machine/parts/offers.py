@@ -19,7 +19,7 @@ from edge_tuner.models.offers.folders import read_model_at
 from edge_tuner.schema.child_messages import OnProgress, Progress
 from edge_tuner.schema.errors import CancelledError, EdgeTunerError
 from edge_tuner.schema.models.hub_search import HubQuery, HubResult
-from edge_tuner.schema.models.offer import DeviceOffers, ModelOffer
+from edge_tuner.schema.models.offer import DeviceOffers, ModelOffer, Offers
 from edge_tuner.schema.plan.model import ModelProfile
 
 
@@ -45,7 +45,7 @@ class ModelOffers:
         """Returns those of LM Studio's models that an engine serves."""
         return offers_in_lm_studio()
 
-    def in_folder(self, folder: str) -> list[ModelOffer]:
+    def in_folder(self, folder: str) -> Offers:
         """A relative path is taken from the home folder."""
         return offers_in_folder(Path(os.path.normpath(Path.home() / os.path.expanduser(folder))))  # noqa: PTH111
 

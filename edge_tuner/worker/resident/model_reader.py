@@ -18,7 +18,7 @@ from edge_tuner.machine.parts.table import PARTS
 from edge_tuner.models.offers.lm_studio import lm_studio_folders
 from edge_tuner.schema.child_messages import OnProgress
 from edge_tuner.schema.models.hub_search import HubQuery, HubResult
-from edge_tuner.schema.models.offer import DeviceOffers, ModelOffer
+from edge_tuner.schema.models.offer import DeviceOffers, ModelOffer, Offers
 from edge_tuner.schema.plan.extra_file import NamedFiles
 from edge_tuner.schema.plan.model import ModelProfile
 from edge_tuner.schema.plan.variant import Variant
@@ -86,10 +86,10 @@ class OffersApart(ModelOffers):
         offers: list[ModelOffer] = _ask_child("offers", "in_lm_studio")
         return offers
 
-    def in_folder(self, folder: str) -> list[ModelOffer]:
+    def in_folder(self, folder: str) -> Offers:
         if not self._has_job():
             return super().in_folder(folder)
-        offers: list[ModelOffer] = _ask_child("offers", "in_folder", folder=folder)
+        offers: Offers = _ask_child("offers", "in_folder", folder=folder)
         return offers
 
     def search(self, query: HubQuery, *, cancelled: Callable[[], bool]) -> HubResult:

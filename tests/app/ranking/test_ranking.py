@@ -133,7 +133,7 @@ def test_a_model_with_room_to_spare_beats_a_larger_tight_one():
     [("qwen3.5 4b", "gemma 4 e2b"), ("qwen3 0.6b q4", "qwen2.5-0.5b-instruct-q4_k_m")],
 )
 def test_tables_that_are_only_looked_up_do_not_make_a_model_larger(abler, more_parameters):
-    first, second = named_offers(LOCAL, [abler, more_parameters])
+    first, second = named_offers(LOCAL, [abler, more_parameters]).offers
     assert first.model.parameters < second.model.parameters
     assert ranked(project(device="dgx-spark"), [second, first]).recommended.offer == first
 
@@ -146,7 +146,7 @@ def test_a_file_with_published_speeds_comes_before_its_like_with_assumed_costs(
     target_ms, on_llama_cpp, on_vllm
 ):
     setup = project(f"ttfb_ms={target_ms}", device="raspberry-pi-5", load={"concurrency": "1"})
-    (gguf,) = named_offers(LOCAL, [on_llama_cpp])
+    (gguf,) = named_offers(LOCAL, [on_llama_cpp]).offers
     ranking = ranked(setup, [replace(bundled_offer(on_vllm), family=gguf.family), gguf])
     assert [row.ttfb_ms.basis for row in ranking.rows] == ["predicted", "assumed"]
     assert ranking.rows[0].ttfb_ms.value > ranking.rows[1].ttfb_ms.value
@@ -160,7 +160,7 @@ def test_a_recommendation_admits_that_its_costs_are_assumed():
 
 def test_a_reply_that_takes_minutes_still_has_a_speed():
     setup = project(device="rk3588")
-    (row,) = ranked(setup, named_offers(LOCAL, ["qwen3 14b q6"])).rows
+    (row,) = ranked(setup, named_offers(LOCAL, ["qwen3 14b q6"]).offers).rows
     assert 0 < row.tokens_per_s.value < 2
     taken = take_model(setup, row.offer).setup
     assert row.tokens_per_s.value == pytest.approx(forecast(taken).one_user.likely, rel=1e-3)

@@ -57,7 +57,7 @@ def download_offer(
         _send_from_hub(machine, offer, problem, on_progress, cancelled)
     else:
         machine.offers.download(offer, on_progress=on_progress, cancelled=cancelled)
-    arrived = (replace(named, is_named=False) for named in named_offers(machine, [offer.reference]))
+    arrived = (replace(named, is_named=False) for named in named_offers(machine, [offer.reference]).offers)
     return merged([offer], arrived)[0]
 
 
@@ -65,7 +65,7 @@ def download_named(
     machine: Machine, reference: str, *, on_progress: OnProgress, cancelled: Callable[[], bool]
 ) -> ModelOffer:
     """Does the same for a name that the user typed. A model that is there already is left as it is."""
-    offer, *others = named_offers(machine, [reference])
+    offer, *others = named_offers(machine, [reference]).offers
     if others:
         raise BadInputError(f"{reference} holds several models. Name one, such as {offer.reference}")
     if offer.on_device:
@@ -96,7 +96,7 @@ def delete_named(machine: Machine, reference: str) -> int:
     for location in (reference, *(offer.model.location for offer in offers)):
         if location in unusable:
             return _delete(machine, location)
-    first, *others = offers or named_offers(machine, [reference])
+    first, *others = offers or named_offers(machine, [reference]).offers
     if others and not offers:
         raise BadInputError(f"{reference} holds several models. {_WHY_KEPT[OWN_FILES]}")
     same = (offer for offer in listed.offers if offer.model.location == first.model.location)

@@ -26,22 +26,23 @@ def offline_offers(machine: Machine, candidates: Sequence[str] = (), engine: str
         there = asked_or_recalled(machine, "offers", DeviceOffers, lambda: _read_device(machine, catalogue))
     except UnreachableError:
         note = f"{machine.label} cannot be reached, so the models on it are not listed."
-        return Offers(tuple(merged(catalogue, named)), note=note)
+        return Offers(tuple(merged(catalogue, named.offers)), named.skipped, note)
     # Only the user chooses among this computer's files, so what the device lacks must be from the Hub.
     begun = (part.offer for part in there.partial_downloads if part.offer and not part.offer.model.folder)
-    offers = merged(catalogue, (offer for offer in there.offers if offer.on_device), named, begun)
+    offers = merged(catalogue, (offer for offer in there.offers if offer.on_device), named.offers, begun)
     arrived = {download.location: download.arrived_bytes for download in there.partial_downloads}
     offers = [
         offer if offer.on_device else replace(offer, arrived_bytes=arrived.get(offer.model.location, 0))
         for offer in offers
     ]
-    return Offers(tuple(_without_needless_downloads(offers)), there.skipped)
+    return Offers(tuple(_without_needless_downloads(offers)), (*named.skipped, *there.skipped))
 
 
-def named_offers(machine: Machine, candidates: Sequence[str], engine: str = AUTO) -> list[ModelOffer]:
-    """Takes whatever `--model` takes, and also a folder that holds several models."""
-    offers = (offer for candidate in candidates for offer in _offers_named(machine, candidate, engine))
-    return merged(replace(offer, is_named=True) for offer in offers)
+def named_offers(machine: Machine, candidates: Sequence[str], engine: str = AUTO) -> Offers:
+    """Takes whatever `--model` takes, and also a folder of models, whose unusable files are skipped."""
+    found = [_offers_named(machine, candidate, engine) for candidate in candidates]
+    offers = merged(replace(offer, is_named=True) for listed in found for offer in listed.offers)
+    return Offers(tuple(offers), tuple(skipped for listed in found for skipped in listed.skipped))
 
 
 def family_offers(machine: Machine, reference: str, engine: str = AUTO) -> list[ModelOffer]:
@@ -50,7 +51,7 @@ def family_offers(machine: Machine, reference: str, engine: str = AUTO) -> list[
     named = [offer for offer in offers if offer.is_named]
     for folder in {offer.model.folder for offer in named if offer.model.file and offer.place == OWN_FILES}:
         with suppress(UnreachableError):
-            offers = merged(offers, _offers_in_folder(machine, folder))
+            offers = merged(offers, _offers_in_folder(machine, folder).offers)
     families = {offer.family for offer in named}
     variants = _without_needless_downloads([offer for offer in offers if offer.family in families])
     return sorted(variants, key=lambda offer: -offer.size_bytes)
@@ -82,31 +83,34 @@ def _without_needless_downloads(offers: list[ModelOffer]) -> list[ModelOffer]:
     return [offer for offer in offers if not is_needless(offer)]
 
 
-def _offers_named(machine: Machine, candidate: str, engine: str) -> list[ModelOffer]:
+def _offers_named(machine: Machine, candidate: str, engine: str) -> Offers:
     reference = _with_whole_path(candidate)
     try:
         found = find_model(Project(model=reference, engine=engine), machine)
     except BadInputError:
-        if inside := _offers_in_folder(machine, reference):
+        inside = _offers_in_folder(machine, reference)
+        if inside.offers:
             return inside
         raise
     if not found.unsent:
         with suppress(UnreachableError):
             (offer,) = machine.offers.of_models({reference: found.model})
-            return [replace(offer, reference=reference)]
+            return Offers((replace(offer, reference=reference),))
     (offer,) = LOCAL.offers.of_models({reference: found.model})
-    return [replace(offer, place="")]
+    return Offers((replace(offer, place=""),))
 
 
-def _offers_in_folder(machine: Machine, folder: str) -> list[ModelOffer]:
+def _offers_in_folder(machine: Machine, folder: str) -> Offers:
     """As for one model, the machine's own folder comes before this computer's."""
     if not (folder.startswith("~") or os.path.isabs(folder) or "/" in folder):  # noqa: PTH117
-        return []
-    offers = [offer for offer in machine.offers.in_folder(folder) if offer.on_device]
+        return Offers()
+    there = machine.offers.in_folder(folder)
+    offers = tuple(offer for offer in there.offers if offer.on_device)
     if offers or machine.is_local or not Path(folder).is_absolute():
-        return offers
+        return Offers(offers, there.skipped)
     here = LOCAL.offers.in_folder(folder)
-    return [offer for inside in here for offer in _offers_named(machine, inside.reference, AUTO)]
+    unsent = (_offers_named(machine, inside.reference, AUTO) for inside in here.offers)
+    return Offers(tuple(offer for listed in unsent for offer in listed.offers), here.skipped)
 
 
 def _with_whole_path(candidate: str) -> str:

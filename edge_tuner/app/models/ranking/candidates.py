@@ -1,6 +1,5 @@
 """Gathers the offers that one question is about."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from edge_tuner.app.models.offers.merging import merged
@@ -11,7 +10,7 @@ from edge_tuner.app.project.services.assistant import usual_service
 from edge_tuner.app.project.setup import Setup
 from edge_tuner.kinds.kind import Kind
 from edge_tuner.schema.models.hub_search import HubQuery
-from edge_tuner.schema.models.offer import ModelOffer, Offers
+from edge_tuner.schema.models.offer import Offers
 from edge_tuner.schema.plan.model import CHAT
 from edge_tuner.storage.profiles import bundled_model, bundled_model_names
 
@@ -19,7 +18,7 @@ from edge_tuner.storage.profiles import bundled_model, bundled_model_names
 class Question(NamedTuple):
     """Which models to rank. With no candidate and no search, it is all that are known offline."""
 
-    candidates: Sequence[ModelOffer] = ()
+    candidates: Offers = Offers()
     search: str = ""
     kind: Kind | None = None  # Unless they are candidates, only the models that it serves are ranked.
 
@@ -37,8 +36,9 @@ def starting_model(task: str, kind: Kind | None) -> str | None:
 
 def offers_for(setup: Setup, question: Question) -> Offers:
     """Asks the machine, and for a search also Hugging Face. Trouble with either becomes the note."""
-    if question.candidates and not question.search:
-        return Offers(tuple(question.candidates))
+    candidates = question.candidates
+    if candidates.offers and not question.search:
+        return candidates
     machine = setup.host.machine
     kind = question.kind
     offline = offline_offers(machine, engine=setup.project.engine)
@@ -50,9 +50,9 @@ def offers_for(setup: Setup, question: Question) -> Offers:
         skipped = result.skipped
         note = f"{offline.note} {result.trouble.message if result.trouble else ''}".strip()
     else:
-        own = [] if setup.attached else named_offers(machine, [setup.project.model], setup.project.engine)
-        found = merged(offline.offers, own)
+        own = named_offers(machine, [] if setup.attached else [setup.project.model], setup.project.engine)
+        found = merged(offline.offers, own.offers)
         skipped = offline.skipped
         note = offline.note
     served = (offer for offer in found if not kind or kind.serves(offer.model))
-    return Offers(tuple(merged(question.candidates, served)), skipped, note)
+    return Offers(tuple(merged(candidates.offers, served)), (*candidates.skipped, *skipped), note)

@@ -65,7 +65,7 @@ def files_in(folder):
 def stop_midway(hub, machine, cache):
     os.truncate(hub.siblings[REPOSITORY] / FILE, CHUNK + 2 * MIB)
     hub.stalls_after_bytes = CHUNK + MIB
-    (offer,) = named_offers(machine, [TINY])
+    (offer,) = named_offers(machine, [TINY]).offers
     cancel = threading.Event()
     with ThreadPoolExecutor() as pool:
         downloading = pool.submit(download, machine, offer, cancelled=cancel.is_set)
@@ -112,7 +112,7 @@ def test_a_device_with_no_internet_is_sent_the_model(hub, fake_ssh):
     fake_ssh.environment["HF_HUB_OFFLINE"] = "1"
     machine = fake_ssh.connect()
     reports = []
-    whole = download(machine, named_offers(machine, [TINY])[0], reports.append)
+    whole = download(machine, named_offers(machine, [TINY]).offers[0], reports.append)
     assert any(report.step.startswith("Sending") for report in reports)
     assert (whole.place, machine.models.find(TINY).weights_here) == (HUB_CACHE, True)
     assert delete_offer(machine, whole) == whole.size_bytes
@@ -122,7 +122,7 @@ def test_a_device_with_no_internet_is_sent_the_model(hub, fake_ssh):
 
 def test_when_neither_can_download_both_reasons_are_given(hub, fake_ssh):
     fake_ssh.environment["HF_HUB_OFFLINE"] = "1"
-    (offer,) = named_offers(LOCAL, [TINY])
+    (offer,) = named_offers(LOCAL, [TINY]).offers
     hub.facts[REPOSITORY]["gated"] = "auto"
     with pytest.raises(BadInputError, match=r"On .*board: .*HF_HUB_OFFLINE.*\nOn this computer: .* is gated"):
         download(fake_ssh.connect(), offer)
@@ -132,7 +132,7 @@ def test_a_file_of_this_computer_is_sent(fake_ssh, tmp_path):
     machine = fake_ssh.connect()
     # The two share a disk, so the device counts the file as this computer's only once it has been sent one.
     send(machine, model_parcel(write_model(tmp_path / FILE)))
-    (offer,) = named_offers(machine, [str(write_model(tmp_path / FILE, vocabulary=3000))])
+    (offer,) = named_offers(machine, [str(write_model(tmp_path / FILE, vocabulary=3000))]).offers
     assert (offer.place, download(machine, offer).place) == ("", SENT)
 
 
@@ -140,7 +140,9 @@ def test_a_download_gives_way_to_a_job_that_measures(hub):
     job = OpenJob(id="1", kind="run", project=Project(), started="2026-01-01T00:00:00", runs=1)
     part = OffersApart(lambda: True, lambda: job)
     with pytest.raises(EdgeTunerError, match="busy with a run"):
-        part.download(named_offers(LOCAL, [TINY])[0], on_progress=lambda _: None, cancelled=lambda: False)
+        part.download(
+            named_offers(LOCAL, [TINY]).offers[0], on_progress=lambda _: None, cancelled=lambda: False
+        )
     assert part.on_device().offers == ()
 
 
@@ -219,7 +221,7 @@ def test_a_damaged_download_can_be_deleted_by_name(tmp_path):
 
 
 def test_a_download_replaces_a_damaged_file(hub):
-    (offer,) = named_offers(LOCAL, [TINY])
+    (offer,) = named_offers(LOCAL, [TINY]).offers
     os.truncate(put_in_cache(cache_folder(), REPOSITORY, hub.siblings[REPOSITORY]) / FILE, 100_000)
     assert download(LOCAL, offer).size_bytes == listed(LOCAL).size_bytes == offer.size_bytes
 

@@ -263,7 +263,18 @@ def test_the_files_of_one_model_in_a_plain_folder_are_a_family(place):
     family = family_offers(place.machine, str(folder / "tiny-q4.gguf"))
     assert {offer.reference for offer in family} == variants
     assert [offer.reference for offer in family if offer.is_named] == [str(folder / "tiny-q4.gguf")]
-    assert len(named_offers(place.machine, [str(folder)])) == 4
+    assert len(named_offers(place.machine, [str(folder)]).offers) == 4
+
+
+def test_a_damaged_file_in_a_named_folder_is_skipped_with_its_reason(place):
+    folder = place.user_home / "models"
+    whole = write_model(folder / "tiny-f16.gguf")
+    (folder / "tiny-q4.gguf").write_bytes(whole.read_bytes()[:100])
+    named = named_offers(place.machine, [str(folder)])
+    assert [offer.reference for offer in named.offers] == [str(whole)]
+    (skipped,) = named.skipped
+    assert skipped.reference == str(folder / "tiny-q4.gguf")
+    assert "cut off" in skipped.reason
 
 
 @pytest.mark.parametrize(
@@ -307,7 +318,7 @@ def test_the_catalogues_variants_of_one_model_share_a_family_and_no_others_do():
 
 
 def test_a_bundled_voice_and_its_own_file_are_one_family(tmp_path):
-    (own,) = named_offers(LOCAL, [str(write_voice(tmp_path / "en_US-lessac-low.onnx"))])
+    (own,) = named_offers(LOCAL, [str(write_voice(tmp_path / "en_US-lessac-low.onnx"))]).offers
     assert own.family == family_of(bundled_model("piper-en_US-lessac-low"))
 
 
