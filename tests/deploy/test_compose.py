@@ -90,3 +90,31 @@ def test_the_printed_commands_provide_the_files_and_make_a_private_key(tmp_path)
     exported(folder, "--model", voice, "--device", "raspberry-pi-5", "--lan")
     subprocess.run(["sh", "-c", commands[-1]], cwd=folder, check=True)
     assert (folder / "secrets/api-key").read_text() == key
+
+
+def test_a_change_to_a_mounted_file_alone_makes_compose_replace_its_container(tmp_path):
+    options = ("--model", "qwen3-0.6b", "--device", "thor")
+    before, _ = exported(tmp_path, *options, "--set", "enforce_eager_stage0=true")
+    after, _ = exported(tmp_path, *options, "--set", "enforce_eager_stage0=false")
+    assert before["engine"]["command"] == after["engine"]["command"]
+    assert before["engine"]["labels"] != after["engine"]["labels"]
+    assert before["fetch"] == after["fetch"]
+
+
+def test_the_users_own_compose_file_is_left_alone_and_an_earlier_export_is_not(tmp_path):
+    options = ("--model", write_voice(tmp_path / "v.onnx"), "--device", "raspberry-pi-5")
+    own = tmp_path / "d/compose.yaml"
+    own.parent.mkdir()
+    own.write_text("name: house\nservices: {homeassistant: {image: ha}}\nnetworks: {}\n")
+    refused = cli("export", *options, "--format", "compose", "-o", own.parent, status=2)
+    assert "is not from an earlier export" in refused.stderr
+    assert (list(own.parent.iterdir()), "homeassistant" in own.read_text()) == ([own], True)
+    own.unlink()
+    assert exported(own.parent, *options) == exported(own.parent, *options)
+
+
+def test_a_file_whose_name_has_a_line_break_is_refused(tmp_path):
+    voice = write_voice(tmp_path / "two\nlines.onnx")
+    refused = cli("export", "--model", voice, "--format", "compose", "-o", tmp_path / "d", status=2)
+    assert "control character" in refused.stderr
+    assert not (tmp_path / "d").exists()

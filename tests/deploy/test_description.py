@@ -8,6 +8,7 @@ import yaml
 from msgspec.structs import replace
 
 from edge_tuner.app.deploying.shipments import shipment_of, useful_options, why_gateway
+from edge_tuner.app.project.setup import set_up
 from edge_tuner.deploy.description.builder import describe
 from edge_tuner.deploy.description.containers import API_KEY
 from edge_tuner.deploy.description.shipment import ExportOptions
@@ -75,18 +76,18 @@ def test_ollama_has_the_release_that_was_planned_for_and_creates_its_model_after
 
 def test_the_projects_own_image_wins():
     change_settings(trusted_images=("acme/llama.cpp:1",))
-    engine = only_engine(setup_for(device(PI), CHAT_GGUF, image="acme/llama.cpp:1"))
+    setup = setup_for(device(PI), CHAT_GGUF)
+    engine = only_engine(set_up(replace(setup.project, image="acme/llama.cpp:1"), setup.host, setup.resolved))
     assert (engine.image, engine.program, engine.user) == ("acme/llama.cpp:1", "llama-server", None)
 
 
 @pytest.mark.parametrize(
     ("name", "model", "remedy"),
     [
-        ("apple-m2", CHAT_GGUF, "gpu_layers=0"),
-        ("pixel-8", CHAT_GGUF, "--format folder"),
+        ("apple-m2", CHAT_GGUF, "set its gpu_layers to 0"),
         (PI, SPEECH, "take a Piper voice"),
         ("orin-nano", SPEECH, "no image for a Jetson"),
-        (LAPTOP, WHISPER, "set its image to docker.io/rhasspy/wyoming-whisper:3.8.1"),
+        (LAPTOP, WHISPER, "Set its gpu_layers to 0"),
     ],
 )
 def test_where_there_is_no_image_the_message_says_what_to_do(name, model, remedy):
@@ -96,8 +97,12 @@ def test_where_there_is_no_image_the_message_says_what_to_do(name, model, remedy
 
 def test_those_remedies_work():
     assert not only_engine(setup_for(device("apple-m2"), CHAT_GGUF, gpu_layers=0)).gpu
-    image = "docker.io/rhasspy/wyoming-whisper:3.8.1"
-    assert "cpu" in only_engine(setup_for(device(LAPTOP), WHISPER, image=image)).arguments
+    assert "cpu" in only_engine(setup_for(device(LAPTOP), WHISPER, gpu_layers=0)).arguments
+
+
+def test_no_image_is_offered_for_a_32_bit_system():
+    with pytest.raises(BadInputError, match="Use --format folder"):
+        described(setup_for(cpu_device(arch="armv7l"), CHAT_GGUF))
 
 
 def test_simulated_engines_are_not_shipped():

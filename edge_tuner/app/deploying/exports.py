@@ -17,8 +17,8 @@ from edge_tuner.app.project.services.setup import AnySetup, ServicesSetup
 from edge_tuner.app.project.setup import Setup
 from edge_tuner.app.project.user_files.protection import Content, protecting
 from edge_tuner.app.project.verdict import Blocker, send_blocker
-from edge_tuner.deploy.description.shipment import ExportOptions, Step
-from edge_tuner.deploy.folder import naming_service
+from edge_tuner.deploy.description.shipment import DEPLOYMENT_FOLDER, ExportOptions, Step
+from edge_tuner.deploy.folder import DEPLOYMENT_FILE, naming_service
 from edge_tuner.deploy.native import suffix_of, write_native
 from edge_tuner.deploy.overrides import write_overrides
 from edge_tuner.deploy.paths import left_over, names_a_file
@@ -84,6 +84,7 @@ def _export_to(target: Target) -> Export:
     def writer(whole: AnySetup, folder: Path, options: ExportOptions) -> Exported:
         written = target.write(shipment_of(whole, options, target.provided_folder))
         contents = {folder / name: content for name, content in written.files.items()}
+        _require_own_folder(folder, contents)
         write_files(contents)
         return Exported(list(contents), (*written.steps, Step(checks_hint(whole))))
 
@@ -100,6 +101,16 @@ def _export_to(target: Target) -> Export:
         options=target.options,
         may_replace="part of a deployment",
     )
+
+
+def _require_own_folder(folder: Path, paths: Iterable[Path]) -> None:
+    """A tool's files have fixed names, so one that no export wrote is the user's own for that tool."""
+    if os.path.isfile(folder / DEPLOYMENT_FOLDER / DEPLOYMENT_FILE):  # noqa: PTH113 (pathlib may raise)
+        return
+    if taken := next(filter(os.path.lexists, paths), None):
+        raise BadInputError(
+            f"{taken} is not from an earlier export, and was left as it is. Choose another folder."
+        )
 
 
 def _for_each_service(write: Callable[[Setup, Path], list[Path]]) -> Callable[[AnySetup, Path], list[Path]]:

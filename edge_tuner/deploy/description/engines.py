@@ -37,13 +37,13 @@ def plan_in_image(service: ShippedService) -> Plan:
             f"Its engines are {service.running.value}, so there is nothing to put in a container. "
             "Choose a real engine."
         )
-    if device.arch not in _ARCHITECTURES or device.host_os == "android":
+    if device.arch not in _ARCHITECTURES:
         raise BadInputError(f"The engines' images do not run on {device.title}. Use --format folder.")
     images = KINDS[plan.kind].images
     if device.has_gpu and not device.containers_reach_gpu:
         raise BadInputError(
             f"It is planned for the GPU of {device.title}, which a container cannot use there. "
-            "Use --format folder, or plan it for the CPU with --set gpu_layers=0."
+            "Use --format folder, or set its gpu_layers to 0."
         )
     if plan.image:
         return plan

@@ -1,10 +1,12 @@
 """Writes a shipment as a Compose project, for one device."""
 
+import hashlib
 import math
 import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from edge_tuner.deploy.description.builder import describe
@@ -26,7 +28,10 @@ from edge_tuner.schema.units import MIB, format_cpus
 
 COMPOSE_FILE = "compose.yaml"
 
-_HEADER = """# Written by Edge Tuner. Start it from this folder with: docker compose up --detach
+# A device has one set-up. Under one name, a later export replaces it, and keeps the fetched models.
+_PROJECT_NAME = "edge-tuner"
+_START = "docker compose up --detach --remove-orphans"
+_HEADER = f"""# Written by Edge Tuner. Start it from this folder with: {_START}
 # Check it with: edge-tuner verify . --endpoint URL
 """
 _PROVIDED_FOLDER = "files"
@@ -52,7 +57,7 @@ def write_compose(shipment: Shipment) -> Written:
         services |= _services_of(container, description)
     mounts = (mount for container in description.containers for mount in container.mounts)
     volumes: _Settings = {mount.source: {} for mount in mounts if mount.kind in ("models", "work")}
-    project = _without_variables({"name": description.name, "services": services, "volumes": volumes})
+    project = _without_variables({"name": _PROJECT_NAME, "services": services, "volumes": volumes})
     if description.secrets:
         project["secrets"] = {secret.name: {"file": _SECRET_FILES[secret]} for secret in description.secrets}
     files = {COMPOSE_FILE: _HEADER + go_yaml(project), **description.files}
@@ -101,6 +106,7 @@ def _service(container: Container, description: Description) -> _Settings:
         "cpuset": format_cpus(container.cpus),
         **_memory_settings(container),
         "volumes": [_volume(mount) for mount in container.mounts],
+        "labels": _labels(container, description),
         "secrets": [secret.name for secret in container.secrets],
         "depends_on": dict(_conditions(container, description)),
         **_life_settings(container),
@@ -139,6 +145,13 @@ def _volume(mount: Mount) -> _Settings:
         folder = _PROVIDED_FOLDER if mount.kind == "provided" else mount.source
         source = {"type": "bind", "source": f"./{folder}", "bind": {"create_host_path": False}}
     return {**source, "target": mount.target, "read_only": not mount.writable}
+
+
+def _labels(container: Container, description: Description) -> _Settings:
+    """Compose replaces a container only if its settings have changed, so they show what its files hold."""
+    names = [f"{mount.source}/{file}" for mount in container.mounts for file in mount.files]
+    contents = msgpack.encode([description.files[name] for name in names])
+    return {"edge-tuner.files": hashlib.sha256(contents).hexdigest()[:16]} if names else {}
 
 
 def _conditions(container: Container, description: Description) -> Iterator[tuple[str, _Settings]]:
@@ -203,7 +216,7 @@ def _steps(shipment: Shipment, description: Description) -> Iterator[Step]:
     needs_key = API_KEY in description.secrets
     if needs_key:
         yield Step("Make the key that clients must send.", _MAKE_KEY)
-    yield Step("Copy the folder to the device, and start it there.", "docker compose up --detach")
+    yield Step("Copy the folder to the device, and start it there.", _START)
     ports = [port for container in description.containers for port in container.ports]
     front, *others = (port for port in ports if port.reach != "gateway")
     serving = [f"It serves at {_url(front)}."]

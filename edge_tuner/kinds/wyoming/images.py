@@ -23,14 +23,12 @@ class WyomingImages(Images):
         self._version = version
 
     def default(self, device: DeviceProfile, version: str) -> str:
-        image = f"docker.io/{self._repository}:{self._version}"
         if device.has_gpu:
             raise NoImageError(
                 "It is planned for the GPU, and its makers publish only an image for the CPU. "
-                f"To plan for that one, set its image to {image}. "
-                "Or build their Dockerfile.gpu, and name that image."
+                "Set its gpu_layers to 0, or build their Dockerfile.gpu and name that as its image."
             )
-        return image
+        return f"docker.io/{self._repository}:{self._version}"
 
     def user(self, image: str) -> User | None:
         return UNPRIVILEGED if self._repository in image else None
