@@ -9,10 +9,13 @@ import os
 import re
 import socket
 import tempfile
+import threading
 import time
 from contextlib import closing, contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
+import psutil
 from PySide6.QtCore import QEvent, QEventLoop, QTimer
 from PySide6.QtWidgets import (
     QAbstractButton,
@@ -23,11 +26,13 @@ from PySide6.QtWidgets import (
     QPlainTextEdit,
 )
 
+from edge_tuner.app.deploying.exports import EXPORTS
 from edge_tuner.gui.main import open_window
 from edge_tuner.gui.shell.window import MainWindow
 from edge_tuner.machine.ssh.command import PROGRAM_VARIABLE
 from edge_tuner.results.labels import change_label
 from edge_tuner.storage.files.document import to_yaml
+from tests.support.gateway import serving
 from tests.support.ssh import Sshd
 
 IMAGES = Path(__file__).with_name("images")
@@ -118,7 +123,7 @@ class Studio:
             "targets": {"ttfb_ms": 1000},
         }
 
-    def save(self, window, name):
+    def save(self, window, name, dialog=None):
         """Refuses a picture that shows a banner, or anything that is private to this machine."""
         pause(1)  # for the page's timers
         if window.notice_area.notices:
@@ -130,7 +135,7 @@ class Studio:
         for text in visible_texts(window):
             if re.search(rf"(?<!\w)({private})(?!\w)", text):
                 raise RuntimeError(f"{name} would show a path or a name of this machine: {text}")
-        window.grab().save(str(self.output / f"{name}.png"))
+        (dialog or window).grab().save(str(self.output / f"{name}.png"))
         print(f"Took {name}.png", flush=True)
 
 
@@ -268,6 +273,60 @@ def take_ssh(studio):
             studio.save(window, "ssh")
 
 
+def serve_as(folder, device):
+    """Each device has a home of its own, as it would on a computer of its own."""
+    return serving(folder, env=os.environ | {"EDGE_TUNER_HOME": str(folder.with_name(device))})
+
+
+@contextmanager
+def held_back(gateway):
+    """Lets a gateway's engine work for only a quarter of the time."""
+    descendants = psutil.Process(gateway.process.pid).children(recursive=True)
+    engine = next(process for process in descendants if process.name() == "llama-server")
+    is_over = threading.Event()
+
+    def hold_back():
+        while not is_over.wait(0.01):
+            engine.suspend()
+            time.sleep(0.03)
+            engine.resume()
+
+    thread = threading.Thread(target=hold_back)
+    thread.start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        thread.join()
+
+
+def take_verify(studio):
+    """The devices are on this computer: one as it was measured, one held back, and one that is off."""
+    project = studio.chat(engines=1, requests=24, rate=0.4, output_tokens=12)
+    project["tuning"]["max_cpus"] = 1
+    with studio.window("Run", project) as window, socket.socket() as switched_off:
+        switched_off.bind(("127.0.0.1", 0))
+        run_to_the_end(window)
+        window.runner.stop_engines()
+        wait_until(lambda: not window.runner.has_engines)
+        folder = studio.scratch / "kiosk"
+        EXPORTS["folder"].write(window.document.whole, folder)
+        os.chdir(studio.scratch)  # so that the picture shows no path of this machine
+        with serve_as(folder, "good") as good, serve_as(folder, "slow") as slow, held_back(slow):
+            window.exports.check_devices()
+            dialog = window.exports.check_dialog
+            dialog.form.folder.setText(folder.name)
+            addresses = [urlsplit(gateway.url).netloc for gateway in (good, slow)]
+            addresses.append(f"127.0.0.1:{switched_off.getsockname()[1]}")
+            dialog.form.devices.setPlainText("\n".join(addresses))
+            wait_until(dialog.check.isEnabled)
+            dialog.check.click()
+            wait_until(lambda: not dialog.is_checking)
+        if [device.passed for device in dialog.verification.devices] != [True, False, False]:
+            raise RuntimeError(f"The check did not end as it should: {dialog.status.whole_text}")
+        studio.save(window, "verify", dialog)
+
+
 PICTURES = {
     take.__name__.removeprefix("take_"): take
     for take in (
@@ -282,6 +341,7 @@ PICTURES = {
         take_tune,
         take_playground,
         take_ssh,
+        take_verify,
     )
 }
 
@@ -298,7 +358,7 @@ def main():
     application.setQuitOnLastWindowClosed(False)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": scratch}
-        studio = Studio(options.engines.resolve(), Path(scratch), options.output)
+        studio = Studio(options.engines.resolve(), Path(scratch), options.output.resolve())
         for name in options.pictures or PICTURES:
             PICTURES[name](studio)
 

@@ -21,6 +21,10 @@ class WindowState(msgspec.Struct, frozen=True, kw_only=True):
     splitters: dict[str, bytes] = {}
     folders: dict[str, str] = {}  # where each file dialog last was, the latest last
     recent: tuple[str, ...] = ()  # projects, the latest first
+    gateway_image: str = ""  # as it was last named for an export
+    folder_to_check: str = ""  # the export that was last written or checked
+    devices_to_check: str = ""  # as they were typed
+    devices_key_file: str = ""  # the file's path, and never the key
 
 
 def state_path() -> Path:

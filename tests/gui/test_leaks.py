@@ -67,7 +67,9 @@ def test_opening_every_menu_leaves_nothing(window):
     assert_repeating_leaves_nothing(window, open_menus)
 
 
-@pytest.mark.parametrize("name", ["Serve", "Install an engine", "Manual", "Show the log", "About"])
+@pytest.mark.parametrize(
+    "name", ["Serve", "Install an engine", "Manual", "Show the log", "About", "^Check devices…$"]
+)
 def test_opening_a_dialog_leaves_nothing(window, name):
     def open_and_close():
         command(window, name)

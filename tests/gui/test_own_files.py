@@ -40,7 +40,7 @@ def test_save_as_takes_the_comments_along_and_an_export_spares_both(qtbot, open_
     assert window.document.project.workload.input_tokens == 16
     answers += [tmp_path / "copy.yaml", tmp_path / "p.yaml"]
     command(window, "Save as")
-    export(qtbot, window, lambda: window.files.export("class-table"))
+    export(qtbot, window, lambda: window.exports.export("class-table"))
     assert "is a project" in said(window.notice_area)
     assert (tmp_path / "copy.yaml").read_text() == KIOSK.replace(TEXT, SPEECH)
     assert (tmp_path / "p.yaml").read_text() == KIOSK.replace(TEXT, SPEECH)

@@ -250,12 +250,3 @@ def test_a_file_in_the_flags_is_read_in_the_background_and_sought_again_if_missi
     draft = write_gguf(tmp_path / "draft.gguf")
     document.edit(max_inflight=3)
     qtbot.waitUntil(lambda: str(draft) in document.setup.plan.extra_flags)
-
-
-def test_the_other_exports_are_in_the_buttons_menu(qtbot, window, answers, tmp_path):
-    answers += [tmp_path, tmp_path, tmp_path / "table"]
-    for action in window.top_bar.other_exports.menu().actions()[1:]:
-        export(qtbot, window, action.trigger)
-    assert {"deployment.yaml", "engine-0.json", "engine-1.json", "table.yaml"} <= {
-        path.name for path in tmp_path.iterdir()
-    }

@@ -118,7 +118,7 @@ def click(button):
 def export(qtbot, window, start=None):
     """Presses the export button, or calls `start`, and waits until the files have been written."""
     start() if start else click(window.top_bar.export)
-    qtbot.waitUntil(lambda: not window.files.exporting, timeout=PATIENCE_MS)
+    qtbot.waitUntil(lambda: not window.exports.exporting, timeout=PATIENCE_MS)
 
 
 def run_to_the_end(qtbot, window):

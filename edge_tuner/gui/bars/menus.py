@@ -9,7 +9,8 @@ from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QAction, QActionGroup, QDesktopServices, QKeySequence
 from PySide6.QtWidgets import QAbstractSpinBox, QLineEdit, QMenu, QMenuBar
 
-from edge_tuner.app.deploying.exports import EXPORTS, usual_format
+from edge_tuner.app.deploying.exports import usual_export_label
+from edge_tuner.gui.bars.export_menu import fill_exports
 from edge_tuner.gui.commands import service_commands
 from edge_tuner.gui.dialogs.help import copy_diagnostics, show_about, show_log
 from edge_tuner.gui.dialogs.installing import open_installer
@@ -77,19 +78,16 @@ class MenuBar(QMenuBar):
         menu.addSeparator()
         self._add(menu, "&Save", window.files.save, _Key.Save)
         self._add(menu, "Save &as…", window.files.save_as, "Ctrl+Shift+S")
-        exports = self._add_menu("&Export", menu)
-        export_actions = {
-            name: self._add(exports, f"{export.label}…", partial(window.files.export, name))
-            for name, export in EXPORTS.items()
-        }
+        menu.addSeparator()
+        export = self._add(menu, "&Export", window.exports.export, "Ctrl+E")
+        others = self._add_menu("E&xport as", menu)
+        others.aboutToShow.connect(window.commit_typing)
+        fill_exports(others, window.exports)
         menu.addSeparator()
         self._add(menu, "&Quit", window.close, "Ctrl+Q").setMenuRole(QAction.MenuRole.QuitRole)
 
         def refresh() -> None:
-            usual = export_actions[usual_format(window.document.whole)]
-            if usual.shortcut().isEmpty():
-                for action in export_actions.values():
-                    action.setShortcut("Ctrl+E" if action is usual else "")
+            export.setText(f"&{usual_export_label(window.document.whole)}…")
 
         window.document.changed.connect(refresh)
         refresh()
@@ -182,6 +180,7 @@ class MenuBar(QMenuBar):
         run = self._add(menu, "&Run", self._window.launcher.run_or_stop, "Ctrl+R")
         serve = self._add(menu, "&Serve…", context.serve)
         stop_engines = self._add(menu, "Stop &engines", runner.stop_engines)
+        self._add(menu, "&Check devices…", self._window.exports.check_devices)
         menu.addSeparator()
         self._add(menu, "&Install an engine…", partial(open_installer, self._window, context.document))
         self._add(menu, "Show the &folder of runs", self._show_runs)

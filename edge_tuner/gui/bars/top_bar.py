@@ -6,13 +6,15 @@ from functools import partial
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QFrame, QMenu
 
-from edge_tuner.app.deploying.exports import EXPORTS, usual_format
+from edge_tuner.app.deploying.exports import usual_export_label
 from edge_tuner.app.project.services.verdict import services_verdict, services_verdict_reasons
 from edge_tuner.app.project.verdict import Verdict, verdict, verdict_reasons
+from edge_tuner.gui.bars.export_menu import fill_exports
 from edge_tuner.gui.bars.pickers.devices import fill_devices
 from edge_tuner.gui.bars.pickers.engines import fill_engines
 from edge_tuner.gui.bars.pickers.models import ModelMenu
 from edge_tuner.gui.bars.pickers.services import fill_services
+from edge_tuner.gui.commands.export_commands import ExportCommands
 from edge_tuner.gui.commands.machine_commands import MachineCommands
 from edge_tuner.gui.pages.page import PageContext
 from edge_tuner.gui.widgets.building_blocks import (
@@ -62,7 +64,7 @@ class TopBar(QFrame):
         context: PageContext,
         machines: MachineCommands,
         on_run: Callable[[], object],
-        on_export: Callable[[str], object],
+        exports: ExportCommands,
         side_bar_width: int,
     ) -> None:
         super().__init__()
@@ -82,19 +84,18 @@ class TopBar(QFrame):
             "", "Start the engines and replay the workload, or stop doing so (Ctrl+R).", on_run, "primary"
         )
         self.run.setMinimumWidth(84)
-        self.export = button("", "", lambda: on_export(usual_format(document.whole)), "large")
+        self.export = button("", "", exports.export, "large")
         self.other_exports = button(
-            "", "Export a deployment folder, the overrides or the class table.", lambda: None, "large"
+            "", "Export for Compose, Ansible or Kubernetes, or check devices.", lambda: None, "large"
         )
         self.other_exports.setAccessibleName("Other exports")
         self.other_exports.setFixedWidth(26)
         menu = QMenu(self)
         attach_menu(self.other_exports, menu)
-        for name, export in EXPORTS.items():
-            menu.addAction(f"{export.label}…", partial(on_export, name))
-        exports = row(self.export, self.other_exports, spacing=2)
+        fill_exports(menu, exports)
+        export_buttons = row(self.export, self.other_exports, spacing=2)
         pickers = (self.device, self.service, self.model, self.engine)
-        layout = row(brand, *pickers, self.verdict, None, self.run, exports, spacing=10)
+        layout = row(brand, *pickers, self.verdict, None, self.run, export_buttons, spacing=10)
         layout.setStretchFactor(self.verdict, 1000)  # so that it takes the free width before the gap does
         layout.setContentsMargins(GAP, 7, GAP, 8)
         self.setLayout(layout)
@@ -117,7 +118,7 @@ class TopBar(QFrame):
         self.service.setVisible(bool(self._document.service))
         self.service.show_value(self._document.service, "The service that the menus and the pages are about.")
         services = self._document.services
-        self.export.setText("Export deployment" if services else setup.kind.export_label)
+        self.export.setText(usual_export_label(self._document.whole))
         written = (
             "one folder that serves all services" if services else "the file that each engine starts from"
         )

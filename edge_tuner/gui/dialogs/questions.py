@@ -73,6 +73,16 @@ def may_replace(parent: QWidget, paths: list[Path]) -> bool:
     return not taken or ask(parent, f"Replace {', '.join(taken)}?", "Replace") is not None
 
 
+def may_fill(parent: QWidget, folder: Path) -> bool:
+    """Asks before a folder that holds anything gets files whose names the user has not chosen."""
+    try:
+        is_empty = all(path.name == ".DS_Store" for path in folder.iterdir())
+    except OSError:  # It is new, or writing will say what is wrong with it.
+        return True
+    question = f"{folder} is not empty. Replace any of its files that have the names of the new ones?"
+    return is_empty or ask(parent, question, "Replace") is not None
+
+
 def ask_text(parent: QWidget, title: str, question: str, text: str = "") -> str | None:
     answer, accepted = QInputDialog.getText(parent, title, question, text=text)
     return answer.strip() if accepted and answer.strip() else None

@@ -17,6 +17,7 @@ from edge_tuner.gui.bars.side_bar import SideBar
 from edge_tuner.gui.bars.status_bar import StatusBar
 from edge_tuner.gui.bars.top_bar import TopBar
 from edge_tuner.gui.bars.window_notices import WindowNotices
+from edge_tuner.gui.commands.export_commands import ExportCommands
 from edge_tuner.gui.commands.file_commands import FileCommands
 from edge_tuner.gui.commands.machine_commands import MachineCommands
 from edge_tuner.gui.commands.path_opener import PathOpener
@@ -73,7 +74,8 @@ class MainWindow(QMainWindow):
         self.startup_notice_area = NoticeArea()
         self.stack = PageStack()
         self.report = self.notice_area.report
-        self.files = FileCommands(self, document, self.report)
+        self.files = FileCommands(self, document)
+        self.exports = ExportCommands(self, document, runner, self.report)
         self.machines = MachineCommands(self, document, runner, self.report, self.go_to)
         self.recovery = RecoveryWriter(document)
         self.stored = StoredRuns(document, runner, self)
@@ -85,7 +87,7 @@ class MainWindow(QMainWindow):
         self.side_bar = SideBar(PAGES, self.go_to)
         self.menus = MenuBar(self)
         self.top_bar = TopBar(
-            self.context, self.machines, launcher.run_or_stop, self.files.export, self.side_bar.width()
+            self.context, self.machines, launcher.run_or_stop, self.exports, self.side_bar.width()
         )
         self.status_bar = StatusBar(document, runner, self.link)
         RunFeedback(document, runner)
@@ -183,6 +185,7 @@ class MainWindow(QMainWindow):
             self._released = True
             self.hide()
             self.document.cancel_reading()
+            self.exports.release()
             self.machines.release()
             for page in self.stack.pages.values():
                 page.release()
@@ -246,6 +249,7 @@ class MainWindow(QMainWindow):
         self.stored.opened.connect(self._show_stored)
         self.stored.run_wanted.connect(self.launcher.run_or_stop)
         self.stored.notified.connect(self.report)
+        self.top_bar.other_exports.menu().aboutToShow.connect(self.commit_typing)
         for source in (self.document, self.runner):
             source.failed.connect(self.notice_area.report_failure)
         QApplication.styleHints().colorSchemeChanged.connect(self._restyle)

@@ -104,7 +104,4 @@ class Picker(QPushButton):
         return super().event(event)
 
     def _shown_value(self) -> str:
-        """The middle of a long name gives way, since its end tells a quantization or a size of memory."""
-        return self.fontMetrics().elidedText(
-            self.value, Qt.TextElideMode.ElideMiddle, self.width() - _PADDING
-        )
+        return self.fontMetrics().elidedText(self.value, Qt.TextElideMode.ElideRight, self.width() - _PADDING)
