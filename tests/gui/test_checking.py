@@ -92,8 +92,13 @@ def test_the_table_is_the_commands_with_the_failing_device_first(
     QTest.keyClick(dialog.verdicts.table, Qt.Key.Key_Up)
     markup = "<img src=x><b>owned</b>"
     dialog.verdicts.add_verdict(failed._replace(reasons=(markup,), causes=(markup,)))
-    assert markup in dialog.verdicts.details.toPlainText()
+    qtbot.waitUntil(lambda: markup in dialog.verdicts.details.toPlainText())
     assert "<b>" not in dialog.verdicts.table.item(0, len(table_header(standard)) - 1).toolTip()
+
+    table = dialog.verdicts.table
+    dialog.verdicts.begin(standard, [f"{good}/{'long-prefix/' * 20}"])
+    for column in range(1, table.columnCount()):
+        assert table.columnWidth(column) >= table.horizontalHeader().sectionSizeHint(column)
 
 
 @pytest.mark.parametrize("ending", ["cancel", "escape", "closing the window"])

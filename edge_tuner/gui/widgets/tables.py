@@ -32,9 +32,15 @@ def style_table(table: QTableView, name: str) -> None:
 class TextTable(QTableWidget):
     """Shows a few rows of plain text, in columns that share its width."""
 
-    def __init__(self, name: str, *, wrap: bool = False, wide_column: int | None = None) -> None:
-        """A `wide_column` gets all the width that the others do not need."""
+    def __init__(
+        self, name: str, *, wrap: bool = False, wide_column: int | None = None, giving_way: Sequence[int] = ()
+    ) -> None:
+        """A `wide_column` gets all the width that the others do not need.
+
+        Where there is too little width, only the columns in `giving_way` are cut, if any are named.
+        """
         super().__init__()
+        self._giving_way = giving_way
         self._wide_column = wide_column
         style_table(self, name)
         self.setWordWrap(wrap)
@@ -79,6 +85,11 @@ class TextTable(QTableWidget):
             wanted = [min(width - 12, _WIDEST_BESIDE_PX) for width in wanted]
             others = sum(wanted) - wanted[self._wide_column]
             wanted[self._wide_column] = max(_WIDEST_BESIDE_PX, self.viewport().width() - others)
+        while wanted and self._giving_way and sum(wanted) > self.viewport().width():
+            widest = max(self._giving_way, key=wanted.__getitem__)
+            if wanted[widest] <= _WIDEST_BESIDE_PX:
+                break
+            wanted[widest] = max(_WIDEST_BESIDE_PX, wanted[widest] - max(4, wanted[widest] // 20))
         for position, width in enumerate(wanted):
             self.setColumnWidth(position, self.viewport().width() * width // sum(wanted))
         if self.wordWrap():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import QEvent, QSignalBlocker, Qt
+from PySide6.QtCore import QEvent, QSignalBlocker, Qt, QTimer
 from PySide6.QtWidgets import QPlainTextEdit
 
 from edge_tuner.gui.shell.theme import colors
@@ -12,6 +12,7 @@ from edge_tuner.results.verifying.standard import Standard
 from edge_tuner.results.verifying.verdict import DeviceVerdict
 from edge_tuner.results.verifying.wording import FAILED, PASSED, in_order, table_header, table_row
 
+_REDRAW_MS = 100
 _CHECKING = "checking…"
 _UNCHECKED = "not checked"
 _INTRODUCTION_MARGIN = 140
@@ -32,7 +33,12 @@ class VerdictsCard(Card):
         self._endpoints: Sequence[str] = ()
         self._without_verdict = _CHECKING
         self._selected = ""
-        self.table = TextTable("Devices")
+        self.table = TextTable("Devices", giving_way=(0, -1))  # the address and the cause
+        self.table.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # Addresses differ at either end.
+        self._redraw = QTimer(self)  # Devices that began together end together, and are drawn at once.
+        self._redraw.setSingleShot(True)
+        self._redraw.setInterval(_REDRAW_MS)
+        self._redraw.timeout.connect(self._fill)
         self.table.itemSelectionChanged.connect(self._note_selection)
         self.details = QPlainTextEdit()
         self.details.setAccessibleName("The selected device's reasons")
@@ -60,7 +66,8 @@ class VerdictsCard(Card):
 
     def add_verdict(self, verdict: DeviceVerdict) -> None:
         self.judged[verdict.endpoint] = verdict
-        self._fill()
+        if not self._redraw.isActive():
+            self._redraw.start()
 
     def end(self) -> None:
         self._without_verdict = _UNCHECKED
