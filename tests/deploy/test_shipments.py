@@ -18,6 +18,7 @@ import edge_tuner
 from edge_tuner.app.deploying.shipments import shipment_of
 from edge_tuner.deploy.description.shipment import ExportOptions
 from edge_tuner.deploy.folder import read_deployment
+from edge_tuner.deploy.private_copy.app import app_archive
 from edge_tuner.deploy.targets.table import TARGETS
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.storage.settings import change_settings
@@ -37,6 +38,8 @@ def contents_of(folder):
     """Gives the name and the bytes of every file, and of every file that is packed in one."""
     for path in filter(Path.is_file, folder.rglob("*")):
         data = path.read_bytes()
+        if data == app_archive():  # Edge Tuner's own code, which names folders of containers
+            continue
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
                 yield from ((f"{path}/{name}", archive.read(name)) for name in archive.namelist())

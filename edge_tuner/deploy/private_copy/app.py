@@ -1,5 +1,6 @@
 """Packs the running app for a device."""
 
+import functools
 import io
 import zipfile
 
@@ -7,6 +8,7 @@ from edge_tuner.schema.errors import EdgeTunerError
 from edge_tuner.storage.fingerprint import STAMP, fingerprint, fingerprint_of, headless_files
 
 
+@functools.cache
 def app_archive() -> bytes:
     """Returns the headless part of the running app as a zip file, whatever form it is installed in.
 
