@@ -29,7 +29,7 @@ def test_each_service_is_launched_as_it_was_planned_within_its_share(tmp_path):
             (spec.arguments, spec.environment, spec.cpus) for spec in planned.specs()
         ]
     assert [path.parent for path in paths if path.suffix == ".service"] == [tmp_path]
-    assert str(tmp_path.home()) not in all_text(paths[0].parent)
+    assert str(tmp_path.home()) not in all_text(tmp_path)
 
     listing = tmp_path / "deployment.yaml"
     listing.write_text(listing.read_text().replace("- tts", "- ../tts"))
