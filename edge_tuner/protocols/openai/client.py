@@ -156,7 +156,12 @@ class OpenAiClient(EngineClient):
             response = await fetch(self._origin, SERVING_ROUTE, None, within_s)
         except HttpError as error:
             raise UnreachableError(f"It does not answer. {error}") from None
-        if response.status in (401, 403, 503):
+        if response.status == 401:
+            has_key = "Authorization" in self._origin.headers
+            raise KeyRefusedError(
+                "It refused the key." if has_key else "It asks for a key, and was given none."
+            )
+        if response.status in (403, 503):
             refusal = describe_refusal(response.status, response.body)
             raise _ERRORS.get(response.status, EdgeTunerError)(f"It answered {refusal}")
         with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):

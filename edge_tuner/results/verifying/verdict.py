@@ -59,11 +59,12 @@ def judge(standard: Standard, seen: DeviceReplay) -> DeviceVerdict:
     shortfalls = [with_service_name(one.stream.name, text) for one in judged for text in one.shortfalls()]
     notes = [with_service_name(one.stream.name, text) for one in judged for text in one.notes()]
     faults = list(drift(standard, seen))
+    is_unexplained = shortfalls or (seen.trouble and not faults)
     if seen.trouble:
         faults.append(Cause(seen.trouble, seen.error))
     possible = list(circumstances(standard, seen))
     likely = []
-    if shortfalls or seen.trouble:
+    if is_unexplained:
         likely = [*(cause for one in judged for cause in one.causes()), *possible]
     else:
         notes += (cause.text for cause in possible)

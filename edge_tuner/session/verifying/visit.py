@@ -49,7 +49,7 @@ class _TroubleError(Exception):
 
 
 @contextmanager
-def _blaming(otherwise: Trouble, bad_input: Trouble | None = None) -> Iterator[None]:
+def _blaming(otherwise: Trouble) -> Iterator[None]:
     """Gives an error its likely cause, which is `otherwise` unless the error's class tells a better one."""
     try:
         yield
@@ -58,8 +58,7 @@ def _blaming(otherwise: Trouble, bad_input: Trouble | None = None) -> Iterator[N
     except UnreachableError as error:
         raise _TroubleError("unreachable", str(error)) from None
     except EdgeTunerError as error:
-        trouble = bad_input if bad_input and isinstance(error, BadInputError) else otherwise
-        raise _TroubleError(trouble, str(error)) from None
+        raise _TroubleError(otherwise, str(error)) from None
 
 
 class DeviceVisit:
@@ -104,7 +103,7 @@ class DeviceVisit:
             if seen.at_rest:
                 await asyncio.sleep(_REST_S)
                 seen.at_rest = await client.serving_report(_ANSWER_WITHIN_S)
-        with _blaming("unreachable", bad_input="another model"):
+        with _blaming("unreachable"):
             services = await self._attach()
         seen.round_trip_ms = await _round_trip_ms(client)
         with _blaming("failing"):
@@ -129,7 +128,10 @@ class DeviceVisit:
             replace(service.session, endpoints=(self._device.endpoints[service.name],))
             for service in self._order.services
         ]
-        await self._sessions.ensure(orders)
+        try:
+            await self._sessions.ensure(orders)
+        except BadInputError as error:  # Its advice, on what to name, is for a project that attaches.
+            raise _TroubleError("another model", f"{str(error).partition('. ')[0]}.") from None
         services = {}
         for order in orders:
             name = order.service
