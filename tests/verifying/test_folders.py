@@ -11,6 +11,7 @@ from edge_tuner.deploy.checks import LONGEST_S, MOST_BYTES, MOST_REQUESTS, begin
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.run.audio import Recording
 from edge_tuner.schema.run.workload import Request, Turn, Workload
+from tests.support.exports import all_text
 from tests.support.gateway import export
 from tests.support.processes import cli, cli_json
 
@@ -32,9 +33,9 @@ def test_a_file_of_prompts_travels_without_its_path_and_the_user_is_told(tmp_pat
     prompts.write_text("What is my balance?\nWhere is gate 4?\n")
     options = (*SIMULATED, "--set", f"source={prompts}")
     assert "holds your prompts" in message_of(tmp_path / "d", *options)
-    first = contents(tmp_path / "d")
-    assert contents(export(tmp_path / "d", *options)) == first
-    assert not [name for name, content in first.items() if b"private place" in content]
+    first = contents(tmp_path / "d/verify")
+    assert contents(export(tmp_path / "d", *options) / "verify") == first
+    assert "private place" not in all_text(tmp_path / "d")
     prompts.unlink()
     workload = read_standard(Path(shutil.move(tmp_path / "d", tmp_path / "moved"))).checks.workloads[""]
     assert workload.requests[1].turn.messages[0].content == "Where is gate 4?"
