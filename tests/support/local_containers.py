@@ -63,6 +63,7 @@ def programs_in(image, engines):
         "wyoming-whisper": {"/usr/src/.venv/bin/python3": engines / "faster-whisper/bin/python"},
         "ollama": {"ollama": engines / "ollama/bin/ollama"},
         "vllm": {"vllm": engines / "vllm/bin/vllm", "python3": engines / "vllm/bin/python"},
+        "library/python": python,
         "edge-tuner": {"edge-tuner": Path(sys.executable).with_name("edge-tuner"), **python},
     }
     return next((programs for part, programs in by_image.items() if part in image), {})

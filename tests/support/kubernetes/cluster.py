@@ -12,13 +12,14 @@ import subprocess
 import urllib.error
 import urllib.request
 from contextlib import ExitStack, suppress
-from datetime import datetime, timezone
 
 import trustme
 
+from tests.support.local_containers import OWN_ADDRESS
 from tests.support.processes import wait_for
 
 _CONTROLLERS = "daemonset,endpointslice,serviceaccount"
+_LONG_AGO = "2020-01-01T00:00:00Z"  # A pod that has been ready since then has no time left to settle.
 _QUICK = ("--kube-api-qps=500", "--kube-api-burst=500")
 
 
@@ -89,9 +90,8 @@ class Cluster:
             if "deletionTimestamp" in pod["metadata"]:
                 self.ask("DELETE", path, {"gracePeriodSeconds": 0})
             elif pod["spec"].get("nodeName") and pod["status"]["phase"] == "Pending":
-                now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
-                ready = {"type": "Ready", "status": "True", "lastTransitionTime": now}
-                status = {"phase": "Running", "conditions": [ready], "podIP": "192.0.2.2"}
+                ready = {"type": "Ready", "status": "True", "lastTransitionTime": _LONG_AGO}
+                status = {"phase": "Running", "conditions": [ready], "podIP": OWN_ADDRESS}
                 self.ask("PATCH", f"{path}/status", {"status": status})
 
     def _start_all(self):

@@ -5,45 +5,19 @@ It reads only what `kustomize build` makes of the exported folder.
 
 import base64
 import http.client
-import re
 import socket
-import subprocess
 import time
 from contextlib import closing
 
-import yaml
-
+from tests.support.kubernetes.manifests import containers_of, expand, pod_of
 from tests.support.local_containers import OWN_ADDRESS, LocalContainer, Mount
-
-
-def build(folder, engines):
-    """Returns the objects that Kustomize makes of a folder."""
-    done = subprocess.run(
-        [engines / "kubernetes/bin/kustomize", "build", folder], capture_output=True, text=True
-    )
-    assert (done.returncode, done.stderr) == (0, "")
-    return list(yaml.safe_load_all(done.stdout))
-
-
-def only(objects, kind):
-    (found,) = [entry for entry in objects if entry["kind"] == kind]
-    return found
-
-
-def expand(text, variables):
-    """Expands `$(NAME)` as Kubernetes does: `$$` is a dollar, and an unknown name stays as it is."""
-    return re.sub(
-        r"\$\$|\$\(([^)]*)\)",
-        lambda found: "$" if found[1] is None else variables.get(found[1], found[0]),
-        text,
-    )
 
 
 class LocalPod:
     """One node's copy of a DaemonSet's pod. `secrets` has the keys and values of each Secret, by its name."""
 
     def __init__(self, runtime, objects, secrets=None):
-        self.spec = only(objects, "DaemonSet")["spec"]["template"]["spec"]
+        self.spec = pod_of(objects)
         self.running = {}
         self.logs = {}  # of the containers that have run to their end
         self._runtime = runtime
@@ -51,7 +25,7 @@ class LocalPod:
         self._config_maps = {
             each["metadata"]["name"]: each for each in objects if each["kind"] == "ConfigMap"
         }
-        self._entries = {each["name"]: each for each in self.spec["initContainers"] + self.spec["containers"]}
+        self._entries = containers_of(self.spec)
 
     def node_folder(self, path):
         """Returns the folder that stands for a path on the node. A kubelet makes it for root alone."""
@@ -62,7 +36,7 @@ class LocalPod:
     def start(self, online=()):
         """Returns once the pod is ready. The containers that `online` names can reach Hugging Face."""
         self._volumes = {volume["name"]: self._volume(volume) for volume in self.spec["volumes"]}
-        for entry in self.spec["initContainers"]:
+        for entry in self.spec.get("initContainers", ()):
             if entry.get("restartPolicy") == "Always":
                 self._start(entry)
             else:
@@ -115,12 +89,7 @@ class LocalPod:
     def _container(self, entry):
         variables = {}
         for variable in entry.get("env", ()):
-            if "valueFrom" in variable:
-                source = variable["valueFrom"]["secretKeyRef"]
-                if secret := self._secret(source["name"], source):
-                    variables[variable["name"]] = secret[source["key"]]
-            else:
-                variables[variable["name"]] = expand(variable.get("value", ""), variables)
+            variables[variable["name"]] = expand(variable.get("value", ""), variables)
         security = self.spec.get("securityContext", {}) | entry.get("securityContext", {})
         user = (security.get("runAsUser", 0), security.get("runAsGroup", 0))
         assert user[0] or not security.get("runAsNonRoot"), f"a kubelet would not start {entry['name']}"
@@ -152,25 +121,26 @@ class LocalPod:
             return self.node_folder(volume["hostPath"]["path"])
         if "emptyDir" in volume:
             return self._runtime.new_folder(0o777)
-        if source := volume.get("secret"):
-            secret = self._secret(source["secretName"], source)
-            return self._projected({key: text.encode() for key, text in secret.items()}, source)
+        if "projected" in volume:
+            files = {}
+            for source in (source["secret"] for source in volume["projected"]["sources"]):
+                secret = self._secret(source["name"], source)
+                files |= {item["path"]: secret[item["key"]].encode() for item in source["items"] if secret}
+            return self._projected(files)
         config_map = self._config_maps[volume["configMap"]["name"]]
         contents = {key: text.encode() for key, text in config_map.get("data", {}).items()}
         contents |= {key: base64.b64decode(text) for key, text in config_map.get("binaryData", {}).items()}
-        return self._projected(contents, volume["configMap"])
+        return self._projected({item["path"]: contents[item["key"]] for item in volume["configMap"]["items"]})
 
-    def _projected(self, contents, source):
+    def _projected(self, files):
         """Lays files out as a kubelet does, behind links through `..data`."""
         folder = self._runtime.new_folder()
         (folder / "..version").mkdir()
         (folder / "..data").symlink_to("..version")
-        items = source.get("items") or [{"key": key, "path": key} for key in contents]
-        for item in items if contents else ():
-            path = folder / "..version" / item["path"]
+        for name, content in files.items():
+            path = folder / "..version" / name
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(contents[item["key"]])
-            path.chmod(source.get("defaultMode", 0o644))
+            path.write_bytes(content)
         for path in (folder / "..version").iterdir():
             (folder / path.name).symlink_to(f"..data/{path.name}")
         return folder
