@@ -1,5 +1,7 @@
 """The entry point."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -19,6 +21,12 @@ def _provide_streams() -> None:
             setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: PTH123, SIM115
         elif sys.platform == "win32":  # where a pipe or a file would get a code page that loses letters
             getattr(sys, name).reconfigure(encoding="utf-8")
+
+
+def _spare_the_collector() -> None:
+    """Shortens the start and the exit, in both of which Python would walk the modules for garbage in vain."""
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
 
 
 def _start() -> None:
@@ -41,6 +49,7 @@ def _start() -> None:
 
 def main() -> None:
     _provide_streams()
+    _spare_the_collector()
     try:
         _start()  # Its imports come this late so that an early Ctrl-C shows no traceback.
     except KeyboardInterrupt:

@@ -9,9 +9,10 @@ from edge_tuner.storage.places import PACKAGE
 
 # `python -m` would import from the current folder, which may be a stranger's.
 # The imports make little garbage, and looking for it as often as Python does would slow each start.
+# Python also walks every object as it exits, which is a third of a short life, unless they are frozen.
 _RUN_MODULE = (
     "import sys; sys.path[:] = [*filter(None, sys.path), sys.argv.pop(1)]; import runpy; "
-    "import gc; gc.set_threshold(20_000); "
+    "import atexit, gc; gc.set_threshold(20_000); atexit.register(gc.freeze); "
     "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
 )
 

@@ -4,6 +4,7 @@ Usage: server.py PORT ENGINE_AS_JSON SPEEDS_AS_JSON FILE_AMONG_ITS_NEIGHBOURS
 """
 
 import asyncio
+import gc
 import io
 import math
 import sys
@@ -360,6 +361,7 @@ def main(
     print(f"A step takes {engine.cost.time_s(1) * 1000:.1f} ms for one token.")
     print(f"KV cache size: {engine.kv_tokens:,} tokens", flush=True)
     sharpen_timers()
+    gc.freeze()  # so that a collection in mid-reply need not walk the imported modules
     web.run_app(
         SimulatedServer(engine, speeds, neighbours).application(),
         host="127.0.0.1",
