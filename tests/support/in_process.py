@@ -12,11 +12,24 @@ import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from unittest import mock
 
 from edge_tuner.__main__ import main
 
 _HUB_LIBRARY = "huggingface_hub"
+_CACHED_FUNCTION = type(cache(print))
+# What these cache follows from the app's own code and bundled files alone, and so suits every command.
+_KEEP_THEIR_CACHES = (
+    "edge_tuner.machine.far.signatures",
+    "edge_tuner.models.catalogue.entries",
+    "edge_tuner.schema.project.tunables",
+    "edge_tuner.storage.catalogue.files",
+    "edge_tuner.storage.chips",
+    "edge_tuner.storage.fingerprint",
+    "edge_tuner.storage.profiles",
+    "edge_tuner.workloads.text",
+)
 
 
 def run_in_process(arguments, *, cwd=None, input=""):
@@ -125,11 +138,11 @@ def _empty_caches():
 
 
 def _clear_caches():
-    """Clears every function of the app that `functools` caches. No command uses those of the window."""
+    """Clears the functions of the app that `functools` caches. No command uses those of the window."""
     for name, module in _modules_of("edge_tuner").items():
         if not name.startswith("edge_tuner.gui"):
             for value in list(vars(module).values()):
-                if hasattr(type(value), "cache_clear"):
+                if type(value) is _CACHED_FUNCTION and value.__module__ not in _KEEP_THEIR_CACHES:
                     value.cache_clear()
 
 
@@ -149,4 +162,6 @@ def unloaded_hub_library():
 
 
 def _modules_of(package):
-    return {name: module for name, module in sys.modules.copy().items() if name.partition(".")[0] == package}
+    modules = sys.modules.copy()
+    inside = f"{package}."
+    return {name: modules[name] for name in modules if name == package or name.startswith(inside)}
