@@ -10,12 +10,13 @@ from typing import NamedTuple
 import pytest
 import yaml
 
+from benchmarks.architectures import THIN
+from benchmarks.standin import write_standin
 from tests.support.processes import alive, cli, cli_json, descendants, json_lines, start_cli, wait_for
 
 pytestmark = [pytest.mark.engines, pytest.mark.shares_cores, pytest.mark.timeout(900)]
 
 USERS = 3
-REPLY_TOKENS = 8
 # Everything but the users per engine is held. The search then has few candidates, all on one core.
 HELD = "engines,cores,max_num_batched_tokens,prefix_cache_bytes,enforce_eager_stage0,policy,admission"
 
@@ -25,24 +26,50 @@ class Engine(NamedTuple):
 
     name: str
     fixture: str  # that lets commands find its program
+    model_fixture: str
+    reply_tokens: int
     users_in_launch_file: str
     users_in_log: str
     more_held: tuple[str, ...] = ()  # settings that only this kind searches
 
 
-LLAMACPP = Engine("llamacpp", "engines", r"--parallel (\d+)", r"n_slots = (\d+)", ("kv_dtype", "speculation"))
-OLLAMA = Engine(
-    "ollama", "ollama", r"OLLAMA_NUM_PARALLEL=(\d+)", r"\bParallel:(\d+)", ("kv_dtype", "flash_attention")
+# Behind long replies the wait for a slot stands far above the noise, so the tuner needs few repeats.
+LLAMACPP = Engine(
+    name="llamacpp",
+    fixture="engines",
+    model_fixture="thin_gguf",
+    reply_tokens=96,
+    users_in_launch_file=r"--parallel (\d+)",
+    users_in_log=r"n_slots = (\d+)",
+    more_held=("kv_dtype", "speculation"),
 )
+OLLAMA = Engine(
+    name="ollama",
+    fixture="ollama",
+    model_fixture="gguf",
+    reply_tokens=8,
+    users_in_launch_file=r"OLLAMA_NUM_PARALLEL=(\d+)",
+    users_in_log=r"\bParallel:(\d+)",
+    more_held=("kv_dtype", "flash_attention"),
+)
+
+
+@pytest.fixture
+def thin_gguf(engines, tmp_path):
+    """A Llama of two narrow layers. The tuner times the replies and does not read them."""
+    file = tmp_path / "thin.gguf"
+    fit_params = engines / "llama.cpp/bin/llama-fit-params"
+    write_standin(file, THIN["llama"] | {"block_count": 2}, fit_params, vocabulary=4096)
+    return file
 
 
 @pytest.mark.usefixtures("short_calibration")
 @pytest.mark.parametrize(
     "engine", [LLAMACPP, pytest.param(OLLAMA, marks=pytest.mark.thorough)], ids=lambda engine: engine.name
 )
-def test_a_stopped_tuning_resumes_and_its_verdict_rests_on_real_trials(request, engine, gguf, home, tmp_path):
+def test_a_stopped_tuning_resumes_and_its_verdict_rests_on_real_trials(request, engine, home, tmp_path):
     request.getfixturevalue(engine.fixture)
-    project = save_project(tmp_path / "project.yaml", engine, gguf)
+    project = save_project(tmp_path / "project.yaml", engine, request.getfixturevalue(engine.model_fixture))
     calibration = cli_json("calibrate", project)
     held = [f"--hold={name}" for name in (*HELD.split(","), *engine.more_held)]
     command = "tune", project, "--goal", "ttfb", "--budget", "1h", *held
@@ -69,7 +96,7 @@ def test_a_stopped_tuning_resumes_and_its_verdict_rests_on_real_trials(request, 
 
 def save_project(path, engine, gguf):
     """Its users must queue for one slot, so the simulation always finds a candidate that is worth a trial."""
-    settings = "max_cpus=1", "max_num_seqs=1", "max_model_len_stage0=256"
+    settings = "max_cpus=1", "max_num_seqs=1", "max_model_len_stage0=1024"
     cli(
         "plan",
         "--engine",
@@ -85,7 +112,7 @@ def save_project(path, engine, gguf):
         "concurrency": USERS,
         "requests": USERS,
         "input_tokens": 32,
-        "output_tokens": REPLY_TOKENS,
+        "output_tokens": engine.reply_tokens,
     }
     path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | {"workload": workload}))
     return path
@@ -134,7 +161,7 @@ def check_trial(engine, record, trial, folder):
     assert (run["state"], run["simulated"], trial["error"]) == ("finished", False, "")
     measured = [request for request in json_lines(run_folder / "requests.jsonl") if not request.get("warmup")]
     assert [request["state"] for request in measured] == ["completed"] * USERS
-    assert all(0 < request["output_tokens"] <= REPLY_TOKENS for request in measured)
+    assert all(0 < request["output_tokens"] <= engine.reply_tokens for request in measured)
     assert trial["figures"]["ttfb_p95_ms"] == run["summary"]["ttfb_ms"]["p95"]
     return users
 
