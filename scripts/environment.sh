@@ -20,15 +20,27 @@ find_python() {
     return 1
 }
 
+# need_conda_python VERSION: prints conda-forge's Python of this version, which it fetches once.
+need_conda_python() {
+    local prefix=$DEV_CACHE/python-$1
+    if [ ! -x "$prefix/bin/python" ]; then
+        micromamba create -q -y -p "$prefix" -c conda-forge "python=$1" >&2 || return
+    fi
+    printf '%s\n' "$prefix/bin/python"
+}
+
 # need_python VERSION...: as find_python, and fetches the first version from conda-forge if none is here.
 need_python() {
     find_python "$@" && return
-    local prefix=$DEV_CACHE/python-$1
-    if [ ! -x "$prefix/bin/python" ]; then
-        command -v micromamba >/dev/null || { say "This needs Python, one of: $*. Install it and try again."; return 1; }
-        micromamba create -q -y -p "$prefix" -c conda-forge "python=$1" pip >&2
-    fi
-    printf '%s\n' "$prefix/bin/python"
+    command -v micromamba >/dev/null || { say "This needs Python, one of: $*. Install it and try again."; return 1; }
+    need_conda_python "$1"
+}
+
+# need_quick_python VERSION: as need_python, but prefers conda-forge's build to one that is here.
+# That build is optimised with a profile, and pyenv's is not, which the long runs of tests pay for.
+need_quick_python() {
+    command -v micromamba >/dev/null && need_conda_python "$1" && return
+    need_python "$1"
 }
 
 # install_packages PACKAGE...: installs Debian packages where we may, and else prints the command.
@@ -95,11 +107,11 @@ make_venv() {
 # need_venv [EXTRA]: sets VENV to an environment with the project in it, for the stack in
 # EDGE_TUNER_STACK: "oldest", "newest", or unset for whatever `python3` is.
 need_venv() {
-    local versions pins=() wanted bytecode=--compile
+    local need pins=() wanted bytecode=--compile
     case ${EDGE_TUNER_STACK:-} in
-        "") VENV=$ROOT/.venv versions=(3 3.13 3.12 3.11 3.10) ;;
-        oldest) VENV=$ROOT/.venv-oldest versions=(3.10) pins=(PySide6-Essentials==6.8.0.2 pyqtgraph==0.14.0) ;;
-        newest) VENV=$ROOT/.venv-newest versions=(3.14 3.13) ;;
+        "") VENV=$ROOT/.venv need=(need_python 3 3.13 3.12 3.11 3.10) ;;
+        oldest) VENV=$ROOT/.venv-oldest need=(need_quick_python 3.10) pins=(PySide6-Essentials==6.8.0.2 pyqtgraph==0.14.0) ;;
+        newest) VENV=$ROOT/.venv-newest need=(need_python 3.14 3.13) ;;
         *) say "EDGE_TUNER_STACK is 'oldest' or 'newest', not '$EDGE_TUNER_STACK'." && return 2 ;;
     esac
     # The named stacks are for the checks, which load few of the libraries' modules and compile those as they go.
@@ -110,7 +122,7 @@ need_venv() {
     say "Setting up $VENV"
     if ! "$VENV/bin/python" -m pip --version >/dev/null 2>&1; then
         local python
-        python=$(need_python "${versions[@]}")
+        python=$("${need[@]}")
         make_venv "$python" "$VENV"
     fi
     "$VENV/bin/python" -m pip install -q "$bytecode" -e "$ROOT${1:+[$1]}" ${pins[@]+"${pins[@]}"} 2>&1 | quiet_pip
