@@ -7,8 +7,8 @@ from edge_tuner.app.project.setup import Setup, with_inspected_engine
 from edge_tuner.app.project.verdict import blocker
 from edge_tuner.app.runs.orders import run_order
 from edge_tuner.app.runs.workloads import summarise_workload, workload_of
-from edge_tuner.cli.commands.plan import raise_if_blocked, require_fit, warn_if_tight, warn_of_services
 from edge_tuner.cli.output import tell
+from edge_tuner.cli.plan_checks import raise_if_blocked, require_fit, warn_if_tight, warn_of_services
 from edge_tuner.schema.project.load import Load
 from edge_tuner.schema.project.project import AUTO
 from edge_tuner.schema.run.workload import Workload

@@ -17,9 +17,9 @@ from edge_tuner.app.models.ranking.taking import chosen_service, require_task, t
 from edge_tuner.app.models.ranking.wanted import BEST, wanted_device, wanted_model
 from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.project.user_files.project_file import save_project
-from edge_tuner.cli.commands.plan import warn_of_device_file
 from edge_tuner.cli.options import Json, LoadOptions, PlanOptions
 from edge_tuner.cli.output import once_a_second, print_json, tell
+from edge_tuner.cli.plan_checks import warn_of_device_file
 from edge_tuner.cli.printing.ranking import print_devices, print_models, ranking_json
 from edge_tuner.cli.typed_setup import build_setup, project_file
 from edge_tuner.kinds.table import KINDS

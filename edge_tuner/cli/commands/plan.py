@@ -1,6 +1,5 @@
 """`edge-tuner plan` and `edge-tuner export`."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +11,6 @@ from edge_tuner.app.project.relevance import has_class_rules
 from edge_tuner.app.project.services.remedies import services_headroom_remedies, services_remedies
 from edge_tuner.app.project.services.setup import AnySetup, ServicesSetup
 from edge_tuner.app.project.services.verdict import (
-    services_misfit_message,
     services_verdict,
     services_warnings,
     share_rows,
@@ -20,12 +18,8 @@ from edge_tuner.app.project.services.verdict import (
 from edge_tuner.app.project.setup import Setup
 from edge_tuner.app.project.user_files.project_file import save_project
 from edge_tuner.app.project.verdict import (
-    Blocker,
-    Fix,
     consent_blocker,
     measured_message,
-    misfit_message,
-    remote_code_blocker,
     verdict,
 )
 from edge_tuner.app.tuning.calibrations import read_calibration_status
@@ -33,16 +27,24 @@ from edge_tuner.app.tuning.one_user import one_user_tokens_per_s
 from edge_tuner.app.tuning.ranges import format_with_range, range_meaning
 from edge_tuner.cli.options import Force, Json, PlanOptions
 from edge_tuner.cli.output import print_json, print_table, say, tell
+from edge_tuner.cli.plan_checks import (
+    as_options,
+    raise_if_blocked,
+    require_fit,
+    warn_if_tight,
+    warn_of_services,
+    warnings_of,
+)
 from edge_tuner.cli.typed_setup import build_setup, project_file
 from edge_tuner.deploy.description.shipment import ExportOptions
 from edge_tuner.planning.planner import class_result
 from edge_tuner.planning.power_modes import title_with_mode
 from edge_tuner.planning.sharing.cores import core_sharing
 from edge_tuner.planning.sharing.pools import SharedPool
-from edge_tuner.schema.errors import BadInputError, DoesNotFitError, EdgeTunerError, suggest
-from edge_tuner.schema.plan.plan import Plan, Remedy, StagePlan
+from edge_tuner.schema.errors import BadInputError, suggest
+from edge_tuner.schema.plan.plan import Plan, StagePlan
 from edge_tuner.schema.units import count_of, format_token_rate
-from edge_tuner.sizing.explanations import assumptions_sentence, memory_sentences, tight_sentence, usage
+from edge_tuner.sizing.explanations import assumptions_sentence, tight_sentence, usage
 
 _STAGE_KEYS = (
     "dtype",
@@ -60,15 +62,6 @@ _STAGE_KEYS = (
     "cpu_expert_layers",
     "cpus",
 )
-_ADVICE: dict[Fix, str] = {
-    "simulate": "--engine simulated needs nothing installed.",
-    "allow_remote_code": "--trust-remote-code allows that.",
-    "allow": "Giving it once as an option, with the project, allows it.",
-    "choose_endpoints": "--endpoint takes one.",
-    "edit": "",
-    "reconnect": "",
-    "send": "--send sends it.",
-}
 
 
 def plan(
@@ -152,69 +145,8 @@ def _require_taken_options(format_name: str, options: ExportOptions) -> None:
             raise BadInputError(f"{flag} has no effect on the format {format_name}. It is for {takers}.")
 
 
-def warn_of_device_file(setup: AnySetup) -> None:
-    """Prints what is amiss in the device's profile, for a command that shows no other warning of the plan."""
-    service, *_ = setup.services.values()
-    for warning in service.resolved.device_warnings:
-        tell(f"Warning: {warning}")
-
-
-def warn_of_services(setup: ServicesSetup) -> None:
-    if setup.tight:
-        tell(f"Warning: {' '.join(memory_sentences(setup.pools[0]))}")
-    for warning in services_warnings(setup):
-        tell(f"Warning: {warning}")
-
-
-def warn_if_tight(derived: Plan) -> None:
-    if derived.tight:
-        tell(f"Warning: {' '.join(memory_sentences(derived))}")
-
-
-def raise_if_blocked(blocked: Blocker | None) -> None:
-    """Raises an error for a blocker, with the option that lifts it. Without a blocker it does nothing."""
-    if blocked:
-        error_type = EdgeTunerError if blocked.fix in ("simulate", "reconnect") else BadInputError
-        raise error_type(f"{blocked.message} {_ADVICE[blocked.fix]}".strip())
-
-
-def require_fit(setup: AnySetup, *, can_force: bool = False) -> None:
-    """Raises DoesNotFitError for a plan that does not fit, with the options that would make it fit."""
-    if setup.fits:
-        return
-    if isinstance(setup, ServicesSetup):
-        remedies = services_remedies(setup)
-        message = services_misfit_message(setup, has_remedies=bool(remedies))
-    else:
-        remedies = list(setup.plan.remedies)
-        message = misfit_message(setup)
-        if setup.plan.model.may_have_variants and not remedies:
-            message += f" To list its variants: edge-tuner models {setup.plan.model.hub_id}"
-    if remedies:
-        message += f" Any one of these makes it fit:{_as_options(remedies)}"
-    if can_force:
-        message += "\n--force tries it anyway."
-    raise DoesNotFitError(message)
-
-
-def _as_options(remedies: Iterable[Remedy]) -> str:
-    """Returns a line for each remedy, with the options that apply it."""
-    lines = []
-    for remedy in remedies:
-        options = "".join(f" --set {key}={value}" for key, value in remedy.settings.items())
-        lines.append(f"\n  {remedy.label}:{options}")
-    return "".join(lines)
-
-
-def _warnings_of(setup: Setup) -> list[str]:
-    warnings = [*setup.plan.refusals, *setup.plan.warnings]
-    if blocked := remote_code_blocker(setup):
-        warnings.append(f"{blocked.message} {_ADVICE[blocked.fix]}")
-    return warnings
-
-
 def _print_warnings(setup: Setup) -> None:
-    for warning in _warnings_of(setup):
+    for warning in warnings_of(setup):
         tell(f"Warning: {warning}")
 
 
@@ -276,7 +208,7 @@ def _one_model_json(setup: Setup) -> dict[str, object]:
         "speed_basis": status.basis,
         "one_user_tokens_per_s": one_user and one_user.likely,
         "ranges": {"one_user_tokens_per_s": one_user and one_user.ends},
-        "warnings": _warnings_of(setup),
+        "warnings": warnings_of(setup),
         "remedies": derived.remedies,
         "engines": [
             {
@@ -306,7 +238,7 @@ def _print_services(setup: ServicesSetup) -> None:
             for sentence in filter(None, (tight_sentence(pool), assumptions_sentence(pool))):
                 say(sentence)
     if remedies := services_headroom_remedies(setup):
-        say(f"Any one of these keeps to the headroom:{_as_options(remedies)}")
+        say(f"Any one of these keeps to the headroom:{as_options(remedies)}")
     say("")
     print_table(share_rows(setup), ("Share", "Value", "Why"))
     for name in setup.shares:
@@ -334,7 +266,7 @@ def _print_plan(setup: Setup) -> None:
         for sentence in filter(None, (tight_sentence(derived), assumptions_sentence(derived))):
             say(sentence)
     if derived.headroom_remedies:
-        say(f"Any one of these keeps to the headroom:{_as_options(derived.headroom_remedies)}")
+        say(f"Any one of these keeps to the headroom:{as_options(derived.headroom_remedies)}")
     if measured := measured_message(setup):
         say(measured)
     _print_speed(setup)

@@ -18,10 +18,10 @@ from edge_tuner.app.tuning.calibrations import (
 from edge_tuner.app.tuning.forecasts import Forecast, forecast
 from edge_tuner.app.tuning.readiness import why_not_predicted
 from edge_tuner.app.tuning.searches import calibration_order
-from edge_tuner.cli.commands.plan import require_fit, warn_of_device_file
 from edge_tuner.cli.devices import typed_host
 from edge_tuner.cli.options import Force, Json, LoadOptions, PlanOptions
 from edge_tuner.cli.output import print_json, print_table, say, tell
+from edge_tuner.cli.plan_checks import require_fit, warn_of_device_file
 from edge_tuner.cli.run_console import RunConsole
 from edge_tuner.cli.run_preparation import with_engine_checked
 from edge_tuner.cli.search_output import made_calibrations, print_calibrations

@@ -16,9 +16,9 @@ from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.project.setup import with_inspected_engine
 from edge_tuner.app.project.verdict import blocker
 from edge_tuner.app.runs.orders import service_orders
-from edge_tuner.cli.commands.plan import raise_if_blocked, require_fit
 from edge_tuner.cli.options import Force, PlanOptions, Send
 from edge_tuner.cli.output import say, tell
+from edge_tuner.cli.plan_checks import raise_if_blocked, require_fit
 from edge_tuner.cli.run_console import report_outcome
 from edge_tuner.cli.serving_console import ServingConsole
 from edge_tuner.cli.typed_setup import build_setup

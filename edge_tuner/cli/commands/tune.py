@@ -15,9 +15,9 @@ from edge_tuner.app.tuning import readiness, tuning
 from edge_tuner.app.tuning.capacity import predict_capacity
 from edge_tuner.app.tuning.changes import differences, with_settings_of
 from edge_tuner.app.tuning.searches import sweep_order, tuning_order
-from edge_tuner.cli.commands.plan import require_fit, warn_of_device_file
 from edge_tuner.cli.options import Json, LoadOptions, PlanOptions
 from edge_tuner.cli.output import print_json, tell
+from edge_tuner.cli.plan_checks import require_fit, warn_of_device_file
 from edge_tuner.cli.run_console import RunConsole
 from edge_tuner.cli.run_preparation import with_engine_checked
 from edge_tuner.cli.search_output import print_capacity, report_search
