@@ -14,7 +14,7 @@ from edge_tuner.deploy.targets.kubernetes.folder import write_kubernetes
 from edge_tuner.deploy.targets.kubernetes.names import object_name
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.units import KIB, MIB
-from edge_tuner.storage.profiles import bundled_devices
+from tests.support.builders import cpu_device
 from tests.support.kubernetes.manifests import (
     CHAT,
     ORIN,
@@ -188,7 +188,7 @@ def test_the_tests_expand_variables_as_kubernetes_does(text, expanded):
 
 
 def test_large_files_are_applied_on_the_server_and_too_large_ones_are_refused():
-    shipment = shipment_of(services_for(bundled_devices().get(PI[1]), pipeline=TURN), ExportOptions())
+    shipment = shipment_of(services_for(cpu_device(), pipeline=TURN), ExportOptions())
 
     def commands_with(name, size_bytes):
         larger = replace(shipment, deployment=shipment.deployment | {name: bytes(size_bytes)})
