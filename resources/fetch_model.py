@@ -45,7 +45,7 @@ class HubFile(NamedTuple):
 class TokenStaysHome(urllib.request.HTTPRedirectHandler):
     """Large files are served by other hosts, which must not be given the token."""
 
-    def redirect_request(self, request: urllib.request.Request, *details: Any) -> Any:  # type: ignore[override]
+    def redirect_request(self, request: urllib.request.Request, *details: Any) -> Any:
         redirected = super().redirect_request(request, *details)
         if redirected and urlsplit(redirected.full_url)[:2] != urlsplit(request.full_url)[:2]:
             redirected.remove_header("Authorization")
