@@ -5,14 +5,11 @@ import io
 import os
 import shlex
 import sys
-import tempfile
 import zipfile
 from pathlib import Path
 
 import pytest
 import yaml
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import edge_tuner
 from edge_tuner.app.deploying.shipments import shipment_of
@@ -65,8 +62,8 @@ def users_project(folder, case):
         own = {"model": str(write_checkpoint(folder / "tuned")), "tuning": {"extra_flags": flags}}
     elif case == "cached":
         write_model(folder / "hub/m-Q4_K_M.gguf")
-        put_in_cache(Path(os.environ["HF_HUB_CACHE"]), f"acme/{folder.parent.name}", folder / "hub")
-        own = {"model": f"acme/{folder.parent.name}:m-Q4_K_M.gguf"}
+        put_in_cache(Path(os.environ["HF_HUB_CACHE"]), "acme/tiny", folder / "hub")
+        own = {"model": "acme/tiny:m-Q4_K_M.gguf"}
     else:
         models = (
             write_whisper(folder / "heard"),
@@ -88,23 +85,23 @@ def users_project(folder, case):
 
 
 @pytest.mark.parametrize("case", ["gguf", "ollama", "checkpoint", "cached", "pipeline"])
-@settings(max_examples=2)
-@given(oddity=st.text(" $é%#{}&=", min_size=1, max_size=4))
-def test_no_targets_export_holds_a_key_or_a_path_of_this_machine(tmp_path, monkeypatch, case, oddity):
+def test_no_targets_export_holds_a_key_or_a_path_of_this_machine(tmp_path, monkeypatch, case):
     monkeypatch.setenv("HF_TOKEN", TOKEN)
-    place = Path(tempfile.mkdtemp(dir=tmp_path, prefix="p", suffix="p"))
-    folder = place / f"{oddity}{PRIVATE}"
+    folder = tmp_path / f"$é %#{{}}&= {PRIVATE}"
     folder.mkdir()
     project = users_project(folder, case)
     ours = (tmp_path, Path.home() / ".cache", Path(edge_tuner.__file__).parent, sys.prefix)
     forbidden = [str(text).encode() for text in (PRIVATE, KEY, TOKEN, *ours)]
     for target in TARGETS:
-        cli("export", project, "--format", target, "-o", place / target)
+        cli("export", project, "--format", target, "-o", tmp_path / target)
         found = [
-            (name, text) for name, data in contents_of(place / target) for text in forbidden if text in data
+            (name, text)
+            for name, data in contents_of(tmp_path / target)
+            for text in forbidden
+            if text in data
         ]
         assert found == []
-        assert read_deployment(place / target / "deployment").services
+        assert read_deployment(tmp_path / target / "deployment").services
 
 
 def test_each_local_file_gets_one_place_on_the_device(tmp_path):
@@ -144,6 +141,12 @@ def test_a_key_in_the_extra_flags_is_refused_and_not_repeated(flags):
         shipment_of(gguf_setup(cpu_device(), CHAT_GGUF, flags), ExportOptions())
     assert "secret" not in str(refusal.value)
     assert TOKEN not in str(refusal.value)
+
+
+def test_a_path_of_the_home_folder_that_cannot_be_moved_is_refused():
+    flags = f"--mmproj-url file://{Path.home()}/vision"
+    with pytest.raises(BadInputError, match="no path of this computer"):
+        shipment_of(gguf_setup(cpu_device(), CHAT_GGUF, flags), ExportOptions())
 
 
 @pytest.mark.parametrize("target", TARGETS)

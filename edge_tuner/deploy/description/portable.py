@@ -62,6 +62,7 @@ def portable_plan(plan: Plan, provided: ProvidedFiles, *, read_disk: bool) -> Pl
         paths = _places_for(word, provided, read_disk=read_disk)
         flags.append(_replacing(paths)(word))
         moved |= {path: place for path, place in paths.items() if place != path}
+    _require_no_home(flags, provided.folder)
     explained = replace(plan, warnings=(), remedies=(), headroom_remedies=())
     texts = _with_texts(msgspec.to_builtins(explained), _replacing(moved))
     return replace(msgspec.convert(texts, Plan), device=plan.device, model=model, extra_flags=tuple(flags))
@@ -72,6 +73,18 @@ def _require_no_key(flags: tuple[str, ...]) -> None:
     if secret_flags or any(map(_HUB_TOKEN.search, flags)):
         what = secret_flags[0] if secret_flags else "a Hugging Face token"
         raise BadInputError(f"The extra flags have {what}, and an export may hold no key. Take it out.")
+
+
+def _require_no_home(flags: list[str], provided_folder: str) -> None:
+    """Catches a path that could not be moved, since it is within a URL or a longer text."""
+    home = Path.home()
+    in_home = re.compile(rf"(?<![\w.-]){re.escape(f'{home}{os.sep}')}")
+    for word in flags if home.name else ():
+        if in_home.search(word.replace(provided_folder, "provided")):
+            raise BadInputError(
+                f"The extra flags have {word!r}, and an export may hold no path of this computer. "
+                "Give the path as a word of its own, or take it out."
+            )
 
 
 def _model_at(model: ModelProfile, place: str) -> ModelProfile:
