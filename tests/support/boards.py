@@ -218,7 +218,7 @@ class Board:
             f'boot() ( cgroup=$(mktemp -d -p {self._cgroup}) && chmod 755 "$cgroup" &&',
             'echo 0 >"$cgroup/cgroup.procs" &&',
             f"exec unshare --mount --pid --fork --uts --ipc --cgroup sh {_BOOT} {root} {console} )",
-            "while boot || [ $? -gt 128 ]; do :; done",
+            "while true; do boot || sleep 0.1; done",
         ]
         joining = f'echo $$ >{self._cgroup}/cgroup.procs && exec "$@"'
         unshare = ["unshare", "--mount", *([] if online else ["--net"]), "sh", "-ec", "\n".join(script)]
@@ -253,12 +253,11 @@ class Board:
         return files
 
     def _await_login(self):
-        def has_booted():
+        try:
+            wait_for(lambda: self.run("echo", "up", status=None) == "up\n", timeout_s=60)
+        except AssertionError:
             told = (self.folder / "log").read_text() + (self.folder / "console").read_text()
-            assert self._holder.poll() is None, told
-            return self.run("echo", "up", status=None) == "up\n"
-
-        wait_for(has_booted, timeout_s=60)
+            pytest.fail(f"The board did not boot.\n{told}")
 
 
 @pytest.fixture
