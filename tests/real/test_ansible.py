@@ -20,7 +20,7 @@ pytestmark = [pytest.mark.engines, pytest.mark.timeout(1800)]
 
 ROOT = "/opt/edge-tuner-fleet"
 KEY = "s3cret-$HOME-%i"
-GENEROUS = {"ttfb_ms": 60_000, "tpot_ms": 600}  # A token takes some 30 ms, and seconds on a throttled board.
+GENEROUS = {"ttfb_ms": 60_000, "tpot_ms": 350}  # A token takes some 30 ms, and 25 times that if throttled.
 IMPOSSIBLE = {"ttfb_ms": 1}
 
 
@@ -29,7 +29,7 @@ def chat(model, targets, requests=1):
         "model": str(model),
         "engine": "llamacpp",
         "tuning": {"max_cpus": 1},
-        "workload": {"requests": requests, "rate": 100, "input_tokens": 8, "output_tokens": 6},
+        "workload": {"requests": requests, "rate": 100, "input_tokens": 8, "output_tokens": 12},
         "targets": targets,
     }
 
@@ -216,7 +216,8 @@ def test_a_voice_pipeline_is_downloaded_by_one_board_and_sent_to_another_with_no
         edge_tuner_serve_options=["--wyoming-port", 10300],
     )
     fleet.play(export)
-    archive.unlink()
-    services = offline.ask("/serving")["services"]
+    archive.unlink()  # A later version must not need it.
+    fleet.play(export, "-e", "edge_tuner_port=8001")
+    services = offline.ask("/serving", port=8001)["services"]
     assert {service["engine"] for service in services} == {"faster-whisper", "llamacpp", "piper"}
     assert "Wyoming at tcp://127.0.0.1:10301" in offline.journal(FLEET_UNIT)

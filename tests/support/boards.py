@@ -148,11 +148,11 @@ class Board:
 
     @contextmanager
     def throttled(self, program):
-        """While `edge-tuner verify` runs on the board, this program gets a hundredth of the time."""
+        """While `edge-tuner verify` runs on the board, this program gets a twenty-fifth of the time."""
         ended = threading.Event()
 
         def throttle():
-            while not ended.wait(0.01):
+            while not ended.wait(0.04):
                 processes = self.processes()
                 engines = named(processes, program) if named(processes, "edge_tuner verify") else []
                 with suppress(psutil.Error):

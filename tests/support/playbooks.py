@@ -47,6 +47,7 @@ class Fleet:
             "ANSIBLE_HOME": str(self._folder / "ansible-home"),
             "ANSIBLE_REMOTE_TEMP": f"{self._sockets}/modules",
             "ANSIBLE_SSH_CONTROL_PATH_DIR": self._sockets,
+            "ANSIBLE_SSH_ARGS": "-o ControlMaster=auto -o ControlPersist=60s",  # without compression
             "ANSIBLE_PIPELINING": "1",
             "LC_ALL": "C.UTF-8",
             "PYTHONPATH": "",  # The control machine has no Edge Tuner.

@@ -54,16 +54,14 @@ def _write(shipment: Shipment) -> Written:
 
 def _manifest(shipment: Shipment) -> dict[str, object]:
     """Returns what `on_control.py` needs to know of the export."""
+    started = [service for service in shipment.services.values() if service.running is Running.STARTED]
     return {
         "release": __version__,
         "build": fingerprint(),
         "deployment": sorted(shipment.deployment),
         "provided": [file.name for file in shipment.provided],
-        "hub_models": [
-            _hub_model(service)
-            for service in shipment.services.values()
-            if service.running is Running.STARTED and not service.plan.model.folder
-        ],
+        "hub_models": [_hub_model(service) for service in started if not service.plan.model.folder],
+        "kinds": sorted({service.plan.kind for service in started if not service.plan.image}),
         "libraries": {
             f"3.{minor}-{machine}": _libraries(minor, machine)
             for minor in _PYTHON_MINORS

@@ -46,6 +46,7 @@ def survey(export: Json, choices: Json) -> Json:
         "user": choices["user"],
         "platform": platform,
         "app": f"apps/{export['release']}-{export['build']}-{platform}",
+        "engines_mark": "-".join(["engines/has", export["release"], *export["kinds"]]),
         "deployment": hashlib.sha256(_deployment_archive(export)).hexdigest(),
         "serve_options": [*key_options, *serve_options],
         "verify_options": [*key_options, "--endpoint", endpoint],

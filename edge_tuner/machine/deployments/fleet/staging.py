@@ -7,6 +7,7 @@ from pathlib import Path
 
 from edge_tuner.deploy.folder import Deployed, DeploymentFolder, naming_service, read_deployment
 from edge_tuner.deploy.unit import FLEET_UNIT, fleet_unit
+from edge_tuner.installers.store import read_receipt
 from edge_tuner.machine.deployments.fleet.engines import engine_folder, ensure_engine, use_data_folder
 from edge_tuner.machine.deployments.fleet.versions import Order, note_uses
 from edge_tuner.machine.deployments.orders import MODEL_COPY, require_cores
@@ -26,7 +27,7 @@ def stage(order: Order, tell: Tell) -> None:
     started = started_services(whole)
     sent = (order.sent(digest) for digest in (order.deployment, *(file.digest for file in order.files)))
     engines = (engine_folder(root, deployed.kind) for deployed in started.values())
-    note_uses(order, [root / order.app, *sent, *engines])
+    note_uses(order, [root / order.app, root / order.engines_mark, *sent, *engines])
 
     scratch = order.folder / "scratch"
     hub_cache = order.folder / "hub"
@@ -34,13 +35,7 @@ def stage(order: Order, tell: Tell) -> None:
     os.environ.update(HOME=str(scratch), HF_HUB_CACHE=str(hub_cache))
     if any(file.place.startswith(f"{hub_cache.name}/") for file in order.files):
         os.environ["HF_HUB_OFFLINE"] = "1"
-    variables = {}
-    for service, deployed in started.items():
-        with naming_service(service):
-            require_cores(deployed)
-            use_data_folder(engine_folder(root, deployed.kind))
-            ensure_engine(deployed, tell)
-            variables |= check_engine(deployed, Settings(), tell)
+    variables = _ready_engines(order, started, tell)
     use_data_folder(scratch)
     for service, deployed in started.items():
         with naming_service(service):
@@ -62,6 +57,23 @@ def _unpack(order: Order) -> DeploymentFolder:
         path.unlink(missing_ok=True)
         path.hardlink_to(order.sent(file.digest))
     return read_deployment(order.folder / "deployment")
+
+
+def _ready_engines(order: Order, started: dict[str, Deployed], tell: Tell) -> dict[str, str]:
+    """Returns the variables that name the engines' programs."""
+    variables = {}
+    are_all_ours = True
+    for service, deployed in started.items():
+        with naming_service(service):
+            require_cores(deployed)
+            use_data_folder(engine_folder(Path(order.root), deployed.kind))
+            ensure_engine(deployed, tell)
+            variables |= check_engine(deployed, Settings(), tell)
+        if not (deployed.deployment.image or read_receipt(deployed.kind.name)):
+            are_all_ours = False
+    if are_all_ours:
+        write_files({Path(order.root, order.engines_mark): ""})
+    return variables
 
 
 def _borrow_model(deployed: Deployed, root: Path) -> None:

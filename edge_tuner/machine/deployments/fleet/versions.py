@@ -2,6 +2,7 @@
 
     apps/BUILD/            a private copy of Edge Tuner
     engines/KIND-RELEASE/  an engine, as that release of Edge Tuner installs it
+    engines/has-...        a mark that some engines are all here, and have answered
     sent/DIGEST            a file from the control machine
     versions/VERSION/      a deployment folder with its models, its unit, and a list of what it uses above
     provided               a link to the provided files of the version that was started last
@@ -34,6 +35,7 @@ class Order(Struct, frozen=True, kw_only=True):
     version: str
     user: str  # who serves
     app: str  # the folder of Edge Tuner's copy, within the root
+    engines_mark: str  # the file, within the root, that shows that its engines need not be sent again
     deployment: str  # the digest of the deployment folder's archive
     files: tuple[SentFile, ...]
     serve_options: tuple[str, ...]

@@ -63,6 +63,7 @@
   ansible.builtin.unarchive:
     src: "{{ edge_tuner_engine_archive }}"
     dest: "{{ edge_tuner_root }}"
+    creates: "{{ edge_tuner_root }}/{{ edge_tuner_order.engines_mark }}"
 
 - name: Install the engines, fetch the models, and write the unit
   no_log: "{{ edge_tuner_environment | length > 0 }}"
