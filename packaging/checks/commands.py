@@ -3,6 +3,7 @@
 import gzip
 import re
 import shutil
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -51,6 +52,11 @@ def _check_planning(user: User) -> None:
     expect(kept, "it saves a project with its comments", saved)
     user.ask("export", project, "-o", "engine.yaml")
     expect("max-num-seqs" in (user.home / "engine.yaml").read_text().replace("_", "-"), "it exports")
+    user.ask("export", project, "--format", "ansible", "-o", "fleet")
+    with zipfile.ZipFile(user.home / "fleet/roles/edge_tuner/files/edge-tuner.zip") as app:
+        has_app = "edge_tuner/bundled/resources/ansible/playbook.yaml" in app.namelist()
+    has_playbook = (user.home / "fleet/playbook.yaml").is_file()
+    expect(has_app and has_playbook, "it exports a playbook, with its own build for the devices")
 
 
 def _check_run(user: User) -> str:

@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.processes import alive, named, wait_for
+from tests.support.processes import alive, kill_all, named, wait_for
 from tests.support.ssh import CHECKOUT, SSHD, helper_programs, make_key, need_openssh, write_script
 
 _BOOT = Path(__file__).with_name("board_boot.sh")
@@ -171,17 +171,10 @@ class Board:
             thread.join()
 
     def close(self):
-        wait_for(self._kill_processes)
+        kill_all(self.processes)
         if self._holder:
             self._holder.wait()
         wait_for(self._remove_cgroups)
-
-    def _kill_processes(self):
-        processes = self.processes()
-        for process in processes:
-            with suppress(psutil.Error):
-                process.kill()
-        return not processes
 
     def _cgroups(self):
         return [Path(parent) for parent, _, _ in os.walk(self._cgroup, topdown=False)]

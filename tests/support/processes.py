@@ -84,6 +84,19 @@ def alive(processes):
     return living
 
 
+def kill_all(find_processes):
+    """Kills what the function finds, until it finds nothing."""
+
+    def none_is_left():
+        processes = find_processes()
+        for process in processes:
+            with suppress(psutil.Error):
+                process.kill()
+        return not processes
+
+    wait_for(none_is_left)
+
+
 def json_lines(path):
     """Leaves out a last line that has no end yet, since the file may still be being written."""
     text = path.read_text() if path.exists() else ""

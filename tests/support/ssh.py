@@ -24,7 +24,7 @@ from edge_tuner.machine.far.ssh_machine import SshMachine
 from edge_tuner.machine.ssh.address import Address
 from edge_tuner.machine.ssh.command import PROGRAM_VARIABLE
 from tests.support.isolation import CORE_GFLOPS, RAM_GB_S
-from tests.support.processes import alive, wait_for
+from tests.support.processes import alive, kill_all, wait_for
 from tests.support.slow_link import SlowLink
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -109,14 +109,7 @@ class Device:
     def close(self):
         for machine in self._machines:
             machine.close()
-        wait_for(self._kill_processes)
-
-    def _kill_processes(self):
-        processes = self.processes()
-        for process in processes:
-            with suppress(psutil.Error):
-                process.kill()
-        return not processes
+        kill_all(self.processes)
 
     def _own_variables(self):
         programs = ("VLLM", "LLAMACPP", "OLLAMA", "PIPER", "FASTER_WHISPER", "DOCKER", "SEARCH")
