@@ -76,6 +76,16 @@ def test_each_figure_shows_its_basis_and_a_model_that_does_not_fit_has_none(page
     assert "Memory: Does not fit" in page.details.facts.toPlainText()
 
 
+def test_a_transcribers_longer_titles_fit_their_columns(qtbot, window, page):
+    window.document.choose_model("Whisper", "whisper-tiny")
+    qtbot.waitUntil(lambda: "whisper-tiny" in page.table.keys, timeout=60_000)
+    header = page.table.horizontalHeader()
+    titles = [page.table.horizontalHeaderItem(place).text() for place in range(header.count())]
+    assert any(title.startswith("Audio to text") for title in titles)
+    for place, title in enumerate(titles):
+        assert header.fontMetrics().horizontalAdvance(title) <= header.sectionSize(place), title
+
+
 def test_the_card_is_no_surer_of_a_fit_than_the_verdict_is(page):
     click_row(page, "Qwen3-32B")
     doubtful = page.details.row._replace(fit=page.details.row.fit._replace(is_certain=False))

@@ -1,7 +1,7 @@
 """Says what to do with an export, with commands that can be copied."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -53,7 +53,8 @@ class CommandBox(QTextBrowser):
 
     def _copy(self) -> None:
         QApplication.clipboard().setText(self.command)
-        for box in self.window().findChildren(CommandBox):
+        boxes: Iterable[CommandBox] = self.window().findChildren(CommandBox)
+        for box in boxes:
             box.copy_button.setText("Copied" if box is self else "Copy")
 
 

@@ -55,8 +55,8 @@ class OptionsDialog(QDialog):
         for widgets in (*self._rows.values(), (self.problem, buttons)):
             for widget in widgets:
                 self._form.addRow(widget)
-        for box in ("lan", "lan_wyoming"):
-            self._rows[box][1].setContentsMargins(_TICK_BOX_PX, 0, 0, 6)
+        for option in ("lan", "lan_wyoming"):
+            self._rows[option][1].setContentsMargins(_TICK_BOX_PX, 0, 0, 6)
         self.setMinimumWidth(560)
         for box in (self.lan, self.lan_wyoming):
             box.toggled.connect(self._show_needed_rows)

@@ -23,6 +23,8 @@ _QUALITY = "quality"
 _SIZE = "size"
 _MEMORY = "memory"
 _TITLES = {_QUALITY: "Quality vs speed", _SIZE: "Size vs speed", _MEMORY: "Memory vs speed"}
+_MEASURES_LOSS = "Measure what this file loses against a larger one of its model."
+_MEASURES_WORDS = "Measure the share of words that this model gets wrong."
 _COLORS = "Green meets the targets, and amber misses them."
 
 
@@ -44,9 +46,7 @@ class ChartCard(Card):
         set_tip(self.choice, f"Quality is drawn for the files of one model, and size for all. {_COLORS}")
         self.scatter = Scatter()
         self.line = ProgressLine("Measurement's progress")
-        self.measure = button(
-            "Measure", "Measure what this file loses against a larger one of its model.", lambda: None, "menu"
-        )
+        self.measure = button("Measure", "", lambda: None, "menu")
         menu = QMenu(self)
         self.on_bundled = QAction(menu)
         self.on_bundled.triggered.connect(lambda: self._start(None))
@@ -112,6 +112,7 @@ class ChartCard(Card):
         if self._offer:
             why_not = self._measurer.why_not(self._document.setup, self._offer, self._reference)
         enable_unless(self.measure, why_not)
+        set_tip(self.measure, why_not or (_MEASURES_WORDS if self._hears else _MEASURES_LOSS))
         self.on_bundled.setText("On the bundled voice commands" if self._hears else "On the bundled text")
         self.on_own.setText("On your own recordings…" if self._hears else "On your own text…")
         if status:

@@ -14,6 +14,7 @@ RECOMMENDED_SIGN = "★"
 ON_DEVICE = "on device"  # a cell's mark, like the bases
 
 _LOWER_IS_BETTER = ("ttfb_ms", "rtf", "voice_to_voice_ms")
+_SHORT_TITLE = 9  # letters, which a figure's usual width holds
 _SHOW_A_MISS = ("within_targets", "voice_to_voice_ms")
 
 SortKey = tuple[float | str, ...]
@@ -119,14 +120,14 @@ def _judged_columns(ranking: Ranking) -> list[TableColumn]:
         lambda row: (not row.fit.fits, row.fit.tight, not row.fit.is_certain),
         96,
     )
-    widths_px = {"users": 54, "within_targets": 72, "voice_to_voice_ms": 104}
+    widths_px = {"users": 54, "within_targets": 72}
     figures = (
         TableColumn(
             column.title,
             column.help,
             partial(_figure_cell, column),
             partial(_figure_key, column),
-            widths_px.get(column.key, 80),
+            widths_px.get(column.key, 104 if len(column.title) > _SHORT_TITLE else 80),
             is_figure=True,
             is_spare=column.key == "within_targets",
         )
