@@ -8,7 +8,7 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
@@ -98,21 +98,34 @@ def in_use(place: str) -> bool:
     return False
 
 
+def _refuse_to_wait() -> None:
+    raise EdgeTunerError("Another installation is under way. Let it end first.")
+
+
 @contextmanager
-def changing() -> Iterator[None]:
-    """Keeps other copies of the app out, and clears away what no receipt names, before and after."""
+def changing(wait: Callable[[], object] = _refuse_to_wait) -> Iterator[None]:
+    """Keeps other copies of the app out, and clears away what no receipt names, before and after.
+
+    While another copy is changing the folder, `wait` is called between attempts. It gives up by raising.
+    """
     from filelock import FileLock, Timeout
 
     try:
         private_folder().mkdir(parents=True, exist_ok=True)
-        with FileLock(private_folder() / "lock", timeout=0):
+        lock = FileLock(private_folder() / "lock", timeout=0)
+        while not lock.is_locked:
+            try:
+                lock.acquire()
+            except Timeout:
+                wait()
+        try:
             _remove_unused_folders()
             try:
                 yield
             finally:
                 _remove_unused_folders()
-    except Timeout:
-        raise EdgeTunerError("Another installation is under way. Let it end first.") from None
+        finally:
+            lock.release()
     except OSError as error:
         raise EdgeTunerError(f"Cannot change {private_folder()}: {error.strerror}.") from None
 

@@ -4,10 +4,12 @@ import resource
 import shlex
 import signal
 import subprocess
+from contextlib import ExitStack
 
 import pytest
 
 from edge_tuner.engines.installing.table import ROUTES, STARTERS
+from edge_tuner.installers import store
 from edge_tuner.kinds.llamacpp.kind import TESTED_BUILD
 from tests.support.builders import write_checkpoint, write_gguf
 from tests.support.processes import alive, cli, cli_json, descendants, start_cli
@@ -79,6 +81,21 @@ def test_ctrl_c_in_a_download_leaves_no_file_and_no_process(publisher, home, own
     assert command.returncode == 130
     assert started
     assert [*alive(started), *contents(home), *tmp_path.glob("empty-tmpdir/*")] == []
+
+
+@pytest.mark.parametrize(("is_cancelled", "status"), [(False, 0), (True, 130)])
+def test_an_installation_waits_for_another_to_end_or_until_ctrl_c(publisher, own, is_cancelled, status):
+    other_installation = ExitStack()
+    other_installation.enter_context(store.changing())
+    with start_cli("setup", "--yes", "--model", own) as command, other_installation:
+        assert any("Waiting for another installation" in line for line in command.stderr)
+        assert not publisher.downloaded
+        if is_cancelled:
+            command.send_signal(signal.SIGINT)
+        else:
+            other_installation.close()
+        said = command.communicate()[0]
+    assert (command.returncode, TITLE in said) == (status, not is_cancelled)
 
 
 def test_too_little_disk_is_said_before_anything_is_downloaded(publisher, own):

@@ -14,12 +14,14 @@ from edge_tuner.installers.store import Receipt, model_slot, private_folder, rea
 from edge_tuner.kinds.kind import Kind
 from edge_tuner.machine.installing.disk import disk_needs, disk_shortage
 from edge_tuner.machine.installing.offers import starter_problem
-from edge_tuner.schema.child_messages import OnProgress
-from edge_tuner.schema.errors import EdgeTunerError
+from edge_tuner.schema.child_messages import OnProgress, Progress
+from edge_tuner.schema.errors import CancelledError, EdgeTunerError
 from edge_tuner.schema.installs.offers import InstallOffer
 from edge_tuner.schema.installs.orders import InstallOrder
 from edge_tuner.schema.installs.receipts import Installed
 from edge_tuner.schema.plan.device import DeviceProfile
+
+_TRY_AGAIN_AFTER_S = 0.2
 
 
 def install(
@@ -27,7 +29,14 @@ def install(
 ) -> str:
     route = ROUTES[offer.route.name]
     kind = route.kind
-    with store.changing():
+
+    def wait_for_turn() -> None:
+        if cancelled():
+            raise CancelledError("It was cancelled.")
+        on_progress(Progress("Waiting for another installation to end"))
+        time.sleep(_TRY_AGAIN_AFTER_S)
+
+    with store.changing(wait_for_turn):
         if shortage := disk_shortage(disk_needs(offer.engine, offer.model)):
             raise EdgeTunerError(shortage)
         if offer.engine:
