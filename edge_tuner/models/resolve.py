@@ -5,7 +5,7 @@ from pathlib import Path
 
 from edge_tuner.models.catalogue.profiles import is_catalogued
 from edge_tuner.models.folder import FolderCheckpoint, read_folder
-from edge_tuner.models.gguf.profile import is_gguf_file, models_among, read_gguf_file
+from edge_tuner.models.gguf.profile import first_files, is_gguf_file, models_among, read_gguf_file
 from edge_tuner.models.hub.repository import HUB_REFERENCE, read_hub_model
 from edge_tuner.models.speech import ctranslate2
 from edge_tuner.models.speech.voice import CATALOGUE, VOICE_SUFFIX, catalogue_file, read_voice_file
@@ -67,7 +67,9 @@ def _read_path(path: Path) -> ModelProfile:
         raise BadInputError(
             f"{path} holds no model: it has no GGUF file or whole voice, and config.json is missing."
         )
-    if "config.json" in files or not (models := [*models_among(files), *voices]):
+    # If nothing is whole, reading a split model names the part that it lacks.
+    models = [*models_among(files), *voices] or first_files(files)
+    if "config.json" in files or not models:
         return _read_model_folder(path)
     if len(models) > 1:
         raise BadInputError(f"{path} holds several models. Name one of: {', '.join(models)}")

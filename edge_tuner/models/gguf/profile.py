@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
@@ -40,12 +40,16 @@ def model_stem(name: str) -> str:
 
 def models_among(files: Mapping[str, int]) -> dict[str, int]:
     """The size of each whole model, by its first file."""
-    firsts = (name for name in files if _names_a_model(name) and parts_of(name)[0] == name)
     return {
         name: sum(files[part] for part in parts_of(name))
-        for name in firsts
+        for name in first_files(files)
         if files.keys() >= set(parts_of(name))
     }
+
+
+def first_files(names: Iterable[str]) -> list[str]:
+    """Returns the name of each model's first file, even if that or another of its parts is missing."""
+    return list(dict.fromkeys(parts_of(name)[0] for name in names if _names_a_model(name)))
 
 
 def _names_a_model(path: str) -> bool:

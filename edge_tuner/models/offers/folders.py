@@ -11,7 +11,7 @@ from msgspec import Struct
 from edge_tuner.models.checkpoint import CONFIG, generates
 from edge_tuner.models.folder import FolderCheckpoint, read_folder
 from edge_tuner.models.formats import files_of
-from edge_tuner.models.gguf.profile import models_among, read_gguf_file
+from edge_tuner.models.gguf.profile import first_files, read_gguf_file
 from edge_tuner.models.gguf.vocabularies import RememberedVocabularies
 from edge_tuner.models.remembered import recall, remember
 from edge_tuner.models.speech.ctranslate2 import (
@@ -38,11 +38,14 @@ class Reading(Struct, frozen=True):
 
 
 def model_paths_in(root: Path, depth: int = _DEEPEST) -> list[Path]:
-    """Returns each GGUF model's first file, each voice, and each folder that is a model itself."""
+    """Returns each GGUF model's first file, each voice, and each folder that is a model itself.
+
+    A split model that lacks a part is among them, so that reading it names that part.
+    """
     found: list[Path] = []
     for folder, names in islice(_walk(root, depth), _MOST_FOLDERS):
         voices = (name for name in names if name.endswith(VOICE_SUFFIX) and settings_file(name) in names)
-        found += (folder / name for name in sorted([*models_among(dict.fromkeys(names, 0)), *voices]))
+        found += (folder / name for name in sorted([*first_files(names), *voices]))
         if _is_model_folder(names):
             found.append(folder)
     return found

@@ -91,13 +91,20 @@ def _offers_named(machine: Machine, candidate: str, engine: str) -> Offers:
         inside = _offers_in_folder(machine, reference)
         if inside.offers:
             return inside
+        if len(inside.skipped) > 1:
+            reasons = "".join(f"\n  {file.reason}" for file in inside.skipped)
+            raise BadInputError(f"{reference} holds no model that can be used:{reasons}") from None
         raise
+    # A folder with one whole model stands for that model, but may also hold parts of others.
+    is_folder_of_files = found.model.file and found.model.folder == reference
     if not found.unsent:
         with suppress(UnreachableError):
             (offer,) = machine.offers.of_models({reference: found.model})
-            return Offers((replace(offer, reference=reference),))
+            skipped = machine.offers.in_folder(reference).skipped if is_folder_of_files else ()
+            return Offers((replace(offer, reference=reference),), skipped)
     (offer,) = LOCAL.offers.of_models({reference: found.model})
-    return Offers((replace(offer, place=""),))
+    skipped = LOCAL.offers.in_folder(reference).skipped if is_folder_of_files else ()
+    return Offers((replace(offer, place=""),), skipped)
 
 
 def _offers_in_folder(machine: Machine, folder: str) -> Offers:

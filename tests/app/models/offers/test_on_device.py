@@ -277,6 +277,45 @@ def test_a_damaged_file_in_a_named_folder_is_skipped_with_its_reason(place):
     assert "cut off" in skipped.reason
 
 
+def write_split_without(folder, lost_part):
+    folder.mkdir(parents=True, exist_ok=True)
+    write_gguf(folder / "half.gguf", split_max_tensors=1)
+    lost = folder / f"half-0000{lost_part}-of-00002.gguf"
+    lost.unlink()
+    return lost
+
+
+@pytest.mark.parametrize(("whole_models", "lost_part"), [(1, 1), (2, 2)])
+def test_a_split_model_that_lacks_a_part_is_skipped_with_the_parts_name(place, whole_models, lost_part):
+    folder = place.user_home / "models"
+    lost = write_split_without(folder, lost_part)
+    for number in range(whole_models):
+        write_model(folder / f"tiny{number}-f16.gguf")
+    named = named_offers(place.machine, [str(folder)])
+    assert len(named.offers) == whole_models
+    (skipped,) = named.skipped
+    assert f"{lost}: cannot be read" in skipped.reason
+
+
+def test_a_folder_with_only_a_part_of_a_model_names_the_missing_part(tmp_path):
+    lost = write_split_without(tmp_path / "models", 2)
+    with pytest.raises(BadInputError, match=f"{lost.name}: cannot be read"):
+        named_offers(LOCAL, [str(lost.parent)])
+
+
+def test_a_folder_of_damaged_files_is_refused_with_each_files_fault(tmp_path):
+    for name in ("tiny-f16.gguf", "tiny-q4.gguf"):
+        path = write_model(tmp_path / "models" / name)
+        path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(BadInputError) as refusal:
+        named_offers(LOCAL, [str(tmp_path / "models")])
+    opening, first, second = str(refusal.value).splitlines()
+    assert opening.endswith("holds no model that can be used:")
+    assert "tiny-f16.gguf" in first
+    assert "tiny-q4.gguf" in second
+    assert "cut off" in second
+
+
 @pytest.mark.parametrize(
     ("hub_id", "file", "title"),
     [
