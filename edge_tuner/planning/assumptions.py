@@ -18,7 +18,7 @@ def assumptions(usual: Sizing, attempt: Attempt, engine: EnginePlan) -> Iterator
     sizing = attempt.sizing
     engines = sizing.tuning.engines
     first = engine.stages[0]
-    basis = sizing.runtime_basis(engine.stages)
+    basis = sizing.runtime_basis(first)
     if basis in ("assumed", "reported"):
         on_own_gpu = has_own_gpu_memory(sizing.device)
         name = "runtime memory on the GPU" if on_own_gpu else "runtime memory"

@@ -64,7 +64,7 @@ def _memory(sizing: Sizing, base: ClassResult, stages: Stages) -> Iterator[Overr
     where = ", and only those on the GPU." if stages[0].gpu_layers and used.host_bytes else "."
     reason = sizing.how_weights_load(stages[0]) + where
     yield Override("Weights", format_bytes(sizing.model.file_bytes), format_bytes(used.weights_bytes), reason)
-    reason = f"The engine's own memory; {_SOURCES[sizing.runtime_basis(stages)]}."
+    reason = f"The engine's own memory; {_SOURCES[sizing.runtime_basis(stages[0])]}."
     yield Override("Runtime", format_bytes(base.activation_bytes), format_bytes(used.runtime_bytes), reason)
     if used.host_bytes:
         yield Override("Host RAM", UNSET, format_bytes(used.host_bytes), "Needed beside the GPU's memory.")

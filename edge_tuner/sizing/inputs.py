@@ -1,6 +1,6 @@
 """Everything that a plan is derived from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from edge_tuner.schema.plan.device import DeviceProfile
@@ -37,12 +37,8 @@ class PlanInputs:
     extra_files: Mapping[str, ExtraFile] = field(default_factory=dict)  # that the flags name, by that name
 
 
-def runtime_key(stages: Sequence[StagePlan]) -> str:
+def runtime_key(stage: StagePlan) -> str:
     """Names the settings that an engine's own memory depends on. `memory.yaml` is keyed by it."""
-    return "; ".join(map(_stage_key, stages))
-
-
-def _stage_key(stage: StagePlan) -> str:
     mode = "eager" if stage.enforce_eager else "compiled"
     batch = f"batch {stage.max_num_batched_tokens or 'default'}"
     own_settings = (f"{key} {value}" for key, value in stage.engine_settings.items())

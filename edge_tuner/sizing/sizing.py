@@ -171,10 +171,10 @@ class Sizing(ABC):
         """Returns what one stage adds. A kind whose later stages differ from its first overrides this."""
         return self.runtime(self.device, self.model, stage)
 
-    def runtime_basis(self, stages: Sequence[StagePlan]) -> Basis:
-        if runtime_key(stages) in self.inputs.learned:
+    def runtime_basis(self, stage: StagePlan) -> Basis:
+        if runtime_key(stage) in self.inputs.learned:
             return "learned"
-        return self.stage_runtime(stages[0], 0).basis
+        return self.stage_runtime(stage, 0).basis
 
     def cache_basis(self, stage: StagePlan) -> CacheBasis:
         """Says where the size of the first stage's cache comes from. The verdict names a doubtful one."""
@@ -208,7 +208,7 @@ class Sizing(ABC):
         cache = self.cache_bytes(first)
         gpu_cache = self.gpu_cache_bytes(first)
         caches_in_ram = cache - gpu_cache + first.prompt_cache_bytes + first.checkpoint_bytes
-        learned = self.inputs.learned.get(runtime_key(stages))
+        learned = self.inputs.learned.get(runtime_key(first))
         learned_runtime = learned.idle_bytes + runtimes[0].step_bytes if learned else 0
         if has_own_gpu_memory(self.device):
             return Footprint(

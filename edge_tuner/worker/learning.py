@@ -24,7 +24,7 @@ def learn_from(run: RunInfo) -> bool:
         return False
 
     key = measurement_key(plan.device, run.engine, run.engine_version, plan.image, plan.model)
-    settings_key = runtime_key(plan.engines[0].stages)
+    settings_key = runtime_key(plan.first_stage)
     idle_bytes = runtime_bytes - _filled_step_bytes(plan, summary.longest_input_tokens)
     with changing_measurements() as measurements:
         by_settings = measurements.setdefault(key, {})

@@ -7,14 +7,14 @@ from edge_tuner.schema.run.records import Counts, RunInfo
 from edge_tuner.schema.units import GIB
 from edge_tuner.session.runs.sampler import pool_used_bytes
 from edge_tuner.worker.learning import learn_from
-from tests.support.builders import SPEECH, cpu_device, gpu_device, jetson, plan_for, setup_for
+from tests.support.builders import cpu_device, gpu_device, jetson, plan_for, setup_for
 from tests.support.runs import summarize
 
 DEVICE = jetson(16 * GIB)
 
 
-def run_with(runtime_bytes, longest_prompt=2048, setup=None, **fields):
-    setup = setup or setup_for(DEVICE, engines=2)
+def run_with(runtime_bytes, longest_prompt=2048, **fields):
+    setup = setup_for(DEVICE, engines=2)
     footprint = setup.plan.engines[0].footprint
     peak = 2 * (footprint.weights_bytes + footprint.kv_bytes + runtime_bytes)
     summary = replace(
@@ -55,17 +55,6 @@ def test_a_measurement_replaces_the_assumed_runtime_for_like_settings_only():
     assert (
         measured_message(setup_for(DEVICE)) == "Last real run: 1.3 GiB an engine measured, 3.4 GiB predicted."
     )
-
-
-@pytest.mark.parametrize("measured_eager", [True, False])
-def test_a_figure_is_not_used_once_the_decoders_mode_has_changed(measured_eager):
-    def speech_setup(is_eager):
-        return setup_for(jetson(64 * GIB), SPEECH, engines=2, enforce_eager_stage1=is_eager)
-
-    unmeasured = speech_setup(not measured_eager).plan
-    assert learn_from(run_with(GIB, setup=speech_setup(measured_eager), engine="omni"))
-    assert speech_setup(measured_eager).plan.runtime_basis == "learned"
-    assert speech_setup(not measured_eager).plan == unmeasured
 
 
 def test_a_run_of_short_prompts_leaves_room_for_a_full_step():

@@ -85,7 +85,7 @@ class OllamaSizing(OllamaWeights):
     def footprint(self, stages: Sequence[StagePlan]) -> Footprint:
         """Engines share the pages of their program. A learned figure has that in it already."""
         footprint = super().footprint(stages)
-        if self.runtime_basis(stages) != "measured":
+        if self.runtime_basis(stages[0]) != "measured":
             return footprint
         saved_bytes = _SHARED_PROGRAM_BYTES - _SHARED_PROGRAM_BYTES // self.tuning.engines
         return replace(footprint, runtime_bytes=footprint.runtime_bytes - saved_bytes)

@@ -76,7 +76,7 @@ class PiperSizing(InTurnSizing):
         if chars := self.inputs.longest_sentence_chars:
             reason = "The runtime has room for the longest that a pipeline sends."
             yield Override("Longest sentence", UNSET, f"{chars} chars", reason)
-        elif self.runtime_basis(stages) != "learned":
+        elif self.runtime_basis(stages[0]) != "learned":
             per_word = format_bytes(int(_bytes_per_second(self.model) * _SENTENCE_S / _SENTENCE_WORDS))
             reason = f"The runtime is sized for this. Each further word takes about {per_word}."
             yield Override("Longest sentence", UNSET, f"{_SENTENCE_WORDS} words", reason)
