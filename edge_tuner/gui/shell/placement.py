@@ -36,8 +36,7 @@ class WindowPlacement:
 
     def save(self, page: str) -> None:
         splitters = {
-            splitter.objectName(): bytes(splitter.saveState().data())
-            for splitter in _splitters(self._window.centralWidget())
+            splitter.objectName(): bytes(splitter.saveState().data()) for splitter in _splitters(self._window)
         }
         change_state(
             geometry=bytes(self._window.saveGeometry().data()),

@@ -222,7 +222,8 @@ class MainWindow(QMainWindow):
         self.opener.open_dropped(event.mimeData())
 
     def focusNextPrevChild(self, forward: bool) -> bool:  # noqa: N802 (Qt's name)
-        follow_layout(self.centralWidget())
+        if central := self.centralWidget():
+            follow_layout(central)
         return super().focusNextPrevChild(forward)
 
     def _lay_out(self) -> None:

@@ -106,8 +106,8 @@ def show_whole_text(widget: QWidget, request: QEvent, text: str) -> bool:
     """Answers a request for a tooltip with a text that is cut off, above the tip that is usual there."""
     assert isinstance(request, QHelpEvent)
     holder = widget
-    while not holder.toolTip() and not holder.isWindow():
-        holder = holder.parentWidget()
+    while not holder.toolTip() and not holder.isWindow() and (parent := holder.parentWidget()):
+        holder = parent
     usual = holder.toolTip()
     is_said = html.escape(text) in usual
     QToolTip.showText(request.globalPos(), usual if is_said else as_tip(text) + usual, widget)

@@ -73,7 +73,7 @@ class NumberEditor(QDoubleSpinBox):
         number = self._parse_number(text)
         return self.value() if number is None else min(self.maximum(), max(self.minimum(), number))
 
-    def validate(self, text: str, position: int) -> object:
+    def validate(self, text: str, position: int) -> tuple[QValidator.State, str, int]:
         state = (
             QValidator.State.Intermediate if self._parse_number(text) is None else QValidator.State.Acceptable
         )
@@ -164,7 +164,7 @@ class ChoiceEditor(QComboBox):
     def paintEvent(self, event: QPaintEvent) -> None:
         """Ends a text that is too long with an ellipsis, where Qt would cut it off."""
         option = self._style_option()
-        option.currentText = self._shown_text()  # type: ignore[attr-defined]
+        option.currentText = self._shown_text()  # type: ignore[attr-defined, unused-ignore]
         with (painter := QStylePainter(self)):
             painter.drawComplexControl(QStyle.ComplexControl.CC_ComboBox, option)
             painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)

@@ -58,7 +58,8 @@ class RunRowDelegate(QStyledItemDelegate):
 
     def initStyleOption(self, option: QStyleOptionViewItem, index: _Index) -> None:  # noqa: N802 (Qt's name)
         super().initStyleOption(option, index)
-        option.text = ""  # type: ignore[attr-defined]  # The item's own text is for screen readers.
+        # The item's own text is for screen readers.
+        option.text = ""  # type: ignore[attr-defined, unused-ignore]
 
     def sizeHint(self, option: QStyleOptionViewItem, index: _Index) -> QSize:
         height = sum(layout.boundingRect().height() + _LEADING_PX for layout, _ in self.lines_of(index))
@@ -66,7 +67,7 @@ class RunRowDelegate(QStyledItemDelegate):
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
         super().paint(painter, option, index)
-        area = QRectF(option.rect)  # type: ignore[attr-defined]
+        area = QRectF(option.rect)  # type: ignore[attr-defined, unused-ignore]
         painter.save()
         rest = area.adjusted(_LEFT_PX, _PADDING_PX, 0, 0)
         for layout, shade in self.lines_of(index):

@@ -61,7 +61,7 @@ def _unpack(order: Order) -> DeploymentFolder:
 
 def _ready_engines(order: Order, started: dict[str, Deployed], tell: Tell) -> dict[str, str]:
     """Returns the variables that name the engines' programs."""
-    variables = {}
+    variables: dict[str, str] = {}
     are_all_ours = True
     for service, deployed in started.items():
         with naming_service(service):

@@ -101,7 +101,7 @@ class RankingTable(QTableWidget):
 
     def initViewItemOption(self, option: QStyleOptionViewItem) -> None:  # noqa: N802 (Qt's name)
         super().initViewItemOption(option)
-        option.decorationPosition = QStyleOptionViewItem.Position.Right  # type: ignore[attr-defined]
+        option.decorationPosition = QStyleOptionViewItem.Position.Right  # type: ignore[attr-defined, unused-ignore]
 
     def viewportEvent(self, event: QEvent) -> bool:
         if event.type() == QEvent.Type.ToolTip and isinstance(event, QHelpEvent):
