@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from edge_tuner.app.deploying.verifying import parse_device, parse_devices, read_devices, read_standard
+from edge_tuner.app.deploying.verifying import read_standard
 from edge_tuner.deploy.checks import LONGEST_S, MOST_BYTES, MOST_REQUESTS, beginning_of
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.run.audio import Recording
@@ -121,36 +121,3 @@ def test_a_large_workload_is_cut_at_the_first_limit():
     recordings = dict.fromkeys("abc", Recording(bytes(MOST_BYTES // 2)))
     heard = kept((Request(0, 1, 1, turn=Turn(1, recording=key)) for key in "abac"), recordings)
     assert (len(heard.requests), list(heard.recordings)) == (3, ["a", "b"])
-
-
-@pytest.mark.parametrize(
-    ("typed", "normal"),
-    [
-        ("kiosk", "http://kiosk:8000"),
-        ("kiosk:81", "http://kiosk:81"),
-        ("[::1]", "http://[::1]:8000"),
-        (" https://kiosk/a=b/v1/ ", "https://kiosk/a=b"),
-        ("stt=tcp://kiosk:1,llm=kiosk", "stt=tcp://kiosk:1,llm=http://kiosk:8000"),
-    ],
-)
-def test_a_device_may_be_named_briefly(typed, normal):
-    assert parse_device(typed) == normal
-
-
-@pytest.mark.parametrize("typed", ["", "a,b", "ftp://kiosk", "kiosk:port", "http://me:secret@kiosk"])
-def test_what_is_no_address_is_refused(typed):
-    with pytest.raises(BadInputError):
-        parse_device(typed)
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_list_of_devices_reads_however_it_was_saved(tmp_path, encoding):
-    (tmp_path / "devices").write_bytes("# Hall\r\na, b:1 # new\r\n\r\n\ta\r\n".encode(encoding))
-    assert read_devices(tmp_path / "devices") == ["http://a:8000", "http://b:1"]
-
-
-def test_a_list_of_devices_names_its_faulty_line_and_has_a_limit():
-    with pytest.raises(BadInputError, match="Line 2"):
-        parse_devices("a\nftp://b")
-    with pytest.raises(BadInputError, match="At most 200"):
-        parse_devices(" ".join(f"kiosk-{number}" for number in range(100_000)))

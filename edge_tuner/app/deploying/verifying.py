@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from edge_tuner.app.deploying.addresses import MOST_DEVICES, parse_device, urls_by_service
 from edge_tuner.app.deploying.exposure import read_key
 from edge_tuner.app.project.user_files.protection import protecting
 from edge_tuner.deploy.checks import CHECKS_FILE, CHECKS_FOLDER, read_checks
@@ -19,19 +20,15 @@ from edge_tuner.schema.errors import BadInputError, CancelledError
 from edge_tuner.schema.plan.model import CHAT
 from edge_tuner.schema.project.services import service_projects
 from edge_tuner.schema.run.audio import Recording
-from edge_tuner.schema.run.endpoints import Exposure, parse_endpoint
 from edge_tuner.schema.run.running import Running
 from edge_tuner.schema.run.verification import Device, DeviceReplay, Replayed, ReplayOnDevices
 from edge_tuner.schema.run.workload import Workload, estimate_tokens
 from edge_tuner.schema.worker_messages import ONLY_SERVICE, ServiceOrder, SessionOrder
 from edge_tuner.storage.files.atomic import write_files
 from edge_tuner.storage.files.document import to_json
-from edge_tuner.storage.files.text import read_text
 from edge_tuner.storage.settings import endpoints_of, read_settings
 from edge_tuner.tasks.table import TASKS
 from edge_tuner.workloads.recordings.listening import unspoken_texts, with_recordings
-
-MOST_DEVICES = 200
 
 _INNER_FOLDER = "deployment"  # where an export for another tool keeps its deployment folder
 
@@ -54,36 +51,6 @@ def read_standard(folder: Path) -> Standard:
             f"target in {CHECKS_FOLDER}/{CHECKS_FILE}, or run its project on real engines and export again."
         )
     return standard
-
-
-def parse_device(text: str) -> str:
-    """Returns a device's address in its normal form, and raises BadInputError if it is none.
-
-    It is a URL, HOST or HOST:PORT. Services without a gateway are named as NAME=URL,NAME=URL.
-    """
-    return ",".join(f"{name}={url}" if name else url for name, url in _urls_by_service(text).items())
-
-
-def parse_devices(text: str) -> list[str]:
-    """Returns, once each, the devices of a list. Lines or spaces part them, and # begins a comment."""
-    devices: dict[str, None] = {}
-    for number, line in enumerate(text.splitlines(), 1):
-        for word in line.partition("#")[0].split():
-            try:
-                devices[parse_device(word.removesuffix(","))] = None
-            except BadInputError as error:
-                raise BadInputError(f"Line {number}: {error}") from None
-            if len(devices) > MOST_DEVICES:
-                raise BadInputError(f"At most {MOST_DEVICES} devices can be checked at once.")
-    return list(devices)
-
-
-def read_devices(path: Path) -> list[str]:
-    text = read_text(path)
-    try:
-        return parse_devices(text)
-    except BadInputError as error:
-        raise BadInputError(f"{path}: {error}") from None
 
 
 def verify_devices(
@@ -129,26 +96,8 @@ def save_verification(verification: Verification, path: Path) -> None:
         write_files({path: to_json(verification_json(verification))})
 
 
-def _urls_by_service(text: str) -> dict[str, str]:
-    """One URL for all services is under the empty name."""
-    parts = [part.strip().partition("=") for part in text.split(",")]
-    if all(name and equals and "/" not in name for name, equals, _ in parts):
-        return {name.strip(): _parse_url(url) for name, _, url in parts}
-    return {ONLY_SERVICE: _parse_url(text)}
-
-
-def _parse_url(text: str) -> str:
-    text = text.strip()
-    if "," in text or len(text.split()) > 1:
-        raise BadInputError(f"{text!r} is not one device's address. Name each device by itself.")
-    if text and "://" not in text and "/" not in text:
-        has_port = ":" in text.rpartition("]")[2]
-        text = f"http://{text}" if has_port else f"http://{text}:{Exposure().port}"
-    return parse_endpoint(text)
-
-
 def _device(standard: Standard, name: str, key: str) -> Device:
-    urls = _urls_by_service(name)
+    urls = urls_by_service(name)
     services = _replayed_services(standard)
     if ONLY_SERVICE in urls:
         urls = dict.fromkeys(services, urls[ONLY_SERVICE])

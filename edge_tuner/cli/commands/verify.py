@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from edge_tuner.app.deploying.verifying import read_devices, read_standard, verify_devices
+from edge_tuner.app.deploying.addresses import read_devices
+from edge_tuner.app.deploying.verifying import read_standard, verify_devices
 from edge_tuner.cli.options import Json
 from edge_tuner.cli.output import print_json, print_table, say, tell
 from edge_tuner.results.verifying import wording

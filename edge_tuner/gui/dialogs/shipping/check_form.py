@@ -8,7 +8,8 @@ from pathlib import Path
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QBoxLayout, QLineEdit, QPlainTextEdit
 
-from edge_tuner.app.deploying.verifying import parse_devices, read_standard
+from edge_tuner.app.deploying.addresses import parse_devices
+from edge_tuner.app.deploying.verifying import read_standard
 from edge_tuner.gui.dialogs import questions
 from edge_tuner.gui.state.background import Background
 from edge_tuner.gui.widgets.building_blocks import GAP, Card, button, label, row, set_tip
