@@ -83,6 +83,16 @@ def test_a_slower_device_is_named_in_the_table_and_no_prompt_is_sent_twice(tmp_p
     assert len({prompt_of(body)[:40] for body in server.bodies}) == 12
 
 
+def test_a_device_whose_context_shortens_the_prompts_does_not_pass(tmp_path, server):
+    options = ("--endpoint", server.url, *QUICK, *PATIENT, "--set", "input_tokens=400")
+    cli("run", *options)
+    standard = read_standard(export(tmp_path / "d", *options))
+    server.models = [{"id": "scripted", "max_model_len": 64}]
+    [device] = verify_devices(standard, [server.url]).devices
+    assert device.causes[0] == "smaller context"
+    assert device.reasons[0].startswith("Its context holds 64 tokens")
+
+
 def test_a_gateway_reports_what_it_serves_to_those_who_have_its_key(tmp_path, server):
     options = ("--endpoint", server.url, *QUICK, *PATIENT)
     folder = export(tmp_path / "d", *options)

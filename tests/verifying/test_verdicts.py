@@ -151,3 +151,33 @@ def test_targets_that_the_run_missed_too_are_named_as_the_cause(standard, report
     verdict = judge(strict, seen(report, 100))
     assert verdict.reasons[0] == "12 of 12 requests missed the targets (TTFB 50 ms)."
     assert verdict.causes == ("targets too strict",)
+
+
+def with_records(replay, **fields):
+    return replace(replay, records={"": [replace(record, **fields) for record in replay.records[""]]})
+
+
+def without_run(standard):
+    return dataclasses.replace(standard, checks=replace(standard.checks, measured=None))
+
+
+@pytest.mark.parametrize("skimping", [{"prompt_cut": True}, {"output_tokens": 1}])
+def test_an_engine_that_does_less_work_than_the_measured_one_fails_however_fast_it_is(
+    standard, report, skimping
+):
+    replay = with_records(seen(report, 50), **skimping)
+    assert judge(standard, replay).causes == ("less work",)
+    alike = replace(standard.checks.measured, records=replay.records)
+    for lenient in (
+        without_run(standard),
+        dataclasses.replace(standard, checks=replace(standard.checks, measured=alike)),
+    ):
+        verdict = judge(lenient, replay)
+        assert verdict.passed
+        assert "may look faster" in verdict.notes[0]
+
+
+def test_a_context_may_be_as_small_as_the_plans(standard, report):
+    planned = standard.deployment.services[""].plan.first_stage.max_model_len
+    for context, causes in ((planned, ()), (planned - 1, ("smaller context",))):
+        assert judge(without_run(standard), seen(report, 50, fitted_to_tokens={"": context})).causes == causes

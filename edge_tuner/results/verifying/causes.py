@@ -43,6 +43,13 @@ def drift(standard: Standard, seen: DeviceReplay) -> Iterator[Cause]:
             continue
         if difference:
             yield Cause(ANOTHER_MODEL, with_service_name(name, difference))
+    for name, context_tokens in seen.fitted_to_tokens.items():
+        if context_tokens < (needed_tokens := _needed_context_tokens(standard, name)):
+            text = (
+                f"Its context holds {context_tokens:,} tokens, where {needed_tokens:,} are needed. "
+                "It was therefore sent less work."
+            )
+            yield Cause("smaller context", with_service_name(name, text))
     if report and report.deployment:
         ours = standard.identity
         theirs = report.deployment
@@ -88,7 +95,17 @@ def unknowns(standard: Standard, seen: DeviceReplay) -> Iterator[str]:
                 )
 
 
+def _needed_context_tokens(standard: Standard, service: str) -> int:
+    """Returns the size of the measured run's largest request, or else the planned context, or else 0."""
+    measured = standard.checks.measured
+    if measured and (records := measured.records.get(service)):
+        return max(record.input_tokens + record.asked_tokens for record in records)
+    deployed = standard.deployment.services[service]
+    return 0 if deployed.deployment.running is Running.ATTACHED else deployed.plan.first_stage.max_model_len
+
+
 def _other_reported_model(deployed: Deployed, fingerprint: str, service: ReportedService) -> str:
+    """Returns how a gateway's model differs from ours, if it does. Weights count before names."""
     ours = deployed.plan.model
     theirs = service.model
     if service.engine == Running.SIMULATED.value and deployed.deployment.running is not Running.SIMULATED:
@@ -106,12 +123,9 @@ def _other_reported_model(deployed: Deployed, fingerprint: str, service: Reporte
             return ""
     elif _is_named(deployed, theirs.id) and theirs.file == PurePosixPath(ours.file).name:
         revision = deployed.deployment.model.revision
-        is_other = revision and theirs.revision not in ("", revision)
-        return (
-            f"It serves the revision {theirs.revision[:12]} of {wanted}, not {revision[:12]}."
-            if is_other
-            else ""
-        )
+        if revision and theirs.revision not in ("", revision):
+            return f"It serves the revision {theirs.revision[:12]} of {wanted}, not {revision[:12]}."
+        return ""
     return f"It serves {served}, not {wanted}."
 
 

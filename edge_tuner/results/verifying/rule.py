@@ -64,6 +64,18 @@ class TargetCheck(NamedTuple):
         return is_beyond_chance(self.missed, self.total, 1 - WITHIN_TARGETS)
 
 
+class WorkCheck(NamedTuple):
+    """Counts the completed requests of which an engine skipped much, and so looked faster than it is."""
+
+    skimped: int
+    only_here: int  # of those, how many the measured run did in full
+    total: int
+
+    @property
+    def falls_short(self) -> bool:
+        return is_beyond_chance(self.only_here, self.total, 0.5)
+
+
 def is_beyond_chance(count: int, total: int, share: float) -> bool:
     """Returns whether so many of the total are too many for a true share. All of them always are."""
     if count == total or count <= share * total:
@@ -88,6 +100,17 @@ def without_network(records: Iterable[RequestRecord], network_ms: float) -> list
 
 def check_targets(records: Sequence[RequestRecord], targets: Targets) -> TargetCheck:
     return TargetCheck(sum(not meets(record, targets) for record in records), len(records))
+
+
+def check_work(records: Iterable[RequestRecord], measured: Iterable[RequestRecord]) -> WorkCheck:
+    completed = [record for record in records if record.state == "completed"]
+    skimped = {record.id for record in completed if _is_skimped(record)}
+    in_full = {record.id for record in measured if record.state == "completed" and not _is_skimped(record)}
+    return WorkCheck(len(skimped), len(skimped & in_full), len(completed))
+
+
+def _is_skimped(record: RequestRecord) -> bool:
+    return record.prompt_cut or record.output_tokens < record.asked_tokens / 2
 
 
 def count_lost(records: Iterable[RequestRecord]) -> int:

@@ -96,6 +96,8 @@ class _JudgedStream:
         self._records = rule.without_network(seen.records.get(stream.name, ()), network_ms)
         self._measured = rule.without_network(standard.measured_records(stream), 0)
         self._on_target = rule.check_targets(self._records, stream.targets) if stream.targets else None
+        # A step's requests are not those of the run, since the replies differ.
+        self._work = rule.check_work(self._records, () if stream.is_step else self._measured)
         found = (rule.contrast(timing, self._measured, self._records) for timing in stream.compared)
         self.contrasts = [contrast for contrast in found if contrast]
 
@@ -109,6 +111,8 @@ class _JudgedStream:
             yield f"{lost:,} of {len(records):,} {stream.noun}s did not complete. {_commonest_error(records)}"
         if self._on_target and self._on_target.falls_short:
             yield f"{self._misses()}."
+        if self._work.falls_short:
+            yield f"{self._skimping(self._work.only_here)}, which the measured run's did not."
         for contrast in self.contrasts:
             label = stream.label(contrast.timing)
             if contrast.is_slower:
@@ -120,6 +124,9 @@ class _JudgedStream:
                 yield f"In {share}, {label} was more than twice the measured run's p95."
 
     def causes(self) -> Iterator[Cause]:
+        if self._work.falls_short:
+            text = "Its engine has another context or another limit on replies."
+            yield Cause("less work", with_service_name(self.stream.name, text))
         if (
             self._on_target
             and self._on_target.falls_short
@@ -131,6 +138,12 @@ class _JudgedStream:
     def notes(self) -> Iterator[str]:
         if self._on_target and self._on_target.is_below_share and not self._on_target.falls_short:
             yield f"{self._misses()}, which may be chance."
+        if self._work.skimped and not self._work.falls_short:
+            yield f"{self._skimping(self._work.skimped)}, so it may look faster than it is."
+
+    def _skimping(self, count: int) -> str:
+        share = f"{count:,} of {self._work.total:,} {self.stream.noun}s"
+        return f"In {share}, its engine cut the prompt or gave under half of the reply"
 
     def _misses(self) -> str:
         assert self._on_target

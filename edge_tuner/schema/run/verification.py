@@ -68,6 +68,7 @@ class DeviceReplay(Struct, kw_only=True, tag=True):
     records: Records = {}
     samples: list[Sample] = []
     reshaping: tuple[str, ...] = ()
+    fitted_to_tokens: dict[str, int] = {}  # the context of each service whose requests did not all fit it
 
 
 class Replayed(Struct, frozen=True, tag=True):

@@ -161,8 +161,11 @@ class DeviceVisit:
         passes = []
         for service in order.services:
             assert service.workload
-            workload = await _as_heard_by(services[service.name], service.workload, services)
-            passes.append(await service_passes(services[service.name], workload, order.project.workload))
+            live = services[service.name]
+            workload = await _as_heard_by(live, service.workload, services)
+            passes.append(await service_passes(live, workload, order.project.workload))
+            if passes[-1].was_fitted:
+                self._seen.fitted_to_tokens[service.name] = live.context_tokens
         return passes
 
     def _clock(self) -> float:
