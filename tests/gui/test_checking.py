@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+from pathlib import Path
 
 import pytest
 from PySide6.QtCore import Qt
@@ -128,10 +129,20 @@ def test_check_says_what_it_lacks(qtbot, dialog, switched_off, tmp_path):
     assert why_disabled(dialog.check).startswith("Line 2:")
 
     form.devices.setPlainText(switched_off)
-    form.key_file.setText(str(tmp_path / "lost-key"))
+    form.key_file.setText("~/lost-key")
     click(dialog.check)
     wait_for_the_end(qtbot, dialog)
-    assert "lost-key" in dialog.status.whole_text
+    assert str(Path.home() / "lost-key") in dialog.status.whole_text
 
     form.folder.setText(str(tmp_path))
     qtbot.waitUntil(lambda: "deployment" in why_disabled(dialog.check), timeout=PATIENCE_MS)
+
+
+def test_a_target_that_was_edited_while_the_dialog_was_open_counts(qtbot, dialog, folder, switched_off):
+    checks = folder / "verify/checks.yaml"
+    checks.write_text(checks.read_text().replace("ttfb_ms: 30000.0", "ttfb_ms: 7"))
+    dialog.form.devices.setPlainText(switched_off)
+    click(dialog.check)
+    wait_for_the_end(qtbot, dialog)
+    assert dialog.verification.standard.checks.project.targets.ttfb_ms == 7
+    assert "TTFB 7" in dialog.form.about.whole_text

@@ -53,6 +53,13 @@ class CheckForm(Card):
             return self.about.whole_text
         return "" if self.endpoints else self.count.whole_text
 
+    @property
+    def key_path(self) -> str:
+        return _typed_path(self.key_file)
+
+    def show_standard(self, standard: Standard) -> None:
+        self._show_folder(standard, standard.description)
+
     def show_remembered_folder(self) -> None:
         """Shows the folder that was last exported or checked. It is read again, since it may have changed."""
         self.folder.setText(read_state().folder_to_check or self.folder.text())
@@ -91,14 +98,14 @@ class CheckForm(Card):
         self.body.insertSpacing(self.body.indexOf(self.about) + 1, GAP // 2)
 
     def _read_folder(self) -> None:
-        typed = self.folder.text().strip()
+        typed = _typed_path(self.folder)
         self._background.cancel(_READING)
         self._show_folder(None, "Reading the folder…" if typed else _NO_FOLDER)
         if typed:
             self._background.start(
                 _READING,
-                partial(read_standard, Path(os.path.expanduser(typed))),  # noqa: PTH111 (pathlib may raise)
-                lambda standard: self._show_folder(standard, standard.description),
+                partial(read_standard, Path(typed)),
+                self.show_standard,
                 lambda problem: self._show_folder(None, problem, "bad"),
             )
 
@@ -116,6 +123,10 @@ class CheckForm(Card):
         else:
             self.count.show_text(count_of(len(self.endpoints), "device") if self.endpoints else _NO_DEVICES)
         self.changed.emit()
+
+
+def _typed_path(field: QLineEdit) -> str:
+    return os.path.expanduser(field.text().strip())  # noqa: PTH111 (pathlib may raise)
 
 
 def _with_chooser(field: QLineEdit, choose: Callable[[], Path | None]) -> QBoxLayout:

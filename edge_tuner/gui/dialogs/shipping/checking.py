@@ -7,7 +7,7 @@ from threading import Event
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QApplication, QDialog, QProgressBar, QWidget
 
-from edge_tuner.app.deploying.verifying import save_verification, verify_devices
+from edge_tuner.app.deploying.verifying import read_standard, save_verification, verify_devices
 from edge_tuner.gui.dialogs import questions
 from edge_tuner.gui.dialogs.shipping.check_form import CheckForm
 from edge_tuner.gui.dialogs.shipping.verdicts import VerdictsCard
@@ -16,6 +16,7 @@ from edge_tuner.gui.state.runner import Runner
 from edge_tuner.gui.widgets.building_blocks import GAP, button, column, row
 from edge_tuner.gui.widgets.clamped_label import ClampedLabel
 from edge_tuner.gui.widgets.disabling import enable_unless
+from edge_tuner.results.verifying.standard import Standard
 from edge_tuner.results.verifying.verdict import DeviceVerdict, Verification
 from edge_tuner.results.verifying.wording import conclusion, verification_json
 from edge_tuner.schema.errors import EdgeTunerError
@@ -109,19 +110,28 @@ class CheckDialog(QDialog):
         self._cancelled = Event()
         self.verdicts.begin(form.standard, form.endpoints)
         self.verdicts.table.setFocus()  # or it would pass to Cancel, where a stray Space ends the check
+        work = partial(self._verify, form.standard.deployment.folder, form.endpoints, form.key_path)
+        self._background.start(_CHECKING, work, self._conclude, self._fail)
+        self._show_progress(0, 0)
+        self._refresh()
+
+    def _verify(self, folder: Path, endpoints: list[str], key_file: str) -> Verification:
+        """Runs off the GUI thread. It reads the folder again, whose targets may have been edited."""
         post = self._background.post
-        work = partial(
-            verify_devices,
-            form.standard,
-            form.endpoints,
-            key_file=form.key_file.text().strip(),
+        standard = read_standard(folder)
+        post(partial(self._show_standard, standard))
+        return verify_devices(
+            standard,
+            endpoints,
+            key_file=key_file,
             on_device=lambda verdict: post(partial(self._show_verdict, verdict)),
             on_progress=lambda done, total: post(partial(self._show_progress, done, total)),
             cancelled=self._cancelled.is_set,
         )
-        self._background.start(_CHECKING, work, self._conclude, self._fail)
-        self._show_progress(0, 0)
-        self._refresh()
+
+    def _show_standard(self, standard: Standard) -> None:
+        self.form.show_standard(standard)
+        self.verdicts.begin(standard, self.form.endpoints)
 
     def _show_verdict(self, verdict: DeviceVerdict) -> None:
         self.verdicts.add_verdict(verdict)
