@@ -114,7 +114,8 @@ def read_checks(whole: DeploymentFolder) -> Checks:
     if not (folder / CHECKS_FILE).is_file():
         raise BadInputError(
             f"{whole.folder} has no {CHECKS_FOLDER}/{CHECKS_FILE}, and so no workload, targets or measured "
-            "run to hold a device to. Release 0.1.0 did not write those. Export its project again."
+            "run to hold a device to. Name the whole folder that the export wrote. If this is that folder, "
+            "it may be from release 0.1.0. Export its project again."
         )
     document = read_document(folder / CHECKS_FILE)
     stored = document.convert(_ChecksFile)
@@ -166,9 +167,32 @@ def _project_in(document: Document, stored: _ChecksFile, whole: DeploymentFolder
         services=services,
     )
     try:
-        return with_pipeline(project, stored.pipeline)
+        project = with_pipeline(project, stored.pipeline)
     except BadInputError as error:
         raise document.error(("pipeline",), error) from None
+    _refuse_idle_targets(document, project)
+    return project
+
+
+def _refuse_idle_targets(document: Document, project: Project) -> None:
+    """A target in a place where nothing is held to it would let a slow device pass."""
+    applying: tuple[str, ...]
+    places: dict[tuple[str, ...], Targets] = {("targets",): project.targets}
+    places |= {("service_targets", name): service.targets for name, service in project.services.items()}
+    for place, targets in places.items():
+        is_top = place == ("targets",)
+        if project.pipeline:
+            applying = ("voice_to_voice_ms",) if is_top else ()
+            advice = "A pipeline is held only to voice_to_voice_ms, under targets."
+        elif project.services and is_top:
+            applying = ()
+            advice = "Services side by side have their own, under service_targets."
+        else:
+            applying = REQUEST_TARGETS
+            advice = "It is for a pipeline."
+        for key in Targets.__struct_fields__:
+            if getattr(targets, key) and key not in applying:
+                raise document.error((*place, key), f"the target {key} has no effect here. {advice}")
 
 
 def _read_workload(path: Path) -> Workload:

@@ -71,6 +71,12 @@ def test_a_folder_that_would_pass_any_device_is_refused(tmp_path):
     assert "to nothing" in message_of(tmp_path / "d", *SIMULATED, "--set", "ttfb_ms=0")
     refusal = cli("verify", tmp_path / "d", "--endpoint", "127.0.0.1:1", status=2).stderr
     assert "neither targets nor a measured run" in refusal
+    lost = {"id": 0, "state": "failed", "arrival_s": 0, "input_tokens": 1, "asked_tokens": 1}
+    (tmp_path / "d/verify/measured.json").write_text(
+        json.dumps({"run": {"name": "x", "records": {"": [lost]}}})
+    )
+    with pytest.raises(BadInputError, match="any device would pass"):
+        read_standard(tmp_path / "d")
 
 
 @pytest.mark.parametrize("folder", sorted(RELEASED.iterdir()), ids=lambda folder: folder.name)
@@ -88,6 +94,21 @@ def test_the_digest_follows_what_runs_and_nothing_else(tmp_path):
     assert read_standard(folder).identity == first
     for change in ("max_inflight=2", "max_model_len_stage0=640"):
         assert read_standard(export(tmp_path / change, *SIMULATED, "--set", change)).identity != first
+
+
+def test_a_target_that_would_have_no_effect_is_refused(tmp_path):
+    services = ("--service", "a=smollm2-135m-instruct", "--service", "b=piper-en_US-ljspeech-medium")
+    checks = export(tmp_path / "d", *SIMULATED, *services, *QUICK) / "verify/checks.yaml"
+    misplaced = {
+        "targets: {ttfb_ms: 9}": "line 1.*ttfb_ms has no effect.*service_targets",
+        "service_targets: {a: {voice_to_voice_ms: 9}}": "It is for a pipeline",
+        "pipeline: [a, b]\ntargets: {ttfb_ms: 9}": "line 2.*only to voice_to_voice_ms",
+        "pipeline: [a, b]\nservice_targets: {a: {ttfb_ms: 9}}": "only to voice_to_voice_ms",
+    }
+    for text, words in misplaced.items():
+        checks.write_text(text)
+        with pytest.raises(BadInputError, match=words):
+            read_standard(tmp_path / "d")
 
 
 def test_damaged_checks_are_named(tmp_path):

@@ -45,7 +45,9 @@ def read_standard(folder: Path) -> Standard:
     checks = read_checks(deployment)
     workloads = {name: _replayable(Standard(deployment, checks), name) for name in checks.workloads}
     standard = Standard(deployment, replace(checks, workloads=workloads))
-    if not any(stream.targets or standard.measured_records(stream) for stream in standard.streams):
+    measured = (record for stream in standard.streams for record in standard.measured_records(stream))
+    has_timings = any(record.state == "completed" for record in measured)
+    if not (has_timings or any(stream.targets for stream in standard.streams)):
         raise BadInputError(
             f"{deployment.folder} has neither targets nor a measured run, so any device would pass. Set a "
             f"target in {CHECKS_FOLDER}/{CHECKS_FILE}, or run its project on real engines and export again."
