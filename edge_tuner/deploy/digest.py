@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from pathlib import PurePath
 
 import msgspec
+import yaml
 
 from edge_tuner.deploy.folder import Deployed, DeploymentFolder
 from edge_tuner.schema.run.serving_report import DeploymentIdentity
@@ -14,6 +16,7 @@ _ROUTING_KEYS = (
     *("policy", "max_inflight_per_engine", "max_inflight", "max_awaiting", "max_awaiting_tokens"),
     *("queue_size", "queue_deadline_s"),
 )
+_FRAMING = (yaml.StreamStartEvent, yaml.StreamEndEvent, yaml.DocumentStartEvent, yaml.DocumentEndEvent)
 
 
 def identity_of(whole: DeploymentFolder) -> DeploymentIdentity:
@@ -42,6 +45,11 @@ def _what_runs(deployed: Deployed) -> object:
 
 
 def _without_comments(config: str) -> list[str]:
+    """Returns the keys and values of a YAML file, and the lines of any other."""
+    with suppress(yaml.YAMLError):
+        events = [event for event in yaml.parse(config, yaml.SafeLoader) if not isinstance(event, _FRAMING)]
+        if events and isinstance(events[0], yaml.MappingStartEvent):
+            return [getattr(event, "value", type(event).__name__) for event in events]
     return [
         line.rstrip() for line in config.splitlines() if line.strip() and not line.lstrip().startswith("#")
     ]

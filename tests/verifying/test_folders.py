@@ -90,7 +90,8 @@ def test_the_digest_follows_what_runs_and_nothing_else(tmp_path):
     first = read_standard(folder.parent).identity
     assert read_standard(export(folder, *SIMULATED, *QUICK, "--set", "ttfb_ms=9")).identity == first
     for name in ("deployment.yaml", "engine-0.yaml"):
-        (folder / name).write_bytes(b"# Ours.\r\n" + (folder / name).read_bytes().replace(b"\n", b"\r\n"))
+        commented = (folder / name).read_bytes().replace(b"\n", b"  # why\r\n")
+        (folder / name).write_bytes(b"# Ours.\r\n---\r\n" + commented)
     assert read_standard(folder).identity == first
     for change in ("max_inflight=2", "max_model_len_stage0=640"):
         assert read_standard(export(tmp_path / change, *SIMULATED, "--set", change)).identity != first
