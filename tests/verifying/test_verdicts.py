@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from edge_tuner.app.deploying.verifying import read_standard
 from edge_tuner.results.verifying.verdict import judge
+from edge_tuner.results.verifying.wording import table_row
 from edge_tuner.schema.plan.device import Reading
+from edge_tuner.schema.project.load import Load
 from edge_tuner.schema.project.project import Targets
 from edge_tuner.schema.run.serving_report import (
     DeploymentIdentity,
@@ -181,3 +183,17 @@ def test_a_context_may_be_as_small_as_the_plans(standard, report):
     planned = standard.deployment.services[""].plan.first_stage.max_model_len
     for context, causes in ((planned, ()), (planned - 1, ("smaller context",))):
         assert judge(without_run(standard), seen(report, 50, fitted_to_tokens={"": context})).causes == causes
+
+
+def test_the_table_names_the_likeliest_cause_and_counts_the_others(standard, report):
+    after = with_device(report, sensors=Reading(power_mode="7W"), hardware="Other", throttled_readings=1)
+    assert table_row(standard, judge(standard, seen(report, 300, after)))[-1] == "another power mode +2"
+
+
+def test_the_description_warns_of_a_disturbed_run_and_knows_a_load_by_its_duration(standard):
+    checks = standard.checks
+    timed = replace(checks.project, workload=Load(mode="concurrency", duration_s=30))
+    changed = replace(checks, project=timed, measured=replace(checks.measured, disturbed=True))
+    for words in ("slow devices may pass", "s at most"):
+        assert words in dataclasses.replace(standard, checks=changed).description
+        assert words not in standard.description

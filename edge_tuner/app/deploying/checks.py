@@ -11,7 +11,7 @@ from edge_tuner.app.deploying.measured_runs import find_measured_run
 from edge_tuner.app.project.services.setup import AnySetup
 from edge_tuner.app.runs.workloads import has_real_text, load_workload, workload_of
 from edge_tuner.deploy.checks import CHECKS_FOLDER, LONGEST_S, beginning_of
-from edge_tuner.results.verifying.standard import missed_by_measured_run, streams_of
+from edge_tuner.results.verifying.standard import DISTURBED_RUN, missed_by_measured_run, streams_of
 from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.project.assistant import Assistant
 from edge_tuner.schema.run.verification import Checks
@@ -91,12 +91,12 @@ def _about_standard(whole: AnySetup, checks: Checks) -> Iterator[str]:
         held_to = "only to the targets" if has_targets else "to nothing, since it has no targets either"
         yield (
             f"It carries no measured run, so `edge-tuner verify` can hold devices {held_to}. "
-            "For one, run this set-up and workload on real engines, and export again."
+            "To include a run, measure this set-up and workload on real engines, and export again."
         )
         return
     yield f"It carries the run {measured.name}, which `edge-tuner verify` holds devices to."
     if measured.disturbed:
-        yield "That run's device was busy, throttled or short of memory, so slow devices may pass."
+        yield DISTURBED_RUN
     if any(missed_by_measured_run(checks, stream) for stream in streams):
         yield "That run missed the project's targets, so devices like it may fail. Change the targets first."
 
@@ -120,4 +120,4 @@ def _about_workload(whole: AnySetup, gathered: _Gathered) -> Iterator[str]:
     if not can_speak and any(
         _is_heard(whole, name) and unspoken_texts(own) for name, own in workloads.items()
     ):
-        yield "Its sentences have not been spoken yet, so a real transcriber needs that run to be verified."
+        yield "Its sentences have not been spoken. To check a real transcriber, run it and export again."

@@ -15,9 +15,11 @@ from edge_tuner.schema.project.project import Project, Targets
 from edge_tuner.schema.run.records import PIPELINE, RequestRecord
 from edge_tuner.schema.run.serving_report import DeploymentIdentity
 from edge_tuner.schema.run.verification import Checks
-from edge_tuner.schema.units import count_of
+from edge_tuner.schema.units import count_of, format_seconds
 from edge_tuner.schema.worker_messages import ONLY_SERVICE, with_service_name
 from edge_tuner.tasks.table import TASKS
+
+DISTURBED_RUN = "That run's device was busy, throttled or short of memory, so slow devices may pass."
 
 
 class Stream(NamedTuple):
@@ -122,10 +124,12 @@ class Standard:
             if stream.targets
         ]
         held_to = [f"the targets ({'; '.join(limits)})"] if limits else []
+        caveat = " The folder has no measured run."
         if measured := self.checks.measured:
             held_to.append(f"the run {measured.name}")
-        lacking = "" if measured else " The folder has no measured run."
-        return (
-            f"Each device gets the {count_of(size, self.streams[0].noun)} of {self.name}, "
-            f"and is held to {' and to '.join(held_to)}.{lacking}"
-        )
+            caveat = f" {DISTURBED_RUN}" if measured.disturbed else ""
+        load = self.checks.project.workload
+        sent = f"the {count_of(size, self.streams[0].noun)} of {self.name}"
+        if load.mode == "concurrency" and load.duration_s:
+            sent = f"the {self.streams[0].noun}s of {self.name} for {format_seconds(load.duration_s)} at most"
+        return f"Each device gets {sent}, and is held to {' and to '.join(held_to)}.{caveat}"

@@ -1,6 +1,6 @@
 """A verification as rows of text and as JSON, for the window and the command alike."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
@@ -42,8 +42,15 @@ def table_row(standard: Standard, verdict: DeviceVerdict) -> Row:
         *timing,
         f"{summary.attainment:.0%}" if has_targets and summary.attainment is not None else _NONE,
         _NONE if ratio is None else f"{ratio:.2f}×",
-        "" if verdict.passed else ", ".join(verdict.causes) or "unknown",
+        "" if verdict.passed else _likeliest(verdict.causes),
     )
+
+
+def _likeliest(causes: Sequence[str]) -> str:
+    """A whole list would leave no room for the address. The device's reasons give every cause."""
+    if len(causes) > 1:
+        return f"{causes[0]} +{len(causes) - 1}"
+    return causes[0] if causes else "unknown"
 
 
 def in_order(verdicts: Iterable[DeviceVerdict]) -> list[DeviceVerdict]:
