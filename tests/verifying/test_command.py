@@ -9,6 +9,8 @@ from contextlib import ExitStack
 import pytest
 
 from edge_tuner.app.deploying.verifying import read_standard, verify_devices
+from edge_tuner.results.verifying.wording import verification_json
+from edge_tuner.storage.files.document import to_json
 from tests.support import wyoming_server
 from tests.support.gateway import export, serving
 from tests.support.pipelines import scripted_assistant
@@ -49,7 +51,11 @@ def test_each_device_of_a_fleet_gets_its_own_verdict_without_waiting_for_a_hung_
     assert [device.passed for device in result.devices] == [True, False, False, False]
     assert "6 of 6 requests did not complete" in result.devices[1].reasons[0]
     assert "No memory." in result.devices[1].reasons[0]
-    assert [device.causes for device in result.devices[2:]] == [("another model",), ("unreachable",)]
+    assert [device.causes for device in result.devices[1:]] == [
+        ("failing",),
+        ("another model",),
+        ("unreachable",),
+    ]
     assert len(good.bodies) == 6
     assert not server.keys  # The folder names this server, but the user did not.
 
@@ -81,6 +87,20 @@ def test_a_slower_device_is_named_in_the_table_and_no_prompt_is_sent_twice(tmp_p
     assert "times the measured run's" in printed
     assert printed.endswith(f"1 of 1 device fell short: {server.url}.\n")
     assert len({prompt_of(body)[:40] for body in server.bodies}) == 12
+
+
+def test_a_key_that_a_device_quotes_in_its_errors_is_hidden(tmp_path, server):
+    standard = read_standard(export(tmp_path / "d", "--endpoint", server.url, *QUICK))
+    (tmp_path / "key").write_text("sesame-0123456789")
+
+    def quote_key(handler, _body):
+        handler.reply(500, {"error": {"message": f"{handler.headers['Authorization'].split()[1]} is spent."}})
+
+    with ScriptedEngine() as at_once:
+        server.script = at_once.untimed_script = quote_key
+        result = verify_devices(standard, [server.url, at_once.url], key_file=str(tmp_path / "key"))
+    assert all("is spent" in device.reasons[0] for device in result.devices)
+    assert b"sesame" not in to_json(verification_json(result))
 
 
 def test_a_device_whose_context_shortens_the_prompts_does_not_pass(tmp_path, server):

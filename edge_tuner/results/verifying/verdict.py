@@ -98,6 +98,7 @@ class _JudgedStream:
         self._on_target = rule.check_targets(self._records, stream.targets) if stream.targets else None
         # A step's requests are not those of the run, since the replies differ.
         self._work = rule.check_work(self._records, () if stream.is_step else self._measured)
+        self._loses_too_many = not stream.is_step and rule.loses_too_many(self._records, self._measured)
         found = (rule.contrast(timing, self._measured, self._records) for timing in stream.compared)
         self.contrasts = [contrast for contrast in found if contrast]
 
@@ -106,7 +107,7 @@ class _JudgedStream:
         records = self._records
         if not (stream.is_step or records):
             yield f"It was sent no {stream.noun}."
-        if not stream.is_step and rule.loses_too_many(records, self._measured):
+        if self._loses_too_many:
             lost = rule.count_lost(records)
             yield f"{lost:,} of {len(records):,} {stream.noun}s did not complete. {_commonest_error(records)}"
         if self._on_target and self._on_target.falls_short:
@@ -124,6 +125,9 @@ class _JudgedStream:
                 yield f"In {share}, {label} was more than twice the measured run's p95."
 
     def causes(self) -> Iterator[Cause]:
+        if self._loses_too_many and any(record.state == "failed" for record in self._records):
+            text = "Requests fail on it. Its own log may say why."
+            yield Cause("failing", with_service_name(self.stream.name, text))
         if self._work.falls_short:
             text = "Its engine has another context or another limit on replies."
             yield Cause("less work", with_service_name(self.stream.name, text))

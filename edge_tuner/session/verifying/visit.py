@@ -27,6 +27,7 @@ from edge_tuner.session.runs.replay import Replay
 from edge_tuner.session.runs.speaking import spoken_by
 from edge_tuner.session.stoppable import run_until_one_ends
 from edge_tuner.session.traffic import Traffic
+from edge_tuner.storage.log import without_keys
 from edge_tuner.tasks.speak import SpeakRequest, ordered_voice
 from edge_tuner.workloads.recordings.listening import unspoken_texts, with_recordings
 
@@ -94,7 +95,18 @@ class DeviceVisit:
         finally:
             await self._sessions.stop()
         self.done = self.total
+        self._hide_keys()
         return seen
+
+    def _hide_keys(self) -> None:
+        """A server may quote the key in an error, and verdicts end up in the logs of roll-outs."""
+        keys = [endpoint.api_key for endpoint in self._device.endpoints.values()]
+        seen = self._seen
+        seen.error = without_keys(seen.error, keys)
+        for records in seen.records.values():
+            for place, record in enumerate(records):
+                if record.error:
+                    records[place] = replace(record, error=without_keys(record.error, keys))
 
     async def _visit(self, client: EngineClient, wait_for_start: Callable[[], Awaitable[None]]) -> None:
         seen = self._seen
