@@ -52,9 +52,11 @@ def silent():
 
 
 def rows_of(dialog):
+    """Puts back the scheme, which the table leaves out."""
     table = dialog.verdicts.table
     columns = range(table.columnCount())
-    return [tuple(table.item(row, column).text() for column in columns) for row in range(table.rowCount())]
+    rows = ([table.item(row, column).text() for column in columns] for row in range(table.rowCount()))
+    return [(f"http://{address}", *cells) for address, *cells in rows]
 
 
 def wait_for_the_end(qtbot, dialog):

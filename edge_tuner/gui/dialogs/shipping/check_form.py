@@ -19,7 +19,7 @@ from edge_tuner.schema.errors import BadInputError
 from edge_tuner.schema.units import count_of
 from edge_tuner.storage.window_state import change_state, read_state
 
-_WIDTH = 320
+_WIDTH = 290
 _READING = "reading"
 _NO_FOLDER = "Choose the folder of the export that the devices run."
 _NO_DEVICES = "Type or paste the devices' addresses, one a line."
@@ -37,7 +37,7 @@ class CheckForm(Card):
         self._background = Background(self)
         state = read_state()
         self.folder = QLineEdit()
-        self.about = ClampedLabel(7)
+        self.about = ClampedLabel(8)
         self.devices = QPlainTextEdit(state.devices_to_check)
         self.count = ClampedLabel(3)
         self.key_file = QLineEdit(state.devices_key_file)

@@ -88,7 +88,7 @@ class CheckDialog(QDialog):
         layout = column(body, foot)
         layout.setContentsMargins(GAP, GAP, GAP, GAP)
         self.setLayout(layout)
-        self.resize(1200, 620)
+        self.resize(1240, 620)
 
     def _refresh(self) -> None:
         at_work = _AT_WORK if self.is_checking else ""

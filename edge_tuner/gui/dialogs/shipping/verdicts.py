@@ -86,6 +86,8 @@ class VerdictsCard(Card):
         header = table_header(standard)
         rows = [table_row(standard, verdict) for verdict in verdicts]
         rows += ((name, self._without_verdict, *[""] * (len(header) - 2)) for name in waiting)
+        # The usual scheme would take the room of the host, which is what tells devices apart.
+        rows = [(address.removeprefix("http://"), *cells) for address, *cells in rows]
         self.listed = [*(verdict.endpoint for verdict in verdicts), *waiting]
         theme = colors()
         shades = {PASSED: theme.good, FAILED: theme.bad, self._without_verdict: theme.muted}
