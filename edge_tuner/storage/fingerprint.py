@@ -13,7 +13,7 @@ from edge_tuner.storage.places import PACKAGE, bundled
 # A copy that is made for a device carries its fingerprint, which spares a slow disk from reading it all.
 STAMP = "bundled/fingerprint"
 
-_BUNDLED_SUFFIXES = (".css", ".json", ".ttf", ".txt", ".yaml")  # and so nothing that an editor leaves
+_BUNDLED_SUFFIXES = (".css", ".json", ".py", ".ttf", ".txt", ".yaml")  # and so nothing that an editor leaves
 
 
 @functools.cache
