@@ -236,3 +236,9 @@ def test_the_fetch_and_the_engine_use_the_pinned_revision():
     assert f"--revision={'c' * 40}" in fetch.arguments
     assert {f"--into={engine.arguments[1]}", "--folder=.", "--folder=speech_tokenizer"} < set(fetch.arguments)
     assert description.steps == ()
+
+
+def test_the_gateways_image_is_built_without_the_bridge_that_jetpack_6_cannot_run():
+    steps = described(services_for(device("orin-nano"))).steps
+    (building,) = [step.command for step in steps if step.command.startswith("docker build")]
+    assert "--network host" in building

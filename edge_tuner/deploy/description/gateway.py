@@ -59,10 +59,11 @@ def own_image(options: ExportOptions) -> str:
 
 
 def building_step(why: str) -> Step:
+    """The build uses the host's network, since JetPack 6's kernel cannot run Docker 28's bridge."""
     return Step(
         f"It needs an image of Edge Tuner, because {why}. None is published, and none was named. "
         "Build it on the device, in a checkout of Edge Tuner, or export again with --gateway-image.",
-        f"docker build --file packaging/Containerfile --tag {USUAL_IMAGE} .",
+        f"docker build --network host --file packaging/Containerfile --tag {USUAL_IMAGE} .",
     )
 
 
