@@ -1,6 +1,8 @@
 """What the Kubernetes export writes. The tests in `tests/real` give it to Kubernetes and to the engines."""
 
 import re
+import stat
+import subprocess
 
 import pytest
 import yaml
@@ -167,6 +169,19 @@ def test_annotations_invite_prometheus_only_where_it_needs_no_key(exported):
     (endpoint,) = keyed.read("prometheus/pod-monitor.yaml")["spec"]["podMetricsEndpoints"]
     secret = endpoint["authorization"]["credentials"]
     assert f"create secret generic {secret['name']} --from-file={secret['key']}=" in keyed.said
+
+
+def test_the_printed_command_makes_a_private_key_that_fits_in_a_header(exported, tmp_path):
+    chat = exported(*PI, *CHAT, "--lan")
+    making = re.search(r"\(umask .*?(?= && kubectl create secret)", chat.said)[0]
+    file = tmp_path / "edge-tuner-api-key"
+    keys = set()
+    for _ in range(2):
+        subprocess.run(["sh", "-c", making], cwd=chat.folder, check=True)
+        keys.add(file.read_text())
+    (key,) = keys
+    assert re.fullmatch("[0-9a-f]{48}", key)
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
 
 
 @settings(max_examples=50)

@@ -12,6 +12,8 @@ from edge_tuner.deploy.targets.kubernetes.volumes import largest_config_map_byte
 from edge_tuner.schema.units import KIB
 
 _KEY_FILE = f"../{secret_name(API_KEY)}"  # outside the folder, which people keep in version control
+# The key has no line break, which the Prometheus Operator would put into its header.
+_MAKE_KEY = f"(umask 077 && test -s {_KEY_FILE} || openssl rand -hex 24 | tr -d '\\n' > {_KEY_FILE})"
 # A plain apply copies each object into an annotation, which holds 256 KiB. Encoding takes some of that.
 _MOST_ANNOTATED_BYTES = 128 * KIB
 
@@ -24,7 +26,7 @@ def steps_of(shipment: Shipment, description: Description) -> Iterator[Step]:
     if API_KEY in description.secrets:
         yield Step(
             "Make the key that clients must send, unless the namespace has it already.",
-            f"(umask 077 && test -e {_KEY_FILE} || openssl rand -hex 24 > {_KEY_FILE}) && "
+            f"{_MAKE_KEY} && test -s {_KEY_FILE} && "
             f"kubectl create secret generic {secret_name(API_KEY)} --from-file={API_KEY.name}={_KEY_FILE}",
         )
     name = object_name(description.name)
