@@ -118,3 +118,15 @@ def test_a_file_whose_name_has_a_line_break_is_refused(tmp_path):
     refused = cli("export", "--model", voice, "--format", "compose", "-o", tmp_path / "d", status=2)
     assert "control character" in refused.stderr
     assert not (tmp_path / "d").exists()
+
+
+def test_an_update_to_an_engine_of_another_user_does_not_inherit_its_home(tmp_path):
+    homes = {}
+    for model in (CHAT_GGUF, "qwen3-0.6b", "qwen3-tts-0.6b"):
+        services, _ = exported(tmp_path, "--model", model, "--device", "dgx-spark")
+        engine = services["engine"]
+        (home,) = [
+            volume for volume in engine["volumes"] if volume["target"] == engine["environment"]["HOME"]
+        ]
+        homes[engine.get("user")] = home["source"]
+    assert len(set(homes.values())) == len(homes) == 3

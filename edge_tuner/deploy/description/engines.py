@@ -66,6 +66,9 @@ def engine_container(
     port = places.port.number
     # These GPUs' device files belong to groups whose numbers differ from one device to the next.
     needs_root = container.gpu is not None and container.gpu.way != "nvidia-request"
+    user = None if needs_root else images.user(plan.image)
+    # A volume may outlive an update, and no user here may write into another's folders, not even root.
+    work_volume = f"{name}-work-{user.uid if user else 'root'}"
     container = replace(
         container,
         name=name,
@@ -74,9 +77,9 @@ def engine_container(
             **container.environment,
             **images.environment(plan.image, plan.device),
         },
-        mounts=(Mount(f"{name}-work", WORK_FOLDER, writable=True, kind="work"),),
+        mounts=(Mount(work_volume, WORK_FOLDER, writable=True, kind="work"),),
         memory=memory_of(plan, engine),
-        user=None if needs_root else images.user(plan.image),
+        user=user,
         after_start=_after_start(container, spec, places.config),
         ready=Probe(
             command=images.ready_command(plan.image, spec, port), port=port, http_path=images.ready_path
