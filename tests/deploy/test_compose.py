@@ -5,6 +5,8 @@ import subprocess
 
 import yaml
 
+from edge_tuner.hardware.power import power_mode
+from edge_tuner.hardware.sysroot import Sysroot
 from edge_tuner.storage.places import bundled
 from tests.support.builders import cpu_device, write_device
 from tests.support.processes import cli
@@ -130,3 +132,24 @@ def test_an_update_to_an_engine_of_another_user_does_not_inherit_its_home(tmp_pa
         ]
         homes[engine.get("user")] = home["source"]
     assert len(set(homes.values())) == len(homes) == 3
+
+
+def test_the_gateway_can_read_a_jetsons_power_mode(tmp_path):
+    def host_mounts(device):
+        services, _ = exported(tmp_path / "d", ASSISTANT, "--device", device)
+        return [volume for volume in services["gateway"]["volumes"] if volume["source"].startswith("/")]
+
+    on_board = {
+        "/var/lib/nvpmodel/status": "pmode:0001",
+        "/etc/nvpmodel.conf": "< POWER_MODEL ID=1 NAME=25W >",
+    }
+    container = tmp_path / "container"
+    for mount in host_mounts("orin-nano"):
+        assert mount["read_only"]
+        for path, text in on_board.items():
+            if path.startswith(mount["source"]):
+                seen = container / path.replace(mount["source"], mount["target"]).lstrip("/")
+                seen.parent.mkdir(parents=True, exist_ok=True)
+                seen.write_text(text)
+    assert power_mode(Sysroot(container)) == "25W"
+    assert host_mounts("raspberry-pi-5") == host_mounts("dgx-spark") == []

@@ -160,6 +160,14 @@ def test_only_the_container_that_hands_over_the_volume_is_root(exported):
     assert securities["volume"]["capabilities"] == {"drop": ["ALL"], "add": ["CHOWN"]}
 
 
+def test_a_jetsons_gateway_mounts_the_power_modes_files_and_never_creates_them(exported):
+    volumes = exported(*ORIN, *CHAT, "--lan").pod["volumes"]
+    of_node = {
+        volume["hostPath"]["path"]: volume["hostPath"]["type"] for volume in volumes if "hostPath" in volume
+    }
+    assert (of_node["/var/lib/nvpmodel"], of_node["/etc/nvpmodel.conf"]) == ("Directory", "File")
+
+
 def test_annotations_invite_prometheus_only_where_it_needs_no_key(exported):
     bare = exported(*PI, *CHAT).daemon_set["spec"]["template"]["metadata"]
     assert bare["annotations"]["prometheus.io/port"] == "8000"

@@ -40,6 +40,7 @@ class Mount(Struct, frozen=True):
     writable: bool = False
     kind: MountKind = "host"
     files: tuple[str, ...] = ()  # of a folder of the export: those that are read, by their paths within it
+    is_file: bool = False  # of a path of the host, for a tool that must be told
 
 
 class Secret(Struct, frozen=True, kw_only=True):

@@ -16,6 +16,7 @@ from edge_tuner.deploy.description.containers import (
 )
 from edge_tuner.deploy.description.launches import WORK_FOLDER, protocol_name
 from edge_tuner.deploy.description.shipment import DEPLOYMENT_FOLDER, ExportOptions, Shipment, Step
+from edge_tuner.installers.source import is_jetson
 from edge_tuner.kinds.images import UNPRIVILEGED, python_http_check
 from edge_tuner.kinds.table import KINDS
 from edge_tuner.schema.plan.model import SPEAK, TRANSCRIBE
@@ -32,6 +33,11 @@ USUAL_IMAGE = f"localhost/edge-tuner:{__version__}"
 _MEMORY = Memory(expected_bytes=128 * MIB, limit_bytes=512 * MIB)
 _DRAIN_S = 35  # It gives open requests 30 s to end.
 _UNREAD_FOLDER = "verify/"
+# From these it reads a Jetson's power mode, which it reports to `verify`.
+_POWER_MODE_MOUNTS = (
+    Mount("/var/lib/nvpmodel", "/var/lib/nvpmodel"),
+    Mount("/etc/nvpmodel.conf", "/etc/nvpmodel.conf", is_file=True),
+)
 
 
 def gateway_reason(services: Sequence[tuple[Plan, Routing]], options: ExportOptions) -> str:
@@ -83,6 +89,10 @@ def gateway_container(shipment: Shipment, engines: Sequence[Container], network:
     folder = Mount(
         DEPLOYMENT_FOLDER, f"/{DEPLOYMENT_FOLDER}", kind="export", files=_files_read(shipment.deployment)
     )
+    mounts = [folder, Mount(f"{NAME}-work", WORK_FOLDER, writable=True, kind="work")]
+    devices = (service.plan.device for service in shipment.services.values())
+    if any(is_jetson(device) and device.power_mode for device in devices):
+        mounts += _POWER_MODE_MOUNTS
     arguments = ["serve", folder.target, f"--host={http.address}", f"--port={http.number}"]
     arguments += (f"--api-key-file={secret.path}" for secret in secrets)
     if wyoming:
@@ -95,7 +105,7 @@ def gateway_container(shipment: Shipment, engines: Sequence[Container], network:
         program="edge-tuner",
         arguments=tuple(arguments),
         environment={"HOME": WORK_FOLDER},
-        mounts=(folder, Mount(f"{NAME}-work", WORK_FOLDER, writable=True, kind="work")),
+        mounts=tuple(mounts),
         secrets=secrets,
         ports=(http, *wyoming),
         memory=_MEMORY,

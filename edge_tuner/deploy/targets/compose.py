@@ -142,8 +142,8 @@ def _volume(mount: Mount) -> _Settings:
     if mount.kind in ("models", "work"):
         source: _Settings = {"type": "volume", "source": mount.source}
     else:
-        folder = _PROVIDED_FOLDER if mount.kind == "provided" else mount.source
-        source = {"type": "bind", "source": f"./{folder}", "bind": {"create_host_path": False}}
+        paths = {"host": mount.source, "export": f"./{mount.source}", "provided": f"./{_PROVIDED_FOLDER}"}
+        source = {"type": "bind", "source": paths[mount.kind], "bind": {"create_host_path": False}}
     return {**source, "target": mount.target, "read_only": not mount.writable}
 
 

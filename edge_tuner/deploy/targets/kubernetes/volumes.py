@@ -1,6 +1,7 @@
 """Turns the containers' mounts and secrets into a pod's volumes, and the export's files into ConfigMaps."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -72,7 +73,9 @@ def _attachment(name: str, source: Manifest, target: str, *, writable: bool) -> 
 
 
 def _volume_name(mount: Mount) -> str:
-    return "provided" if mount.kind == "provided" else object_name(mount.source.replace("/", "-"))
+    if mount.kind == "provided":
+        return "provided"
+    return object_name(re.sub(r"[/.]", "-", mount.source.lstrip("/")))
 
 
 def _source(mount: Mount, description: Description) -> Manifest:
@@ -84,7 +87,7 @@ def _source(mount: Mount, description: Description) -> Manifest:
     if mount.kind == "models":
         # A DaemonSet has no claim for each node, and a claim of the pod's own would go with every update.
         return {"hostPath": {"path": f"{NODE_VOLUMES}/{mount.source}", "type": "DirectoryOrCreate"}}
-    return {"hostPath": {"path": mount.source, "type": "Directory"}}
+    return {"hostPath": {"path": mount.source, "type": "File" if mount.is_file else "Directory"}}
 
 
 def _secret_source(secret: Secret) -> Manifest:
