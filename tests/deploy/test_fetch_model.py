@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import sys
 
 import pytest
 
@@ -19,7 +20,8 @@ FILE = "Q4/tiny #1.gguf"
 
 
 @pytest.fixture
-def script():
+def script(monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # Bytecode would count as a bundled file.
     spec = importlib.util.spec_from_file_location("fetch_model", bundled("resources/fetch_model.py"))
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
