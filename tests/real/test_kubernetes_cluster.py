@@ -271,6 +271,25 @@ def test_an_update_that_started_the_new_pod_first_would_hang(fleet, tmp_path):
     assert sorted(pod["status"]["phase"] for pod in fleet.pods()) == ["Pending", "Running"]
 
 
+@pytest.mark.thorough
+def test_a_node_that_cannot_run_the_new_pod_holds_the_update_until_it_loses_its_label(fleet, tmp_path):
+    fleet.apply(limited(tmp_path / "export", 2))
+    fleet.cluster.add_node("board", fleet.labels, ORIN_NANO)
+    fleet.cluster.add_node("small", fleet.labels, ORIN_NANO | {"memory": "128Mi"})
+    fleet.scheduled(2)
+    fleet.settle(lambda: fleet.status().get("numberAvailable") == 1)
+    before = fleet.configs()
+
+    fleet.apply(limited(tmp_path / "export", 3))
+    fleet.settle(lambda: fleet.status().get("updatedNumberScheduled") == 1)
+    assert "Insufficient memory" in fleet.scheduled(2)["small"]
+    assert fleet.configs() == before
+
+    fleet.kubectl("label", "node", "small", *(f"{label}-" for label in fleet.labels))
+    fleet.roll_out(1)
+    assert fleet.configs()["board"] != before["board"]
+
+
 def test_the_manuals_gated_roll_out_changes_one_node_and_takes_it_back(fleet, tmp_path):
     fleet.apply(limited(tmp_path / "export", 2))
     for node in ("first", "second"):
