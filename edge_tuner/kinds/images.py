@@ -31,6 +31,7 @@ class Images:
 
     ready_path: ClassVar[str] = ""  # of a route that answers 200 once the engine serves
     alive_path: ClassVar[str] = ""
+    alive_timeout_s: ClassVar[int] = 10  # for which a busy engine may leave a check of its life unanswered
     metrics_path: ClassVar[str] = ""
     model_copies: ClassVar[int] = 1  # how many files with the model's weights a start reads or writes
 

@@ -142,6 +142,11 @@ def test_the_start_up_probe_waits_as_long_as_the_plan(exported):
     )
 
 
+def test_a_voice_that_reads_a_long_text_is_not_restarted(exported):
+    probe = exported(*PI, *VOICE_ASSISTANT).containers["tts"]["livenessProbe"]
+    assert probe["timeoutSeconds"] * probe["failureThreshold"] >= 300
+
+
 def test_nothing_opens_on_the_node_unless_it_is_asked_for(exported):
     def node_ports(export):
         ports = (port for entry in export.containers.values() for port in entry.get("ports", ()))

@@ -85,7 +85,10 @@ def engine_container(
             command=images.ready_command(plan.image, spec, port), port=port, http_path=images.ready_path
         ),
         alive=Probe(
-            command=images.alive_command(plan.image, spec, port), port=port, http_path=images.alive_path
+            command=images.alive_command(plan.image, spec, port),
+            port=port,
+            http_path=images.alive_path,
+            timeout_s=images.alive_timeout_s,
         ),
         start_timeout_s=plan.init_timeout_s,
     )

@@ -18,6 +18,8 @@ _DESCRIBE = (
 class WyomingImages(Images):
     """Each release of a server has an image with its number as the tag, for x86-64 and for Arm."""
 
+    alive_timeout_s = 120  # Piper answers nothing until it has spoken all the texts that it was given.
+
     def __init__(self, repository: str, version: str) -> None:
         self._repository = repository
         self._version = version

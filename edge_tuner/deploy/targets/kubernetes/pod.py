@@ -16,7 +16,7 @@ from edge_tuner.schema.errors import BadInputError
 _STARTING_PERIOD_S = 5
 _READY_PERIOD_S = 10
 _ALIVE_PERIOD_S = 20
-_FAILURES = 3  # in a row, so that a hung engine is started again after about a minute
+_FAILURES = 3  # in a row, so that one slow answer restarts nothing
 
 
 def pod_spec(description: Description) -> Manifest:
