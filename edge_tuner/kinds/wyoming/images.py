@@ -28,7 +28,8 @@ class WyomingImages(Images):
         if device.has_gpu:
             raise NoImageError(
                 "It is planned for the GPU, and its makers publish only an image for the CPU. "
-                "Set its gpu_layers to 0, or build their Dockerfile.gpu and name that as its image."
+                "Set its gpu_layers to 0. On x86-64, you can instead build their Dockerfile.gpu as "
+                f"localhost/{self._repository}:gpu and name that as its image."
             )
         return f"docker.io/{self._repository}:{self._version}"
 
