@@ -120,6 +120,7 @@ def test_compose_gives_back_the_users_text_unchanged(engines, tmp_path):
     assert command[command.index("--voice") + 1].endswith(f"/{voice.name}")
 
 
+@pytest.mark.thorough
 def test_the_voice_pipeline_serves_behind_the_gateway(engines, whisper, gguf, steady_voice, tmp_path):
     services = ("--service", f"stt={whisper}", "--service", f"llm={gguf}", "--service", f"tts={steady_voice}")
     folder = export(tmp_path / "d", *services, *ONE_CORE, "--set", "stt.default_language=en", "--lan")
