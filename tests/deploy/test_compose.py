@@ -1,5 +1,6 @@
 """The Compose export as a file. `tests/real/test_compose.py` gives it to Compose itself, and runs it."""
 
+import re
 import stat
 import subprocess
 
@@ -153,3 +154,12 @@ def test_the_gateway_can_read_a_jetsons_power_mode(tmp_path):
                 seen.write_text(text)
     assert power_mode(Sysroot(container)) == "25W"
     assert host_mounts("raspberry-pi-5") == host_mounts("dgx-spark") == []
+
+
+def test_a_gpu_image_of_faster_whisper_that_is_built_as_advised_uses_the_gpu(tmp_path):
+    options = ("--model", "whisper-tiny", "--device", "nvidia-laptop-8gb")
+    refused = cli("export", *options, "--format", "compose", "-o", tmp_path, status=2)
+    image = re.search(r"Dockerfile.gpu\s+as\s+(\S+)", refused.stderr)[1]
+    engine = exported(tmp_path, *options, "--image", image)[0]["engine"]
+    assert (engine["image"], "cuda" in engine["command"], "deploy" in engine) == (image, True, True)
+    assert engine["entrypoint"] == engine["healthcheck"]["test"][1:2] == ["/usr/src/.venv/bin/python3"]

@@ -100,17 +100,6 @@ def test_those_remedies_work():
     assert "cpu" in only_engine(setup_for(device(LAPTOP), WHISPER, gpu_layers=0)).arguments
 
 
-def test_a_gpu_image_that_is_built_as_advised_is_started_as_its_makers_own_is():
-    setup = setup_for(device(LAPTOP), WHISPER)
-    with pytest.raises(BadInputError) as refusal:
-        described(setup)
-    image = re.search(r"Dockerfile.gpu as (\S+)", str(refusal.value))[1]
-    change_settings(trusted_images=(image,))
-    engine = only_engine(set_up(replace(setup.project, image=image), setup.host, setup.resolved))
-    assert engine.gpu
-    assert engine.program == engine.ready.command[0] == "/usr/src/.venv/bin/python3"
-
-
 def test_no_image_is_offered_for_a_32_bit_system():
     with pytest.raises(BadInputError, match="Use --format folder"):
         described(setup_for(cpu_device(arch="armv7l"), CHAT_GGUF))

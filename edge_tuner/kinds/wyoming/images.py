@@ -15,6 +15,12 @@ _DESCRIBE = (
 )
 
 
+def has_makers_layout(image: str, repository: str) -> bool:
+    """Returns whether an image is the makers' own, or a local build of their files under its usual name."""
+    name = repository.rpartition("/")[2]
+    return repository in image or image.removeprefix("localhost/").partition(":")[0] == name
+
+
 class WyomingImages(Images):
     """Each release of a server has an image with its number as the tag, for x86-64 and for Arm."""
 
@@ -29,13 +35,13 @@ class WyomingImages(Images):
             raise NoImageError(
                 "It is planned for the GPU, and its makers publish only an image for the CPU. "
                 "Set its gpu_layers to 0. On x86-64, you can instead build their Dockerfile.gpu as "
-                f"localhost/{self._repository}:gpu and name that as its image."
+                f"localhost/{self._repository.rpartition('/')[2]}:gpu and name that as its image."
             )
         return f"docker.io/{self._repository}:{self._version}"
 
     def user(self, image: str) -> User | None:
-        return UNPRIVILEGED if self._repository in image else None
+        return UNPRIVILEGED if has_makers_layout(image, self._repository) else None
 
     def ready_command(self, image: str, spec: LaunchSpec, port: int) -> tuple[str, ...]:
-        python = PYTHON_IN_IMAGE if self._repository in image else "python3"
+        python = PYTHON_IN_IMAGE if has_makers_layout(image, self._repository) else "python3"
         return (python, "-S", "-c", _DESCRIBE.format(port=port))

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import ClassVar
 
 from edge_tuner.kinds.kind import PORT_TAKEN, Kind, KnownFailure, ProgramOutput, flags_in
-from edge_tuner.kinds.wyoming.images import PYTHON_IN_IMAGE
+from edge_tuner.kinds.wyoming.images import PYTHON_IN_IMAGE, has_makers_layout
 from edge_tuner.kinds.wyoming.settings import THREADS, threads_of
 from edge_tuner.protocols.wyoming.protocol import Wyoming
 from edge_tuner.scheduling.engine import SimulatedEngine
@@ -66,11 +66,11 @@ class WyomingServer(Kind):
             yield {THREADS: threads_of(stage) // 2}
 
     def program_in_image(self, image: str) -> str:
-        return PYTHON_IN_IMAGE if self.makers_image in image else self.program
+        return PYTHON_IN_IMAGE if has_makers_layout(image, self.makers_image) else self.program
 
     def arguments_in_image(self, image: str) -> Sequence[str]:
         """The makers' own entry point would also open ports on every address."""
-        return ("-m", self.program.replace("-", "_")) if self.makers_image in image else ()
+        return ("-m", self.program.replace("-", "_")) if has_makers_layout(image, self.makers_image) else ()
 
     def address_problem(self, spec: LaunchSpec) -> str:
         if [value for flag, value in pairwise(spec.arguments) if flag == "--uri"] != [TCP_ADDRESS]:
