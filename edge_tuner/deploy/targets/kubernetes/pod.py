@@ -23,7 +23,7 @@ def pod_spec(description: Description) -> Manifest:
     resources = resources_of(description)
     *earlier, last = description.containers
     entries = []
-    volumes = {}
+    volumes: dict[str, Manifest] = {}
     for container in description.containers:
         attachments = list(attachments_of(container, description))
         volumes |= {volume["name"]: volume for volume, _ in attachments}
