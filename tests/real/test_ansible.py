@@ -93,7 +93,7 @@ def test_a_board_with_no_network_gets_a_version_and_returns_to_it_after_a_miss(
 
     bad = fleet.export("bad", chat(model, IMPOSSIBLE))
     missed = fleet.play(bad, status=2)
-    assert "TTFB" in missed.output
+    assert "TTFB reached" in missed.output
     assert "is serving." in missed.output
     assert board.unit(FLEET_UNIT)["Environment"] == unit["Environment"]  # which names the version's folder
     assert served_file(board, key=KEY) == model.name
@@ -118,7 +118,7 @@ def test_a_slow_board_is_rolled_back_and_stops_the_roll_out(start_board, fleet_o
     with slow.throttled("llama-server"):
         # The slow board shares its batch with one that passes, so Ansible would go on by itself.
         missed = fleet.play(new, "-e", "edge_tuner_serial=2", status=2)
-    assert "TPOT" in missed.output
+    assert "TPOT reached" in missed.output
     assert {name: counts["failed"] for name, counts in missed.recap.items()} == {"first": 0, "slow": 1}
     assert [served_file(board) for board in boards] == [other.name, gguf.name, gguf.name]
     assert last.unit(FLEET_UNIT)["InvocationID"] == started[2]

@@ -40,11 +40,15 @@ class Stream(NamedTuple):
             return TIMING_LABELS[VOICE_TO_VOICE]
         return MEASURES[self.task].worded(TIMING_LABELS[timing])
 
-    def targets_in_words(self) -> str:
+    @property
+    def limits(self) -> dict[str, float]:
+        """The target of each timing that has one."""
         timings = ("ttfb_ms",) if self.task == PIPELINE else TASKS[self.task].targets
-        limits = {timing: getattr(self.targets, timing, 0) for timing in timings}
+        return {timing: limit for timing in timings if (limit := getattr(self.targets, timing, 0))}
+
+    def targets_in_words(self) -> str:
         return ", ".join(
-            f"{self.label(key)} {format_timing(key, limit)}" for key, limit in limits.items() if limit
+            f"{self.label(timing)} {format_timing(timing, limit)}" for timing, limit in self.limits.items()
         )
 
 

@@ -111,7 +111,7 @@ class _JudgedStream:
             lost = rule.count_lost(records)
             yield f"{lost:,} of {len(records):,} {stream.noun}s did not complete. {_commonest_error(records)}"
         if self._on_target and self._on_target.falls_short:
-            yield f"{self._misses()}."
+            yield " ".join([f"{self._misses()}.", *self._worst_timings()])
         if self._work.falls_short:
             yield f"{self._skimping(self._work.only_here)}, which the measured run's did not."
         for contrast in self.contrasts:
@@ -153,6 +153,13 @@ class _JudgedStream:
         assert self._on_target
         share = f"{self._on_target.missed:,} of {self._on_target.total:,} {self.stream.noun}s"
         return f"{share} missed the targets ({self.stream.targets_in_words()})"
+
+    def _worst_timings(self) -> Iterator[str]:
+        """Yields a sentence for each timing that was over its target."""
+        for timing, limit in self.stream.limits.items():
+            worst = max(getattr(record, timing) or 0 for record in self._records)
+            if worst > limit:
+                yield f"{self.stream.label(timing)} reached {format_timing(timing, worst)}."
 
 
 def _commonest_error(records: list[RequestRecord]) -> str:

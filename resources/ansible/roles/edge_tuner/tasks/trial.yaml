@@ -17,8 +17,9 @@
   ansible.builtin.fail:
     msg: Remove {{ edge_tuner_started.status.FragmentPath }}, and put your own settings in a drop-in.
 
-- name: Verify that the device meets the targets
+- name: Replay the deployment's workload on it
   changed_when: false
+  failed_when: edge_tuner_verified.rc not in [0, 4]  # The next task reports a miss, without all its figures.
   register: edge_tuner_verified
   environment:
     EDGE_TUNER_HOME: "{{ edge_tuner_folder }}/verifying"
@@ -27,6 +28,11 @@
   vars:
     command: ["{{ edge_tuner_app }}/bin/edge-tuner", verify, "{{ edge_tuner_folder }}/deployment", --json]
     options: "{{ edge_tuner_order.verify_options }}"
+
+- name: Verify that the device meets the targets
+  when: edge_tuner_verified.rc == 4
+  ansible.builtin.fail:
+    msg: It fell short.
 
 - name: Keep it as the good version
   ansible.builtin.copy:
