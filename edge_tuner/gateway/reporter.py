@@ -102,12 +102,17 @@ class Reporter:
         changed = (name for name, client in zip(names, clients, strict=True) if name != client.model)
         return next(changed, names[0])
 
+    def _hardware(self) -> str:
+        """Beside engines that another tool starts, the gateway is in a container that hides the GPU."""
+        is_in_container = any(service.order.endpoints_run_plan for service in self._gate.services)
+        return "" if is_in_container else probe().title
+
     def _read_device(self) -> ReportedDevice:
         with self._reading:
             last = self._device
             if last and time.monotonic() - self._read_at_s < _FRESH_S:
                 return last
-            hardware = last.hardware if last else probe().title
+            hardware = last.hardware if last else self._hardware()
             sensors = self._sensors.read()
             earlier_throttles = last.throttled_readings if last else 0
             self._device = ReportedDevice(

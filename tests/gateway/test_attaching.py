@@ -38,6 +38,7 @@ def test_it_waits_for_a_late_engine_and_reports_what_that_serves_now(tmp_path, s
 
         assert report()["deployment"]["digest"] == identity_of(read_deployment(folder)).digest
         assert report()["services"][0]["model"]["id"] == planned.file
+        assert report()["device"]["hardware"] == ""
         server.models = [{"id": "another.gguf"}]
         wait_for(lambda: report()["services"][0]["model"]["id"] == "another.gguf")
 

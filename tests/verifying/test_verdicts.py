@@ -148,10 +148,12 @@ def test_a_round_trip_is_allowed_for_up_to_a_limit(standard, report):
 
 
 def test_targets_that_the_run_missed_too_are_named_as_the_cause(standard, report):
-    project = replace(standard.checks.project, targets=Targets(ttfb_ms=50))
+    project = replace(standard.checks.project, targets=Targets(ttfb_ms=50, tpot_ms=9000))
     strict = dataclasses.replace(standard, checks=replace(standard.checks, project=project))
     verdict = judge(strict, seen(report, 100))
-    assert verdict.reasons[0] == "12 of 12 requests missed the targets (TTFB 50 ms)."
+    assert verdict.reasons[0] == (
+        "12 of 12 requests missed the targets (TTFB 50 ms, TPOT 9,000 ms). TTFB reached 100 ms."
+    )
     assert verdict.causes == ("targets too strict",)
 
 
@@ -183,6 +185,10 @@ def test_a_context_may_be_as_small_as_the_plans(standard, report):
     planned = standard.deployment.services[""].plan.first_stage.max_model_len
     for context, causes in ((planned, ()), (planned - 1, ("smaller context",))):
         assert judge(without_run(standard), seen(report, 50, fitted_to_tokens={"": context})).causes == causes
+
+
+def test_hardware_that_a_gateway_cannot_see_is_not_called_other(standard, report):
+    assert judge(standard, seen(report, 100, with_device(report, hardware=""))).notes == ()
 
 
 def test_the_table_names_the_likeliest_cause_and_counts_the_others(standard, report):

@@ -68,7 +68,8 @@ def building_step(why: str) -> Step:
     """The build uses the host's network, since JetPack 6's kernel cannot run Docker 28's bridge."""
     return Step(
         f"It needs an image of Edge Tuner, because {why}. None is published, and none was named. "
-        "Build it on the device, in a checkout of Edge Tuner, or export again with --gateway-image.",
+        "Build it on the device, in a checkout of Edge Tuner. If you have one already, export again and "
+        "name it as the gateway's image (--gateway-image).",
         f"docker build --network host --file packaging/Containerfile --tag {USUAL_IMAGE} .",
     )
 

@@ -160,8 +160,9 @@ def _of_setup(standard: Standard, report: ServingReport) -> Iterator[Cause]:
             yield Cause("another power mode", f"It is in the power mode {mode}, not {measured.power_mode}.")
     elif mode and planned.power_mode and not is_in_mode(planned, mode):
         yield Cause("another power mode", f"It is in the power mode {mode}, not {planned.power_mode}.")
-    if measured and measured.hardware not in ("", report.device.hardware):
-        yield Cause("other hardware", f"Its hardware is {report.device.hardware}, not {measured.hardware}.")
+    hardware = report.device.hardware
+    if measured and hardware and measured.hardware not in ("", hardware):
+        yield Cause("other hardware", f"Its hardware is {hardware}, not {measured.hardware}.")
     for service in report.services:
         version = measured.engine_versions.get(service.name) if measured else None
         if version and service.engine_version not in ("", version):

@@ -31,7 +31,7 @@ class ReportedService(Struct, frozen=True, kw_only=True):
 
 class ReportedDevice(Struct, frozen=True, kw_only=True):
     host: str
-    hardware: str
+    hardware: str  # empty where the gateway cannot tell
     sensors: Reading  # whose loads are averages since the report before
     throttled_readings: int = 0  # how many reports have found it throttled
 
