@@ -218,6 +218,23 @@ def test_a_calibration_made_on_a_busy_machine_says_so_and_is_not_fresh(monkeypat
     assert read_calibration_status(setup).fresh
 
 
+@pytest.mark.parametrize(
+    ("fields", "is_own", "is_kept"),
+    [
+        ({"other_load": 0.35}, True, True),
+        ({"other_load": 0.35}, False, False),
+        ({"other_load": 0.05}, False, True),
+        ({"settings": {"precision": "another"}}, True, False),
+    ],
+)
+def test_a_resumed_tuning_keeps_its_own_calibration_of_a_busy_machine(monkeypatch, fields, is_own, is_kept):
+    monkeypatch.delenv(BUSY_VARIABLE)
+    setup = setup_for(cpu_device())
+    stored_for(setup, made="2026-01-02T03:04:05+00:00", power_mode=setup.host.power_mode, **fields)
+    started = "2026-01-02T03:00:00+00:00" if is_own else "2026-01-02T04:00:00+00:00"
+    assert bool(read_calibration_status(setup).for_tuning(started)) == is_kept
+
+
 def test_the_load_of_other_programs_counts_over_all_probes():
     class LaterBusy(VirtualRig):
         def measure(self, arrangement):

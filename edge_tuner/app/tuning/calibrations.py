@@ -48,6 +48,16 @@ class CalibrationStatus(NamedTuple):
         """Returns the calibration, unless it is stale or was made on a busy machine."""
         return None if self.problem or self.warning else self.calibration
 
+    def for_tuning(self, started: str) -> Calibration | None:
+        """Returns the calibration that a tuning which began at this time can keep, if there is one.
+
+        It keeps the one that it made itself, even on a busy machine. Otherwise a device that is always busy
+        would spend the budget of every resumed tuning on calibrating again.
+        """
+        if self.calibration and not self.problem and self.calibration.made >= started:
+            return self.calibration
+        return self.fresh
+
     @property
     def warning(self) -> str:
         """Returns what anyone who sees a prediction from this calibration must be told, or nothing."""

@@ -34,14 +34,17 @@ def make_calibration(setup: Setup, context: SearchContext) -> Calibration:
 
 
 def make_calibrations(
-    setup: AnySetup, context: SearchContext, *, keep_fresh: bool = False
+    setup: AnySetup, context: SearchContext, *, tuning_started: str = ""
 ) -> dict[str, Calibration]:
-    """Calibrates each service in turn, with the device to itself. It skips any that it cannot measure."""
+    """Calibrates each service in turn, with the device to itself. It skips any that it cannot measure.
+
+    A tuning gives the time at which it began, and keeps the calibrations that it can use.
+    """
     calibrations = {}
     for name, service in calibratable_services(setup).items():
-        fresh = read_calibration_status(service).fresh if keep_fresh else None
+        kept = read_calibration_status(service).for_tuning(tuning_started) if tuning_started else None
         alone = set_up(service.project, service.host, service.resolved)
-        calibrations[name] = fresh or make_calibration(alone, _about_service(name, context))
+        calibrations[name] = kept or make_calibration(alone, _about_service(name, context))
         context.announce(Calibrated(dict(calibrations)))
     return calibrations
 

@@ -56,7 +56,7 @@ def _search(setup: AnySetup, context: SearchContext, start: StoredTuning, began_
     }
     start_s = _SIMULATED_START_S
     if not readiness.is_simulated(setup):
-        calibrations = make_calibrations(setup, context, keep_fresh=True)
+        calibrations = make_calibrations(setup, context, tuning_started=record.started)
         evidence |= {name: read_evidence(calibration) for name, calibration in calibrations.items()}
         start_s = fmean(calibration.start_s for calibration in calibrations.values())
         error = max(calibration.error for calibration in calibrations.values())
