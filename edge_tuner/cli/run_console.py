@@ -154,8 +154,7 @@ class RunConsole(RunListener):
             self._tell_addresses(event)
         elif (run.replay or run.download) and time.monotonic() - self._reported_at > _REPORT_EVERY_S:
             self._reported_at = time.monotonic()
-            activity, how_far, _ = run.progress()
-            tell(f"{activity}: {how_far}")
+            tell(_progress_line(run))
 
     def learning_failed(self, message: str) -> None:
         tell(f"Warning: what the run measured was not kept for later plans. {message}")
@@ -214,6 +213,14 @@ class RunConsole(RunListener):
 
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)
+
+
+def _progress_line(run: RunProgress) -> str:
+    """A download names its model, since a run of several services may fetch one for each."""
+    if run.download and run.download.total_bytes:
+        return str(run.download)
+    activity, how_far, _ = run.progress()
+    return f"{activity}: {how_far}"
 
 
 def report_outcome(ended: RunEnded) -> int:

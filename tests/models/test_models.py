@@ -112,7 +112,7 @@ def test_a_download_shows_its_size_and_can_be_cancelled(hub):
         started = descendants(run.pid)
         run.send_signal(signal.SIGINT)
         _, progress = run.communicate(timeout=30)
-    assert "of 500 KiB" in progress
+    assert "Downloading acme/tiny: 0% of 500 KiB" in progress
     assert (run.returncode, alive(started)) == (130, [])
 
 
@@ -121,6 +121,14 @@ def test_a_download_shows_its_size_and_can_be_cancelled(hub):
 )
 def test_a_model_that_the_hub_withholds_is_explained(hub, name, message):
     assert message in cli("plan", "--model", name, status=2).stderr
+
+
+@pytest.mark.parametrize(("status", "headers"), [(403, {}), (404, {"X_Error_Code": "RepoNotFound"})])
+def test_a_refused_download_does_not_blame_the_spelling_of_a_planned_model(hub, status, headers):
+    hub.handle = lambda handler: handler.reply(status, **headers)
+    with pytest.raises(BadInputError, match=r"^Hugging Face .* acme/tiny.* name it by its path") as refusal:
+        run_downloader(DownloadRequest(hub_id="acme/tiny"), print, lambda: False)
+    assert "spelling" not in str(refusal.value)
 
 
 def test_a_quantized_checkpoint_says_so(tmp_path):

@@ -112,7 +112,9 @@ def deployment_order(deployed: Deployed, settings: Settings, *, force: bool) -> 
     require_cores(deployed)
     model = find_deployed_model(deployed)
     if not model:
-        raise EdgeTunerError(f"{plan.model.location} is not on this machine. Run this once with --prepare.")
+        raise EdgeTunerError(
+            f"{plan.model.location} has not been fetched for this deployment. Run this once with --prepare."
+        )
     installation = installation_for(deployed, settings)
     # Asking an engine may take longer than starting it, so only what `--prepare` has learned is used.
     report = known_reports(plan.device).get(installation.key)

@@ -87,7 +87,7 @@ def download_to_cache(hub_id: str, subfolder: str, file: str, revision: str, on_
 
     They are listed and fetched at `revision`, or on the main branch if that is empty.
     """
-    with hub_errors(hub_id):
+    with hub_errors(hub_id, may_be_misspelt=False):
         checkpoint = HubCheckpoint(hub_id, subfolder, revision)
         sizes = {checkpoint.prefix + name: checkpoint.files[name] for name in checkpoint.files_to_serve(file)}
         missing = _missing_from_cache(hub_id, sizes, revision)

@@ -39,6 +39,9 @@ HUB_REFERENCE = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(\S+))?", re.ASCII)
 
 _USUAL_QUANTIZATION = "Q4_K_M"  # llama.cpp's own default
 _SUPPORT_FILES = {".json", ".txt", ".model", ".jinja", ".tiktoken", ".py"}
+_ADVICE_WHEN_WITHHELD = (
+    "Copy the model from another machine and name it by its path, or if it is private, run: hf auth login"
+)
 
 
 def is_support_file(name: str) -> bool:
@@ -47,8 +50,11 @@ def is_support_file(name: str) -> bool:
 
 
 @contextmanager
-def hub_errors(hub_id: str) -> Iterator[None]:
-    """Turns whatever the Hub's library raises into an error that tells the user what to do."""
+def hub_errors(hub_id: str, *, may_be_misspelt: bool = True) -> Iterator[None]:
+    """Turns whatever the Hub's library raises into an error that tells the user what to do.
+
+    The id of a model that has been planned is not misspelt, and the user may never have typed it.
+    """
     from huggingface_hub import errors
 
     try:
@@ -63,6 +69,8 @@ def hub_errors(hub_id: str) -> Iterator[None]:
         advice = f"Accept its licence at huggingface.co/{hub_id}, then run: hf auth login"
         raise BadInputError(f"{hub_id} is gated. {advice}") from None
     except (errors.RepositoryNotFoundError, errors.HFValidationError):
+        if not may_be_misspelt:
+            raise BadInputError(f"Hugging Face does not show {hub_id}. {_ADVICE_WHEN_WITHHELD}") from None
         advice = "Check its spelling; if it is private, run: hf auth login"
         raise BadInputError(f"{hub_id} is neither a folder nor a model on Hugging Face. {advice}") from None
     except errors.RevisionNotFoundError:
@@ -75,10 +83,13 @@ def hub_errors(hub_id: str) -> Iterator[None]:
     except Exception as error:
         status = getattr(getattr(error, "response", None), "status_code", None)
         if status in (401, 403, 404):
-            advice = "Check its spelling and your access to it."
-            raise BadInputError(
-                f"{hub_id} is no folder, and Hugging Face refuses it (HTTP {status}). {advice}"
-            ) from None
+            if may_be_misspelt:
+                refusal = f"{hub_id} is no folder, and Hugging Face refuses it"
+                advice = "Check its spelling and your access to it."
+            else:
+                refusal = f"Hugging Face refuses {hub_id}"
+                advice = _ADVICE_WHEN_WITHHELD
+            raise BadInputError(f"{refusal} (HTTP {status}). {advice}") from None
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise EdgeTunerError(f"Cannot fetch {hub_id} from Hugging Face: {cause}") from error
 
