@@ -25,7 +25,7 @@ from edge_tuner.app.project.verdict import (
 from edge_tuner.app.tuning.calibrations import read_calibration_status
 from edge_tuner.app.tuning.one_user import one_user_tokens_per_s
 from edge_tuner.app.tuning.ranges import format_with_range, range_meaning
-from edge_tuner.cli.options import Force, Json, PlanOptions
+from edge_tuner.cli.options import Force, Json, LoadOptions, PlanOptions
 from edge_tuner.cli.output import print_json, print_table, say, tell
 from edge_tuner.cli.plan_checks import (
     as_options,
@@ -69,10 +69,17 @@ def plan(
     save: Annotated[
         Path | None, typer.Option(metavar="PROJECT", help="Also save these settings as a project.")
     ] = None,
+    workload: Annotated[
+        str | None,
+        typer.Option(metavar="NAME|FILE|FOLDER", help="With --save: the workload that the project keeps."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Say whether a model fits, or several together, and with what settings."""
-    setup = build_setup(options, saving=save is not None, allow_off=True)
+    if workload is not None and not save:
+        raise BadInputError("Here --workload only names what a saved project keeps. Add --save.")
+    load = None if workload is None else LoadOptions(workload=workload)
+    setup = build_setup(options, load, saving=save is not None, allow_off=True)
     if save:
         save_project(setup, save, project_file(options))
         tell(f"Saved {save}")
