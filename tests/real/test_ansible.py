@@ -5,6 +5,8 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -77,6 +79,19 @@ def unchanged(played):
 
 
 @pytest.mark.shares_cores
+def test_ansible_reads_the_whole_playbook_and_says_what_it_would_change(fleet_of, gguf):
+    """It needs no board, since a check only reads."""
+    entry = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
+    fleet = fleet_of(SimpleNamespace(name="here", inventory_entry=entry), ansible_become=False)
+    export = fleet.export("export", chat(gguf, GENEROUS))
+    checked = fleet.play(export, "--check")
+    assert "would be tried in place of" in checked.output
+    assert checked.recap["here"]["changed"] == 1
+    refused = fleet.play(export, "--check", "-e", "edge_tuner_host=0.0.0.0", status=2)
+    assert "needs edge_tuner_api_key" in refused.output
+
+
+@pytest.mark.thorough
 def test_a_board_with_no_network_gets_a_version_and_returns_to_it_after_a_miss(
     start_board, fleet_of, gguf, tmp_path
 ):
