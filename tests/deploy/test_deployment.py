@@ -161,3 +161,14 @@ def test_an_attached_deployment_keeps_a_typed_name_that_is_also_a_bundled_models
     cli("export", *options, "--format", "folder", "-o", tmp_path / "out")
     order = deployment_order(read_folder(tmp_path / "out"), Settings(), force=False)
     assert order.model_names == ("qwen3-0.6b", "Qwen/Qwen3-0.6B")
+
+
+def test_an_export_says_which_model_it_leaves_out(tmp_path):
+    def said(model):
+        options = ("--device", "jetson-orin-nano-8gb", "--model", model, "--format", "folder")
+        done = cli("export", *options, "-o", tmp_path / "d")
+        return " ".join((done.stdout + done.stderr).split())
+
+    own = write_checkpoint(tmp_path / "own")
+    assert f"It does not hold {own}, so" in said(own)
+    assert "It does not hold" not in said(TEXT)

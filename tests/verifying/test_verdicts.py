@@ -142,6 +142,13 @@ def test_a_bare_engine_is_judged_by_the_name_that_it_lists(standard, listed, pas
     assert (verdict.passed, len(verdict.notes)) == (passes, notes)
 
 
+def test_a_device_that_passes_above_the_tolerance_is_noted(standard, report):
+    verdict = judge(standard, seen(report, 146))
+    assert verdict.passed
+    assert verdict.notes[0].startswith("TTFB is 1.46 times the measured run's, which may be noise.")
+    assert judge(standard, seen(report, 130)).notes == ()
+
+
 def test_a_round_trip_is_allowed_for_up_to_a_limit(standard, report):
     assert judge(standard, seen(report, 220, round_trip_ms=120)).passed
     assert judge(standard, seen(report, 400, round_trip_ms=300)).causes == ("slow network",)

@@ -98,7 +98,10 @@ def _about_standard(whole: AnySetup, checks: Checks) -> Iterator[str]:
     if measured.disturbed:
         yield DISTURBED_RUN
     if any(missed_by_measured_run(checks, stream) for stream in streams):
-        yield "That run missed the project's targets, so devices like it may fail. Change the targets first."
+        yield (
+            "That run missed the project's targets, so devices like it may fail. "
+            "Set targets that it met, in the project or with --target, and export again."
+        )
 
 
 def _about_workload(whole: AnySetup, gathered: _Gathered) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -55,12 +55,20 @@ def _serving_step(whole: AnySetup) -> Step:
     machine = whole.host.machine
     preparing = "and run this inside the copy. It fetches the model, and says how to install the service."
     if machine.is_local:
-        return Step(f"Copy the folder to its device, {preparing}", "edge-tuner serve . --prepare")
+        sentences = (*_models_left_out(whole), f"Copy the folder to its device, {preparing}")
+        return Step(" ".join(sentences), "edge-tuner serve . --prepare")
     return Step(
         f"It holds no weights: {machine.label} uses its own, or downloads them. "
         f"Copy the folder there, {preparing}",
         f"{command_on_device(machine)} serve . --prepare",
     )
+
+
+def _models_left_out(whole: AnySetup) -> Iterator[str]:
+    for setup in whole.services.values():
+        model = setup.plan.model
+        if model.folder and not setup.attached:
+            yield f"It does not hold {model.location}, so the device needs that at the same path."
 
 
 def export_deployment(whole: AnySetup, folder: Path) -> list[Path]:

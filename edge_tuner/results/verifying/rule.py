@@ -50,6 +50,11 @@ class Contrast(NamedTuple):
     def falls_short(self) -> bool:
         return self.is_slower or bool(self.stragglers)
 
+    @property
+    def looks_slower(self) -> bool:
+        """Whether the ratio is over the tolerance, though that may be the luck of a few requests."""
+        return self.ratio > TOLERANCES[self.timing].factor
+
 
 class TargetCheck(NamedTuple):
     missed: int

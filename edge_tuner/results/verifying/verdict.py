@@ -144,6 +144,12 @@ class _JudgedStream:
             yield f"{self._misses()}, which may be chance."
         if self._work.skimped and not self._work.falls_short:
             yield f"{self._skimping(self._work.skimped)}, so it may look faster than it is."
+        for contrast in self.contrasts:
+            if contrast.looks_slower and not contrast.falls_short:
+                yield (
+                    f"{self.stream.label(contrast.timing)} is {contrast.ratio:.2f} times the measured run's, "
+                    "which may be noise. A longer workload would tell."
+                )
 
     def _skimping(self, count: int) -> str:
         share = f"{count:,} of {self._work.total:,} {self.stream.noun}s"
