@@ -13,7 +13,10 @@ LOAD = {"requests": 20, "rate": 2.0, "max_num_seqs": 1, "hold": "engines cores a
 
 
 @pytest.fixture
-def page(window):
+def page(qtbot, window):
+    """The device is a bundled one, since the candidates that get a trial depend on the hardware."""
+    with qtbot.waitSignal(window.document.changed):
+        window.document.choose("", device="jetson-orin-nano-8gb")
     window.document.edit(**LOAD)
     setup = window.document.whole
     record = VirtualRig(setup, speeds_of()).tune()
