@@ -154,6 +154,7 @@ def test_a_file_that_it_cannot_load_shows_the_cause_and_only_the_last_copy_stays
     assert alive(descendants()) == []
 
 
+@pytest.mark.thorough
 def test_it_is_chosen_run_and_exported_in_the_window(qtbot, open_app, answers, gguf, tmp_path):
     project = tmp_path / "kiosk.yaml"
     project.write_text(

@@ -92,6 +92,7 @@ def wheel(name, version, code, metadata=""):
     return zip_of(files | {f"{about}/RECORD": "".join(f"{path},,\n" for path in files)})
 
 
+@pytest.mark.thorough
 def test_the_real_uv_refuses_an_altered_wheel_and_installs_a_sound_one(monkeypatch, home):
     monkeypatch.setattr(route, "glibc_version", lambda: (2, 39))
     host = read_host(LOCAL, cpu_device(host_os="linux", arch=platform.machine(), cpu_flags=("avx2",)))

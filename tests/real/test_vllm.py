@@ -62,6 +62,7 @@ def test_the_main_job_in_the_window(qtbot, open_app, answers, tmp_path):
     assert alive(started) == []
 
 
+@pytest.mark.thorough
 @pytest.mark.usefixtures("inspected")
 def test_a_real_failure_to_start_shows_its_cause(tmp_path):
     for path in cached_snapshot(SMOL.hub_id).iterdir():

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.processes import cli_json
 
-pytestmark = [pytest.mark.engines, pytest.mark.shares_cores, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.engines, pytest.mark.shares_cores, pytest.mark.thorough, pytest.mark.timeout(600)]
 
 
 @pytest.mark.usefixtures("inspected", "two_process_vllm", "piper")
