@@ -116,7 +116,7 @@ def test_a_board_with_no_network_gets_a_version_and_returns_to_it_after_a_miss(
 
 
 @pytest.mark.thorough
-def test_a_slow_board_is_rolled_back_and_stops_the_roll_out(start_board, fleet_of, gguf, engines):
+def test_a_slow_board_is_rolled_back_and_stops_the_roll_out(start_board, fleet_of, gguf, tmp_path):
     first, slow, last = boards = [start_board(name) for name in ("first", "slow", "last")]
     fleet = fleet_of(*boards)
     old = fleet.export("old", chat(gguf, GENEROUS))
@@ -128,7 +128,10 @@ def test_a_slow_board_is_rolled_back_and_stops_the_roll_out(start_board, fleet_o
     assert unchanged(fleet.play(old)) == unchanged(fleet.play(old, "--check")) == {"first", "slow", "last"}
     assert [board.unit(FLEET_UNIT)["InvocationID"] for board in boards] == started
 
-    other = engines / "smollm2-f16.gguf"
+    other = tmp_path / "models" / "other.gguf"
+    other.parent.mkdir()
+    shutil.copy(gguf, other)
+    fleet.variables["edge_tuner_provided"] = str(other.parent)
     new = fleet.export("new", chat(other, GENEROUS))
     with slow.throttled("llama-server"):
         # The slow board shares its batch with one that passes, so Ansible would go on by itself.
