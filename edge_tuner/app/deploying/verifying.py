@@ -10,6 +10,7 @@ from edge_tuner.app.deploying.addresses import MOST_DEVICES, parse_device, urls_
 from edge_tuner.app.deploying.exposure import read_key
 from edge_tuner.app.project.user_files.protection import protecting
 from edge_tuner.deploy.checks import CHECKS_FILE, CHECKS_FOLDER, read_checks
+from edge_tuner.deploy.description.shipment import DEPLOYMENT_FOLDER
 from edge_tuner.deploy.folder import DEPLOYMENT_FILE, Deployed, read_deployment
 from edge_tuner.machine.deployments.orders import deployed_voice
 from edge_tuner.machine.deployments.replaying import run_replayer
@@ -30,8 +31,6 @@ from edge_tuner.storage.settings import endpoints_of, read_settings
 from edge_tuner.tasks.table import TASKS
 from edge_tuner.workloads.recordings.listening import unspoken_texts, with_recordings
 
-_INNER_FOLDER = "deployment"  # where an export for another tool keeps its deployment folder
-
 
 def read_standard(folder: Path) -> Standard:
     """Reads a deployment folder, or an export that holds one. It connects to nothing.
@@ -39,8 +38,8 @@ def read_standard(folder: Path) -> Standard:
     It raises BadInputError if there is nothing to replay, or nothing to hold a device to.
     """
     with suppress(OSError):
-        if (folder / _INNER_FOLDER / DEPLOYMENT_FILE).is_file():
-            folder /= _INNER_FOLDER
+        if (folder / DEPLOYMENT_FOLDER / DEPLOYMENT_FILE).is_file():
+            folder /= DEPLOYMENT_FOLDER
     deployment = read_deployment(folder)
     checks = read_checks(deployment)
     workloads = {name: _replayable(Standard(deployment, checks), name) for name in checks.workloads}
